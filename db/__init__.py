@@ -1,0 +1,1 @@
+"""The ledger in Postgres. All SQL is here."""

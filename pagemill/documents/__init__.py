@@ -1,0 +1,1 @@
+"""Opening PDFs and images, judging their pages and rendering them."""

@@ -1,0 +1,1 @@
+"""Inference servers: starting them, attaching to them and asking them."""

@@ -1,0 +1,64 @@
+"""The classes of failure. Which one is raised decides what a run does next."""
+
+
+class PagemillError(Exception):
+    """Something to tell the user in one message, which names the cause and the remedy."""
+
+    exit_code = 1
+
+
+class SettingsError(PagemillError):
+    """Wrong usage or settings. Trying again cannot help, and no attempt is spent."""
+
+    exit_code = 2
+
+
+class OutageError(PagemillError):
+    """An engine, the database or storage stayed down. The run ends and can be resumed."""
+
+
+class Fault(PagemillError):
+    """A failure of one document or unit. `cause` is a short slug that failures are grouped by."""
+
+    def __init__(self, cause: str, message: str) -> None:
+        super().__init__(cause, message)
+        self.cause = cause
+        self.message = message
+
+    def __str__(self) -> str:
+        return self.message
+
+
+class InputError(Fault):
+    """The input is damaged, locked or over a limit. It fails at once, without retries."""
+
+
+class NotADocument(Fault):
+    """The file is of no type that this job reads. It is listed as skipped and is no failure."""
+
+
+class ReplyError(Fault):
+    """This try went wrong for this unit alone. It spends one of the unit's attempts."""
+
+
+class ContextOverflow(ReplyError):
+    """The request does not fit the model's context."""
+
+    def __init__(self, message: str) -> None:
+        super().__init__("too-long", message)
+
+    def __reduce__(self) -> tuple[type["ContextOverflow"], tuple[str]]:
+        return ContextOverflow, (self.message,)
+
+
+class EngineCrash(PagemillError):
+    """The engine died or hung with this request inside it. It is counted apart from attempts."""
+
+    def __init__(self, message: str, alone: bool = False) -> None:
+        super().__init__(message)
+        self.alone = alone
+        """Whether it was the only request that we had in that engine."""
+
+
+class SourceChanged(PagemillError):
+    """A source file changed or disappeared after it was listed."""

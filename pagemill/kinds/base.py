@@ -1,0 +1,194 @@
+"""The seam between the scheduler and a kind of job.
+
+Every coroutine here runs on the loop that feeds the engine, so slow work belongs in a thread or
+a child process. Any of them may be cancelled at an await.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, BinaryIO, Literal, Protocol
+
+from pagemill.engines.messages import Launch, Model, Request
+from pagemill.errors import Fault
+from pagemill.settings import ModelSettings
+
+Json = dict[str, Any]
+UnitKind = Literal["page", "chunk"]
+
+
+@dataclass(frozen=True)
+class LocalFile:
+    path: Path
+    sha256: str
+
+
+class Source(Protocol):
+    """A document's bytes: one file, the images of a grouped folder, or one part's segment."""
+
+    @property
+    def key(self) -> str:
+        """The path below SOURCE. For a part it is the path of the part below DEST."""
+
+    @property
+    def members(self) -> Sequence[str]:
+        """The keys of a grouped folder's images in natural order, else just `key`."""
+
+    @property
+    def is_part(self) -> bool: ...
+
+    async def fetch(self, member: int = 0) -> LocalFile:
+        """The file on this machine. Cheap to repeat; valid until the calling method returns."""
+
+
+@dataclass(frozen=True)
+class UnitPlan:
+    kind: UnitKind
+    stage: str
+    number: int
+    """A page's number or a record's place in its part, from 1. A text file is record 1."""
+    index: int
+    """A chunk's place in its page or record, from 1. A page has 0."""
+    identity: str
+    """Equal for units whose results are interchangeable under one recipe, in any document."""
+    spec: Json = field(default_factory=dict)
+    """What the stage needs to find the unit in its source. Keep it small."""
+
+
+@dataclass(frozen=True)
+class Unit:
+    """A unit that is due for an attempt."""
+
+    number: int
+    index: int
+    spec: Json
+    attempts: int = 0
+    """How many it has spent in this stage."""
+    last_cause: str | None = None
+
+
+@dataclass(frozen=True)
+class Done:
+    method: str
+    """For pages: `model`, `text-layer`, `builtin` or `blank`. For chunks: the decision."""
+    result: Json
+    """It may be reused for any unit of the same identity, so it holds no key or position."""
+
+
+@dataclass(frozen=True)
+class Handoff:
+    """The unit belongs to another stage. No attempt is spent."""
+
+    stage: str
+    spec: Json
+
+
+@dataclass(frozen=True)
+class Finished:
+    """A unit at its end, as assembly sees it."""
+
+    kind: UnitKind
+    number: int
+    index: int
+    spec: Json
+    method: str | None
+    recipe: str
+    result: Json | None
+    """`Done.result`, or for a failed unit what `Stage.fallback` gave."""
+    error: Fault | None = None
+
+
+@dataclass(frozen=True)
+class Assembly:
+    files: Mapping[str, bytes]
+    """By path below DEST. `KEY.json` is not among them."""
+    fields: Json = field(default_factory=dict)
+    """What the kind adds to `KEY.json`, which parts do not have."""
+
+
+@dataclass(frozen=True)
+class Segment:
+    """The records of one part, compressed. Equal records always give an equal digest."""
+
+    digest: str
+    data: bytes
+    records: int
+
+
+@dataclass(frozen=True)
+class BadLine:
+    number: int
+    error: Fault
+
+
+class Stage(ABC):
+    """One pass over a job's units, by one model or by the CPU."""
+
+    name: str
+    unit_kind: UnitKind
+    recipe: Json
+    """All that decides the output. Never hosts, paths or concurrency."""
+    model: ModelSettings | None = None
+    """With `model` and `model_revision` as the engine should load them."""
+    launch: Launch = Launch()
+    cpu_slots: int = 1
+    """How many attempts can usefully be on the CPU at once."""
+    on_failure: str | None = None
+    """The stage that takes the units which reach their limit in this one."""
+
+    @abstractmethod
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
+        """Try once. `ReplyError` spends an attempt; `InputError` fails the unit at once."""
+
+    async def fallback(self, unit: Unit, source: Source) -> Json | None:
+        """The best that can be had for a unit that has failed for good. Raises no `Fault`."""
+        return None
+
+    def canary(self, engine: str) -> Request:
+        """A tiny request of the usual shape, which any healthy, well set up engine answers."""
+        raise NotImplementedError(f"stage {self.name} asks no model")
+
+
+class Kind(ABC):
+    """Built from `JobSettings`, with each stage's model name already known. Starts nothing."""
+
+    stages: Sequence[Stage]
+    """In the order that units pass through them."""
+    suffixes: Sequence[str] = ()
+    """What is added to a key to name its results, `.json` aside, such as `.md`."""
+
+    def is_record_file(self, key: str) -> bool:
+        """Whether to `spool` this file instead of planning it."""
+        return False
+
+    def spool(self, key: str, stream: BinaryIO) -> Iterator[Segment | BadLine]:
+        """Cut a seekable record file of any size into segments. Runs in a thread.
+
+        Each segment becomes a part, which is planned and assembled like any document.
+        Raises `InputError` or `NotADocument` for the file as a whole.
+        """
+        raise NotImplementedError("this kind reads no record files")
+
+    @abstractmethod
+    async def plan(self, source: Source) -> Sequence[UnitPlan]:
+        """Split a document into units, maybe none. Raises `InputError` or `NotADocument`."""
+
+    def follow_up(self, units: Sequence[Finished]) -> Sequence[UnitPlan]:
+        """Units still to add once all of a document's have ended, such as a page's chunks."""
+        return ()
+
+    @abstractmethod
+    async def assemble(self, source: Source, units: Sequence[Finished]) -> Assembly:
+        """Make a document's files from its units, which come sorted by number and index."""
+
+    def recover(self, published: Mapping[str, bytes], sidecar: Json) -> Sequence[Finished]:
+        """The successes that an earlier `assemble` wrote, for a ledger that adopts them.
+
+        `published` is `Assembly.files`, and `sidecar` is `KEY.json` (for a part, its file's).
+        Each is used only if `plan` gives a unit with the same number, index and spec.
+        """
+        return ()
+
+    async def close(self) -> None:  # noqa: B027
+        """End the child processes, if any were started."""

@@ -1,0 +1,155 @@
+"""Everything that a job can be told."""
+
+from typing import Any, Literal, Self
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
+
+from pydantic import Field, PositiveInt, field_validator, model_validator
+
+from pagemill.settings.fields import Duration, Settings, Strings
+from pagemill.settings.model import CorrectionSettings, CorrectionStage, ModelSettings
+
+KindName = Literal["ocr", "correct", "generate"]
+
+
+class Identity(Settings):
+    name: str | None = Field(None, min_length=1, max_length=100)
+    """What the job is called. Default: the destination's last part."""
+    kind: KindName
+    """What the job does."""
+    source: str = Field(min_length=1)
+    """A file, a folder or s3://bucket/prefix."""
+    destination: str = Field(min_length=1)
+    """A folder or s3://bucket/prefix."""
+
+
+class Selection(Settings):
+    include: Strings = Field(default_factory=list)
+    """Take only keys that match this glob. May be repeated."""
+    exclude: Strings = Field(default_factory=list)
+    """Leave out keys that match this glob. May be repeated."""
+    keys: str | None = None
+    """A file of keys, one a line, to take instead of listing the source."""
+    settle: Duration | None = None
+    """Leave alone what changed this recently."""
+
+
+class StorageAccess(Settings):
+    source_profile: str | None = None
+    """The AWS profile for the source."""
+    source_role: str | None = None
+    """An IAM role to assume for the source."""
+    source_endpoint: str | None = None
+    """The source's S3 endpoint URL."""
+    destination_profile: str | None = None
+    """The AWS profile for the destination."""
+    destination_role: str | None = None
+    """An IAM role to assume for the destination."""
+    destination_endpoint: str | None = None
+    """The destination's S3 endpoint URL."""
+    destination_kms_key: str | None = None
+    """The KMS key that encrypts results."""
+
+    @field_validator("source_endpoint", "destination_endpoint")
+    @classmethod
+    def _no_secret(cls, url: str | None) -> str | None:
+        if url and "@" in url:
+            raise ValueError("an endpoint must hold no secret; use an AWS profile")
+        return url
+
+
+class Budgets(Settings):
+    max_attempts: PositiveInt = 5
+    """Tries per page or chunk, across runs."""
+    time_budget: Duration | None = None
+    """End the run within this time, such as 6h."""
+    stop_at: str | None = Field(None, pattern=r"^([01]?\d|2[0-3]):[0-5]\d(:[0-5]\d)?$")
+    """End the run by this time of day, such as 06:00."""
+    timezone: str | None = None
+    """The job's time zone, such as Europe/Helsinki. Default: this machine's."""
+    token_budget: PositiveInt | None = None
+    """Start no more work once this run has used this many prompt and reply tokens."""
+    patience: Duration = 120
+    """How long an engine, the database or storage may be away before the run ends."""
+
+    @field_validator("timezone")
+    @classmethod
+    def _known_zone(cls, name: str | None) -> str | None:
+        if name is not None:
+            try:
+                ZoneInfo(name)
+            except (ZoneInfoNotFoundError, ValueError, OSError):
+                raise ValueError(f"{name!r} is not a time zone like Europe/Helsinki") from None
+        return name
+
+
+class Schedule(Settings):
+    schedule: str | None = None
+    """A cron line, such as "0 2 * * *"."""
+    workers: PositiveInt = 1
+    """How many workers a scheduled run uses."""
+
+
+class OcrSettings(Settings):
+    text_layer: Literal["auto", "never", "always"] = "auto"
+    """When to take a PDF's embedded text instead of reading the image."""
+    group: Literal["folder"] | None = None
+    """folder: a folder of page images is one document."""
+    password_file: str | None = None
+    """A file of PDF passwords to try, one a line."""
+    figures: bool = False
+    """Save figures as images, and link them from the Markdown."""
+    open_timeout: Duration = 60
+    """How long opening a file may take."""
+    render_timeout: Duration = 120
+    """How long preparing a page may take."""
+    second_model: ModelSettings | None = None
+    """A model for the pages that the first one failed."""
+    correction: CorrectionStage | None = None
+    """A model that corrects the text after it is read."""
+
+
+class RecordSettings(Settings):
+    text_field: str | None = None
+    """The record field that holds the text. Default: text."""
+    id_field: str | None = None
+    """The record field that names a record. Default: id or url, else its position."""
+    encoding: str | None = None
+    """The encoding of text files, where it cannot be told from their bytes."""
+    overwrite_fields: bool = False
+    """Replace result fields that the input records already have."""
+
+
+class GenerationSettings(Settings):
+    system_prompt: str | None = None
+    """A system message for every conversation."""
+    template: str | None = None
+    """A prompt with {field} places, filled from each record."""
+    greedy: bool = False
+    """Always take the likeliest token."""
+    stop: Strings = Field(default_factory=list)
+    """End a reply at this text. May be repeated."""
+    json_schema: dict[str, Any] | None = None
+    """A JSON schema that every reply must fit."""
+
+
+class JobSettings(
+    Schedule,
+    StorageAccess,
+    GenerationSettings,
+    RecordSettings,
+    CorrectionSettings,
+    OcrSettings,
+    ModelSettings,
+    Budgets,
+    Selection,
+    Identity,
+):
+    @model_validator(mode="after")
+    def _stages_have_models(self) -> Self:
+        if self.kind != "ocr" and not self.uses_model:
+            raise ValueError(f"{self.kind} needs a model; add --engine and --model, or --server")
+        for name in ("second_model", "correction"):
+            stage: ModelSettings | None = getattr(self, name)
+            if stage and not stage.uses_model:
+                raise ValueError(f"[{name}] needs an engine or a server")
+        return self
