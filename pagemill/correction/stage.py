@@ -1,0 +1,158 @@
+"""The stage that has a model correct chunks, in `correct` and after `ocr`.
+
+To chain it: cut a text with `chunks.split`, skip the blank chunks, and plan each of the others
+with `CorrectStage.plan`. `outcome.corrected_text` and `outcome.describe` read the results.
+"""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from dataclasses import asdict, dataclass, replace
+
+from pagemill.correction import chunks, guard, outcome
+from pagemill.correction.guard import Verdict
+from pagemill.correction.prompt import INSTRUCTION, Prompt, token_limit
+from pagemill.engines.messages import Model, Reply, Request, Sampling
+from pagemill.errors import ContextOverflow, InputError, ReplyError
+from pagemill.kinds.base import Done, Json, Source, Stage, Unit, UnitPlan
+from pagemill.loops import is_looping
+from pagemill.records.unicode import fingerprint
+from pagemill.settings import CorrectionStage, JobSettings
+
+_SMALLEST_PIECE = 48
+"""In characters. If even this does not fit, the instruction is what fills the context."""
+_LARGEST_JUDGED_INLINE = 8000
+_RETRY_WARMING = 0.1
+
+
+@dataclass(frozen=True)
+class Passage:
+    """A chunk, and the words before it that the model is shown."""
+
+    text: str
+    context: str = ""
+
+
+Reader = Callable[[Unit, Source], Awaitable[Passage]]
+
+
+async def _passage_in_spec(unit: Unit, source: Source) -> Passage:
+    return Passage(unit.spec["text"], unit.spec.get("context", ""))
+
+
+class CorrectStage(Stage):
+    """`read` finds a unit's passage. By default it is the spec's `text` and `context`."""
+
+    name = "correction"
+    unit_kind = "chunk"
+
+    def __init__(
+        self, settings: CorrectionStage | JobSettings, read: Reader = _passage_in_spec
+    ) -> None:
+        self.model = self._settings = settings
+        self._read = read
+        self._prompt = Prompt(settings.prompt or INSTRUCTION, settings.language)
+        self._sampling = _sampling(settings)
+        self.recipe = {
+            "task": "correct",
+            "model": settings.model,
+            "model_revision": settings.model_revision,
+            "prompt": self._prompt.instruction,
+            "language": settings.language,
+            "sampling": {**asdict(self._sampling), "max_tokens": settings.max_tokens, "stop": []},
+            "chunk_words": settings.chunk_words,
+            "left_context": settings.left_context,
+            "guard": settings.guard,
+            "guard_version": guard.VERSION,
+        }
+
+    def passage(self, text: str, start: int, end: int) -> Passage:
+        """The chunk `text[start:end]`, with as much left context as the settings ask for."""
+        context = chunks.words_before(text, start, self._settings.left_context)
+        return Passage(text[start:end], context)
+
+    def plan(self, passage: Passage, number: int, index: int, spec: Json) -> UnitPlan:
+        identity = fingerprint(passage.context, passage.text)
+        return UnitPlan("chunk", self.name, number, index, identity, spec)
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
+        passage = await self._read(unit, source)
+        replies: list[Reply] = []
+        verdicts = await self._correct(passage, unit.attempts, model, replies)
+        return outcome.conclude(passage.text, verdicts, replies)
+
+    def canary(self, engine: str) -> Request:
+        request = self._request(Passage("Tbe end."), attempts=0)
+        return replace(request, sampling=replace(request.sampling, max_tokens=4))
+
+    async def _correct(
+        self, passage: Passage, attempts: int, model: Model, replies: list[Reply]
+    ) -> list[Verdict]:
+        """A verdict for each piece that the passage had to be cut into to fit the context."""
+        if not passage.text.strip():
+            return [Verdict(passage.text)]
+        try:
+            return [await self._ask(passage, attempts, model, replies)]
+        except ContextOverflow:
+            pieces = _smaller(passage)
+        verdicts = []
+        for piece in pieces:
+            verdicts += await self._correct(piece, attempts, model, replies)
+        return verdicts
+
+    async def _ask(
+        self, passage: Passage, attempts: int, model: Model, replies: list[Reply]
+    ) -> Verdict:
+        chunk = passage.text
+        try:
+            reply = await model.ask(self._request(passage, attempts))
+        except ReplyError as error:
+            if error.cause != "loop":
+                raise
+            replies.append(Reply("", "loop"))
+            return Verdict(chunk, "looped")
+        replies.append(reply)
+        if reply.finish_reason == "length":
+            return Verdict(chunk, "looped" if is_looping(reply.text) else "cut-off")
+        if len(chunk) + len(reply.text) > _LARGEST_JUDGED_INLINE:
+            return await asyncio.to_thread(guard.judge, chunk, reply.text, self._settings.guard)
+        return guard.judge(chunk, reply.text, self._settings.guard)
+
+    def _request(self, passage: Passage, attempts: int) -> Request:
+        def loops(reply: str) -> bool:
+            # A text may repeat itself, so only a reply that has outgrown it is suspect.
+            return len(reply) > 1.25 * len(passage.text) + 200 and is_looping(reply)
+
+        sampling = replace(
+            self._sampling,
+            max_tokens=self._settings.max_tokens or token_limit(passage.text),
+            temperature=min(2.0, self._sampling.temperature + _RETRY_WARMING * attempts),
+        )
+        return Request(
+            self._prompt.messages(passage.text, passage.context),
+            sampling,
+            thinking=False,
+            loops=None if self._settings.guard == "off" else loops,
+        )
+
+
+def _sampling(settings: CorrectionStage | JobSettings) -> Sampling:
+    return Sampling(
+        max_tokens=0,
+        temperature=0.26 if settings.temperature is None else settings.temperature,
+        top_p=settings.top_p or 0.66,
+        top_k=65 if settings.top_k is None else settings.top_k or None,
+        seed=settings.seed,
+    )
+
+
+def _smaller(passage: Passage) -> list[Passage]:
+    """What to ask in place of a passage that overflows. Context is the first thing to go."""
+    if passage.context:
+        return [Passage(passage.text)]
+    if len(passage.text) <= _SMALLEST_PIECE:
+        raise InputError(
+            "too-long",
+            "not even a few words fit the model's context beside the instruction; "
+            "shorten --prompt, or give the model a longer context",
+        )
+    return [Passage(half) for half in chunks.halve(passage.text)]

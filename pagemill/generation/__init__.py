@@ -1,0 +1,1 @@
+"""Answering prompts and conversations in bulk."""

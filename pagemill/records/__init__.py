@@ -1,0 +1,1 @@
+"""Text and record files: reading them, and cutting them into parts."""
