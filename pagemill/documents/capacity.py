@@ -1,0 +1,41 @@
+"""How much of the machine this process may use."""
+
+import math
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+CGROUPS = Path("/sys/fs/cgroup")
+MEMBERSHIP = Path("/proc/self/cgroup")
+
+
+def usable_cpus() -> int:
+    """The CPUs of our affinity mask, or fewer under a container's or Slurm's quota."""
+    cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    quotas = [*_numbers("cpu.max")]
+    quotas += [
+        quota + period
+        for quota in _numbers("cpu/cpu.cfs_quota_us")
+        for period in _numbers("cpu/cpu.cfs_period_us")
+    ]
+    return min([cpus or 1, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
+
+
+def usable_memory() -> int:
+    limits = [*_numbers("memory.max"), *_numbers("memory/memory.limit_in_bytes")]
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+
+
+def _numbers(name: str) -> Iterator[list[int]]:
+    """The values of a control file in our cgroup and each one above it, where they set a limit."""
+    own = Path()
+    with suppress(OSError):
+        for line in MEMBERSHIP.read_text().splitlines():
+            if line.startswith("0::/"):
+                own = Path(line.removeprefix("0::/"))
+    for group in (own, *own.parents):
+        with suppress(OSError, ValueError):
+            yield [int(word) for word in (CGROUPS / group / name).read_text().split()]

@@ -1,0 +1,94 @@
+"""The way in to documents. The work is done in children, because one file can hang MuPDF."""
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, cast
+
+from pagemill.documents.capacity import usable_cpus, usable_memory
+from pagemill.documents.lane import Lane
+from pagemill.documents.protocol import Call
+from pagemill.documents.types import DocumentInfo, Prepared, Reading, Reroute, TextLayerMode, View
+from pagemill.engines.messages import Image
+from pagemill.errors import InputError
+from pagemill.ocr.blocks import Box
+
+MEMORY_PER_SLOT = 2**30
+"""Room for a quick child and a slow one with the built-in reader's models."""
+SLOW_NICENESS = 10
+
+
+class DocumentPool:
+    """Pages count from 0. A file or page that cannot be read raises `InputError`.
+
+    The quick lane routes and renders, and so feeds the GPU. The slow lane reads pages, in
+    children of its own at a lower priority. Use a pool from one event loop.
+    """
+
+    def __init__(
+        self, *, passwords: Sequence[str], open_timeout: float, render_timeout: float
+    ) -> None:
+        self.slots = max(1, min(usable_cpus(), usable_memory() // MEMORY_PER_SLOT))
+        """How many calls each lane runs at once."""
+        self._open_timeout = open_timeout
+        self._render_timeout = render_timeout
+        self._quick = Lane(self.slots, passwords, niceness=0)
+        self._slow = Lane(self.slots, passwords, niceness=SLOW_NICENESS)
+
+    async def inspect(self, path: Path) -> DocumentInfo:
+        """Tell the file's format by its content, and count its pages.
+
+        Raises `NotADocument` if it is neither a PDF nor an image, and is not named like one.
+        """
+        try:
+            call = Call("inspect", path.absolute(), ())
+            return cast(DocumentInfo, await self._quick.call(call, self._open_timeout))
+        except TimeoutError:
+            raise InputError(
+                "open-timeout",
+                f"Opening the file took more than {self._open_timeout:g} s. "
+                "Repair it, or raise --open-timeout.",
+            ) from None
+
+    async def prepare(
+        self, path: Path, page: int, *, text_layer: TextLayerMode, view: View | None
+    ) -> Prepared:
+        """Route the page. If its image must be read and a view is given, render it too."""
+        return cast(Prepared, await self._on(self._quick, "prepare", path, page, text_layer, view))
+
+    async def render(self, path: Path, page: int, view: View) -> Prepared:
+        """Render the page upright, whatever its route."""
+        return cast(Prepared, await self._on(self._quick, "render", path, page, view))
+
+    async def read_layer(
+        self, path: Path, page: int, *, has_model: bool, force: bool = False
+    ) -> Reading | Reroute:
+        """Turn the text layer into blocks. With `force`, the page is never rerouted."""
+        answer = await self._on(self._slow, "read_layer", path, page, has_model, force)
+        return cast(Reading | Reroute, answer)
+
+    async def read_builtin(self, path: Path, page: int) -> Reading:
+        """Read the page's image on the CPU."""
+        return cast(Reading, await self._on(self._slow, "read_builtin", path, page))
+
+    async def plain_text(self, path: Path, page: int) -> str:
+        """The page's embedded text if it is sound, and otherwise nothing."""
+        return cast(str, await self._on(self._quick, "plain_text", path, page))
+
+    async def crop(self, path: Path, page: int, rotation: int, box: Box) -> Image:
+        """A PNG of a box on the page, given the rotation in the page's `Geometry`."""
+        return cast(Image, await self._on(self._quick, "crop", path, page, rotation, box))
+
+    async def close(self) -> None:
+        await self._quick.close()
+        await self._slow.close()
+
+    async def _on(self, lane: Lane, operation: str, path: Path, *arguments: Any) -> object:
+        try:
+            call = Call(operation, path.absolute(), arguments)
+            return await lane.call(call, self._render_timeout)
+        except TimeoutError:
+            raise InputError(
+                "render-timeout",
+                f"Preparing the page took more than {self._render_timeout:g} s. "
+                "Repair the file, or raise --render-timeout.",
+            ) from None

@@ -1,0 +1,1 @@
+"""What runs in the pool's children. The parent process imports nothing from here."""
