@@ -1,0 +1,212 @@
+"""One supervised server, as a process that uses it sees it."""
+
+import logging
+import os
+import subprocess
+import threading
+import uuid
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import ExitStack, contextmanager
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+from pagemill.errors import OutageError, SettingsError
+from pagemill.services.files import make_private_folder, read_record, write_record
+from pagemill.services.folder import SILENCE_SECONDS, ServiceFolder
+from pagemill.services.locks import is_locked, release_lock, take_lock, wait_until
+from pagemill.services.log import log_tail, open_log
+from pagemill.services.orders import Launch, Orders
+from pagemill.services.processes import birth, end_group, python_module
+
+logger = logging.getLogger(__name__)
+
+PATIENCE_SECONDS = 180
+FAILED_STARTS = 3
+
+Launcher = Callable[[str | None], Launch]
+"""Prepares a start, given the host to listen on. It is called with the gate locked."""
+
+
+@dataclass(frozen=True)
+class ServiceStatus:
+    name: str
+    running: bool
+    kept: bool
+    users: int
+    log: Path
+
+
+class Service:
+    def __init__(self, path: Path, remedy: str = "Mend that and try again.") -> None:
+        self.name = path.name
+        self.folder = ServiceFolder(path)
+        self._remedy = remedy
+        self._ticket: tuple[Path, int] | None = None
+        self._launcher: Launcher | None = None
+        self._mutex = threading.RLock()
+
+    @property
+    def joined(self) -> bool:
+        return self._ticket is not None
+
+    def join(self, launcher: Launcher, host: str | None = None) -> None:
+        """Become a user. Starts the server if need be, or restarts it to listen on `host`."""
+        with self._mutex, self._gate():
+            self._refuse_other_host()
+            if not self.folder.is_supervised() and not self.folder.count_users():
+                self.folder.kept.unlink(missing_ok=True)  # Left by a reboot or a kill.
+            self._take_ticket()
+            self._launcher = launcher
+            if host not in (None, self.host()):
+                self.folder.orders.unlink(missing_ok=True)
+            if not self.folder.orders.exists():
+                self._wait(lambda: not self.folder.is_supervised(), "stop")
+            if not self.folder.is_supervised():
+                host = host or (self.host() if self.folder.kept.exists() else None)
+                self._end_orphan()
+                self._launch(*launcher(host))
+
+    def revive(self) -> None:
+        """Start the server again if this process uses it and its supervisor was killed."""
+        with self._mutex:
+            if self._launcher and self.folder.orders.exists() and not self.folder.is_supervised():
+                logger.warning("The local %s server was ended. Starting it again.", self.name)
+                self.join(self._launcher, self.host())
+
+    def wait_until_ready(self, is_ready: Callable[[], bool]) -> None:
+        exits_before = self._exits()
+        revivals = 0
+
+        def check() -> bool:
+            nonlocal revivals
+            if not self.folder.is_supervised():
+                revivals += 1
+                self.revive()
+            if revivals + self._exits() - exits_before >= FAILED_STARTS:
+                raise self._outage("could not start")
+            return is_ready()
+
+        self._wait(check, "start")
+
+    def keep(self) -> None:
+        self.folder.kept.touch(0o600)
+
+    def unkeep(self) -> None:
+        self.folder.kept.unlink(missing_ok=True)
+
+    def leave(self) -> None:
+        with self._mutex:
+            if self._ticket is not None:
+                path, descriptor = self._ticket
+                path.unlink(missing_ok=True)
+                os.close(descriptor)
+            self._ticket = self._launcher = None
+
+    def wait_until_stopped(self) -> bool:
+        """Wait for the server to end. Returns False at once if it is still used or kept."""
+        folder = self.folder
+        self._wait(lambda: not folder.is_supervised() or folder.is_wanted(), "stop")
+        if folder.is_running() and not folder.is_wanted():
+            with self._gate():
+                if not folder.is_supervised() and not folder.is_wanted():
+                    self._refuse_other_host()
+                    self._end_orphan()
+            self._wait(lambda: not folder.is_running() or folder.is_wanted(), "stop")
+        return not folder.is_running()
+
+    def host(self) -> str | None:
+        return read_record(self.folder.orders).get("host")
+
+    def status(self) -> ServiceStatus:
+        running = self.folder.is_running()
+        kept = running and self.folder.kept.exists()
+        return ServiceStatus(self.name, running, kept, self.folder.count_users(), self.folder.log)
+
+    @contextmanager
+    def _gate(self) -> Iterator[None]:
+        try:
+            make_private_folder(self.folder.users)
+            gate = take_lock(self.folder.gate, PATIENCE_SECONDS)
+            if gate is None:
+                raise OutageError(
+                    f"Another pagemill command has held {self.folder.gate} for "
+                    f"{PATIENCE_SECONDS} s. Resume or end that command, then try again."
+                )
+            try:
+                yield
+            finally:
+                release_lock(gate)
+        except OSError as error:
+            raise SettingsError(
+                f"Cannot run the local {self.name} server in {self.folder.path}: {error}. Set "
+                "PAGEMILL_HOME to a folder of your own, on a disk with free space and file locks."
+            ) from error
+
+    def _refuse_other_host(self) -> None:
+        if host := self.folder.other_host():
+            raise SettingsError(
+                f"The local {self.name} server in {self.folder.path} is running on {host}. To "
+                f"share it, run `pagemill up --listen {host}` there and load the file that it "
+                "names here. Or stop it there with `pagemill down`, or give this machine its own "
+                f"PAGEMILL_HOME. If {host} has just died, try again in {SILENCE_SECONDS} s."
+            )
+
+    def _take_ticket(self) -> None:
+        for ticket in self.folder.users.iterdir():
+            if not is_locked(ticket):
+                ticket.unlink(missing_ok=True)
+        if self._ticket is None:
+            path = self.folder.users / f"{os.getpid()}-{uuid.uuid4().hex}"
+            self._ticket = path, self._lock(path)
+
+    def _end_orphan(self) -> None:
+        """End a server whose supervisor was killed."""
+        owner, orders = read_record(self.folder.owner), read_record(self.folder.orders)
+        pid = owner.get("pid")
+        if pid and is_locked(self.folder.server_lock) and birth(pid) == owner["birth"]:
+            last = Orders(**orders) if orders else Orders(argv=())
+            end_group(pid, last.stop_signal, last.grace_seconds)
+        self.folder.owner.unlink(missing_ok=True)
+
+    def _launch(self, orders: Orders, environment: Mapping[str, str]) -> None:
+        with ExitStack() as descriptors:
+            for listener in orders.sockets:
+                descriptors.callback(os.close, listener)
+            # Locked here and handed over, so the service counts as supervised without a gap.
+            lock = self._lock(self.folder.supervisor_lock)
+            descriptors.callback(os.close, lock)
+            log = open_log(self.folder.log)
+            descriptors.callback(os.close, log)
+            write_record(self.folder.orders, asdict(orders))
+            supervisor = subprocess.run(
+                python_module("pagemill.services.supervisor", str(self.folder.path)),
+                stdin=subprocess.DEVNULL,
+                stdout=log,
+                stderr=log,
+                cwd=self.folder.path,
+                env=environment,
+                pass_fds=[lock, *orders.sockets],
+                start_new_session=True,
+                check=False,
+            )
+        if supervisor.returncode:
+            raise self._outage("could not start")
+
+    def _lock(self, path: Path) -> int:
+        descriptor = take_lock(path, PATIENCE_SECONDS)
+        if descriptor is None:
+            raise self._outage(f"could not lock {path}")
+        return descriptor
+
+    def _exits(self) -> int:
+        return int(read_record(self.folder.owner).get("exits", 0))
+
+    def _wait(self, condition: Callable[[], bool], verb: str) -> None:
+        if not wait_until(condition, PATIENCE_SECONDS):
+            raise self._outage(f"did not {verb} within {PATIENCE_SECONDS} s")
+
+    def _outage(self, what_happened: str) -> OutageError:
+        return OutageError(
+            f"The local {self.name} server {what_happened}. Its log, {self.folder.log}, ends:\n"
+            f"{log_tail(self.folder.log)}\n{self._remedy}"
+        )

@@ -1,0 +1,135 @@
+"""The process that keeps one server alive for as long as anyone uses or keeps it."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pagemill.services.files import read_record, write_record
+from pagemill.services.folder import HEARTBEAT_SECONDS, ServiceFolder
+from pagemill.services.locks import release_lock, take_lock
+from pagemill.services.log import bound_log
+from pagemill.services.orders import Orders
+from pagemill.services.processes import birth, end_group
+
+TICK_SECONDS = 0.1
+LONGEST_PAUSE_SECONDS = 30
+STEADY_SECONDS = 10
+"""A server that lived this long is restarted at once. Shorter lives earn growing pauses."""
+
+
+class Supervisor:
+    def __init__(self, folder: ServiceFolder) -> None:
+        self._folder = folder
+        self._orders = Orders(**read_record(folder.orders))
+        self._server: subprocess.Popen[bytes] | None = None
+        self._birth: float | None = None
+        self._started = 0.0
+        self._next_start = 0.0
+        self._next_heartbeat = 0.0
+        self._pause = 0.0
+        self._exits = 0
+        self._signalled = False
+
+    def run(self) -> None:
+        for number in (signal.SIGTERM, signal.SIGINT, signal.SIGHUP):
+            signal.signal(number, self._on_signal)
+        signal.pthread_sigmask(signal.SIG_SETMASK, [])
+        try:
+            while not self._should_stop():
+                self._tend_server()
+                if time.monotonic() >= self._next_heartbeat:
+                    self._heartbeat()
+                time.sleep(TICK_SECONDS)
+        finally:
+            self._end_server()
+            self._folder.owner.unlink(missing_ok=True)
+            if self._orders.scratch_folder:
+                with suppress(OSError):
+                    Path(self._orders.scratch_folder).rmdir()
+
+    def _on_signal(self, *_: object) -> None:
+        self._signalled = True
+
+    def _should_stop(self) -> bool:
+        if self._signalled or not self._folder.orders.exists():
+            return True
+        if self._folder.is_wanted():
+            return False
+        gate = take_lock(self._folder.gate, 0)
+        if gate is None:
+            return False
+        if self._folder.is_wanted():
+            release_lock(gate)
+            return False
+        # The gate stays locked until this process ends, so nobody joins a server that is stopping.
+        return True
+
+    def _tend_server(self) -> None:
+        if self._server is None:
+            if time.monotonic() >= self._next_start:
+                self._start_server()
+        elif (status := self._server.poll()) is not None:
+            self._end_server()
+            self._count_exit(f"ended with status {status}")
+
+    def _start_server(self) -> None:
+        lock = take_lock(self._folder.server_lock, 0)
+        if lock is None:
+            return  # Forks of the last server are still finishing.
+        self._started = time.monotonic()
+        try:
+            self._server = subprocess.Popen(
+                self._orders.argv, pass_fds=[lock, *self._orders.sockets], start_new_session=True
+            )
+        except OSError as error:
+            self._count_exit(f"could not be run: {error}")
+        else:
+            self._birth = birth(self._server.pid)
+            self._heartbeat()
+        finally:
+            os.close(lock)
+
+    def _end_server(self) -> None:
+        if self._server is not None:
+            end_group(self._server.pid, self._orders.stop_signal, self._orders.grace_seconds)
+            self._server.poll()
+            self._server = None
+
+    def _count_exit(self, what_happened: str) -> None:
+        now = time.monotonic()
+        if now - self._started >= STEADY_SECONDS:
+            self._pause = 0
+        self._next_start = now + self._pause
+        self._pause = min(max(2 * self._pause, 0.1), LONGEST_PAUSE_SECONDS)
+        self._exits += 1
+        with suppress(OSError):
+            line = f"{time.strftime('%F %T %Z')} {self._folder.path.name} {what_happened}\n"
+            os.write(sys.stderr.fileno(), line.encode(errors="replace"))
+        self._heartbeat()
+
+    def _heartbeat(self) -> None:
+        self._next_heartbeat = time.monotonic() + HEARTBEAT_SECONDS
+        owner = {
+            "host": socket.gethostname(),
+            "heartbeat": time.time(),
+            "supervisor": os.getpid(),
+            "pid": self._server.pid if self._server else None,
+            "birth": self._birth,
+            "exits": self._exits,
+        }
+        with suppress(OSError):  # A full disk is no reason to abandon the server.
+            write_record(self._folder.owner, owner)
+        with suppress(OSError):
+            bound_log(self._folder.log)
+
+
+if __name__ == "__main__":
+    # The fork takes the supervisor out of the process tree of the command that started it.
+    if os.fork() == 0:
+        Supervisor(ServiceFolder(Path(sys.argv[1]))).run()
+    os._exit(0)
