@@ -1,0 +1,16 @@
+"""Folders and S3 buckets behind one synchronous, thread-safe interface."""
+
+from pagemill.storage.location import normalize, open_destination, open_source
+from pagemill.storage.store import Access, Entry, Fence, IncompleteListing, LeaseLost, Store
+
+__all__ = [
+    "Access",
+    "Entry",
+    "Fence",
+    "IncompleteListing",
+    "LeaseLost",
+    "Store",
+    "normalize",
+    "open_destination",
+    "open_source",
+]

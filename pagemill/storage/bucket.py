@@ -1,0 +1,220 @@
+"""A store in S3, or in any server that speaks its protocol."""
+
+import hashlib
+import io
+import posixpath
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import BinaryIO, Self
+
+from pagemill.errors import InputError, OutageError, SettingsError, SourceChanged
+from pagemill.kinds.base import LocalFile
+from pagemill.storage.bucket_listing import BucketListing
+from pagemill.storage.bucket_page import ARCHIVED, Pages, object_entry
+from pagemill.storage.connection import Connection, Refusal
+from pagemill.storage.names import is_unicode
+from pagemill.storage.object_reader import LARGEST_RANGE, ObjectReader, read_error, refused_read
+from pagemill.storage.object_writer import ObjectWriter
+from pagemill.storage.store import Access, Entry, Fence, Skip, Store, unwritable
+
+_LONGEST_KEY = 1024
+_BUFFER = 64 * 1024
+_BAD_NAME = {
+    "InvalidObjectName",
+    "KeyTooLongError",
+    "XMinioInvalidObjectName",
+    "XMinioInvalidResourceName",
+    "XMinioObjectExistsAsDirectory",
+    "XMinioParentIsObject",
+}
+
+
+class Bucket(Store):
+    def __init__(self, connection: Connection, prefix: str, only: str | None = None) -> None:
+        self.location = connection.location
+        self.only = only
+        self._connection = connection
+        self._root = prefix
+        self._pages = Pages(connection, prefix)
+
+    @classmethod
+    def source(cls, location: str, access: Access, patience: float) -> Self:
+        connection, path = Connection(location, access, patience), _path(location)
+        folder = cls(connection, path and path + "/")
+        failure = SettingsError(f"{location} does not exist; check the bucket and the prefix")
+        try:
+            if folder._has_keys() or not path:
+                return folder
+        except Refusal as refusal:
+            failure = folder._unlistable(refusal)
+        name = path.rpartition("/")[2]
+        with suppress(Refusal):
+            if name and connection.head(path):
+                return cls(connection, path.removesuffix(name), only=name)
+        raise failure
+
+    @classmethod
+    def destination(cls, location: str, access: Access, patience: float) -> Self:
+        path = _path(location)
+        folder = cls(Connection(location, access, patience), path and path + "/")
+        try:
+            folder._has_keys()
+        except Refusal as refusal:
+            raise folder._unlistable(refusal) from None
+        return folder
+
+    def _has_keys(self) -> bool:
+        page = self._pages.get("", size=1)
+        return bool(page.entries) or page.more
+
+    def _unlistable(self, refusal: Refusal) -> SettingsError:
+        return SettingsError(
+            f"{self.location} may not be listed ({refusal}); check the credentials and the "
+            "endpoint, and allow s3:ListBucket"
+        )
+
+    def interrupt(self) -> None:
+        self._connection.interrupt()
+
+    def key_problem(self, key: str) -> str | None:
+        # S3 takes `..` literally, but a gateway in front of a file system might not.
+        if posixpath.normpath(key.lstrip("/")).partition("/")[0] == "..":
+            return "its path climbs out of the destination with '..'; rename the source"
+        return self._name_problem(key)
+
+    def _name_problem(self, key: str) -> str | None:
+        if not key or not is_unicode(key):
+            return "its name is empty or not Unicode; rename the source"
+        if len((self._root + key).encode()) > _LONGEST_KEY:
+            return f"its key is over {_LONGEST_KEY} bytes long; shorten it or the destination"
+        return None
+
+    def _could_hold(self, key: str) -> bool:
+        return self.only in (None, key) and not self._name_problem(key)
+
+    def _list(self, prefix: str, skip: Skip | None) -> Iterator[list[Entry]]:
+        ordered = not self._connection.bucket.endswith("--x-s3")
+        try:
+            yield from BucketListing(self._pages, skip, ordered).batches(prefix)
+        except Refusal as refusal:
+            raise self._unlistable(refusal) from None
+
+    def stat(self, key: str) -> Entry | None:
+        try:
+            head = self._connection.head(self._root + key) if self._could_hold(key) else None
+        except Refusal as refusal:
+            return Entry(key, 0, f"error:{refusal.status}", 0.0, problem=refused_read(refusal))
+        if head is None:
+            return None
+        return object_entry(
+            key,
+            head["ContentLength"],
+            head.get("ETag"),
+            head["LastModified"].timestamp(),
+            head.get("StorageClass"),
+            thawed="expiry-date" in head.get("Restore", ""),
+        )
+
+    def read(self, key: str) -> bytes | None:
+        connection = self._connection
+
+        def request() -> bytes:
+            return connection.client.get_object(
+                Bucket=connection.bucket, Key=self._root + key, **connection.reading
+            )["Body"].read()
+
+        try:
+            return connection.call(request) if self._could_hold(key) else None
+        except Refusal as refusal:
+            if refusal.status == 404 or refusal.code in _BAD_NAME:
+                return None
+            raise read_error(key, refusal) from None
+
+    def open(self, entry: Entry) -> BinaryIO:
+        reader = self._reader(entry)
+        stream = io.BufferedReader(reader, _BUFFER)
+        stream.peek(1)  # A stale entry fails here, as it does in a folder.
+        return stream
+
+    def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
+        reader, digest = self._reader(entry), hashlib.sha256()
+        try:
+            with _download(scratch) as file:
+                while file.tell() < entry.size:
+                    block = reader.read_range(file.tell(), LARGEST_RANGE)
+                    digest.update(block)
+                    file.write(block)
+        except OSError as error:
+            raise OutageError(
+                f"cannot download to {scratch.parent} ({error.strerror}); free some space there "
+                "or check its permissions, then run again"
+            ) from None
+        return LocalFile(scratch, digest.hexdigest())
+
+    def _reader(self, entry: Entry) -> ObjectReader:
+        if entry.problem:
+            cause = "archived" if entry.problem == ARCHIVED else "unreadable"
+            raise InputError(cause, entry.problem)
+        if not entry.size:  # No range will be asked for, so nothing else would notice.
+            current = self.stat(entry.key)
+            if current is None or current.stamp != entry.stamp:
+                raise SourceChanged(f"{entry.key!r} has changed or gone since it was listed")
+        return ObjectReader(self._connection, self._root + entry.key, entry)
+
+    def write(self, key: str, data: bytes, fence: Fence | None = None) -> None:
+        with self._writer(key) as writer:
+            if fence:
+                writer.put_fenced(data, lambda: fence.check(key))
+            else:
+                writer.put(data)
+
+    def create(self, key: str, data: bytes) -> bool:
+        with self._writer(key) as writer:
+            return writer.create(data)
+
+    def upload(self, key: str, path: Path) -> None:
+        with self._writer(key) as writer:
+            writer.upload(path)
+
+    def delete(self, key: str) -> None:
+        if self.key_problem(key):
+            return
+        client, bucket = self._connection.client, self._connection.bucket
+        try:
+            self._connection.call(lambda: client.delete_object(Bucket=bucket, Key=self._root + key))
+        except Refusal as refusal:
+            if refusal.status != 404 and refusal.code not in _BAD_NAME:
+                raise self._refused(refusal, "allow s3:DeleteObject") from None
+
+    @contextmanager
+    def _writer(self, key: str) -> Iterator[ObjectWriter]:
+        if problem := self.key_problem(key):
+            raise unwritable(key, problem)
+        try:
+            yield ObjectWriter(self._connection, self._root + key)
+        except Refusal as refusal:
+            if refusal.code in _BAD_NAME:
+                problem = f"the server refuses its name ({refusal}); rename the source"
+                raise unwritable(key, problem) from None
+            rights = "allow s3:PutObject and s3:GetObject, and check the encryption key"
+            raise self._refused(refusal, "free some space" if refusal.full else rights) from None
+
+    def _refused(self, refusal: Refusal, remedy: str) -> OutageError:
+        return OutageError(f"cannot write to {self.location} ({refusal}); {remedy}, then run again")
+
+
+def _path(location: str) -> str:
+    return location.removeprefix("s3://").partition("/")[2]
+
+
+@contextmanager
+def _download(path: Path) -> Iterator[BinaryIO]:
+    """A file to fill, which is removed unless it is filled to the end."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        with path.open("wb") as file:
+            yield file
+    except BaseException:
+        path.unlink(missing_ok=True)
+        raise

@@ -1,0 +1,98 @@
+"""One page of a bucket's listing.
+
+botocore spends most of a listing's CPU on parsing dates and shapes, so pages are parsed here.
+"""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+from urllib.parse import unquote_plus
+from xml.etree import ElementTree
+
+from pagemill.errors import SettingsError
+from pagemill.storage.connection import Connection
+from pagemill.storage.store import Entry
+
+_COLD = ("GLACIER", "DEEP_ARCHIVE")
+ARCHIVED = "the object is archived; restore it, then retry"
+
+
+@dataclass(frozen=True)
+class Page:
+    entries: list[Entry]
+    """Folder markers included, with keys below the store's root."""
+    more: bool
+    token: str | None
+
+
+def object_entry(
+    key: str, size: int, etag: str | None, modified: float, storage_class: str | None, thawed: bool
+) -> Entry:
+    etag = etag.strip('"') if etag else None
+    problem = ARCHIVED if storage_class in _COLD and not thawed else None
+    return Entry(key, size, etag or f"{size}:{int(modified)}", modified, etag, problem)
+
+
+class Pages:
+    def __init__(self, connection: Connection, root: str) -> None:
+        self._connection = connection
+        self._root = root
+        connection.client.meta.events.register("before-parse.s3.ListObjectsV2", _keep_body)
+
+    def get(self, prefix: str, after: str = "", token: str | None = None, size: int = 1000) -> Page:
+        parameters: dict[str, Any] = {"Prefix": self._root + prefix, "MaxKeys": size}
+        if token:
+            parameters["ContinuationToken"] = token
+        elif after:
+            parameters["StartAfter"] = self._root + after
+        page = self._request(parameters)
+        if any(entry.problem for entry in page.entries):
+            # Asked only now, because servers without archives may not know the header.
+            page = self._request(parameters | {"OptionalObjectAttributes": ["RestoreStatus"]})
+        return page
+
+    def _request(self, parameters: dict[str, Any]) -> Page:
+        def request() -> Page:
+            reply: Any = self._connection.client.list_objects_v2(
+                Bucket=self._connection.bucket, EncodingType="url", **parameters
+            )
+            return self._parse(reply.get("Body", b""))
+
+        return self._connection.call(request)
+
+    def _parse(self, body: bytes) -> Page:
+        result = ElementTree.fromstring(body)
+        if not result.tag.endswith("ListBucketResult"):
+            raise SettingsError(
+                f"the server for {self._connection.location} does not speak S3; check the endpoint"
+            )
+        space = result.tag.removesuffix("ListBucketResult")
+        encoded = result.findtext(space + "EncodingType") == "url"
+        key, size, etag, modified, tier, restore = (
+            space + name
+            for name in ("Key", "Size", "ETag", "LastModified", "StorageClass", "RestoreStatus")
+        )
+        entries = []
+        for item in result.findall(space + "Contents"):
+            name = item.findtext(key, "")
+            status = item.find(restore)
+            entries.append(
+                object_entry(
+                    (unquote_plus(name) if encoded else name)[len(self._root) :],
+                    int(item.findtext(size, "0")),
+                    item.findtext(etag),
+                    datetime.fromisoformat(item.findtext(modified, "")).timestamp(),
+                    item.findtext(tier),
+                    status is not None and status.find(space + "RestoreExpiryDate") is not None,
+                )
+            )
+        more = result.findtext(space + "IsTruncated", "").lower() == "true"
+        return Page(entries, more, result.findtext(space + "NextContinuationToken"))
+
+
+def _keep_body(
+    response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
+) -> None:
+    if response_dict["status_code"] == 200 and b"<Error>" not in response_dict["body"][:200]:
+        customized_response_dict["Body"] = response_dict["body"]
+        response_dict["body"] = b"<ListBucketResult/>"

@@ -1,0 +1,179 @@
+"""Calls to S3 that wait out outages, and that sort what is left into classes of failure."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from typing import Any, TypeVar
+from xml.etree.ElementTree import ParseError
+
+import urllib3.exceptions
+from botocore import exceptions as aws
+from botocore.parsers import ResponseParserError
+from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
+
+from pagemill.errors import OutageError, SettingsError
+from pagemill.storage.s3_client import customer_key_parameters, kms_parameters, make_client
+from pagemill.storage.store import Access
+
+log = logging.getLogger(__name__)
+T = TypeVar("T")
+
+_GRACE = 3.0
+"""Seconds that a call still gets once the connection is interrupted."""
+BROKEN_TRANSFER = (
+    aws.ConnectionError,
+    aws.HTTPClientError,
+    aws.IncompleteReadError,
+    urllib3.exceptions.HTTPError,
+    ResponseParserError,
+    ParseError,
+)
+_PASSING = {
+    "BadDigest",
+    "ConditionalRequestConflict",
+    "IncompleteBody",
+    "InternalError",
+    "KMS.ThrottlingException",
+    "OperationAborted",
+    "RequestTimeout",
+    "SlowDown",
+    "Throttling",
+    "ThrottlingException",
+}
+_FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
+_CREDENTIALS = "check the AWS credentials or profile"
+_REGION = "set AWS_DEFAULT_REGION to the bucket's region"
+_WRONG_SETTINGS = {
+    "NoSuchBucket": "create the bucket, or check its name and the endpoint",
+    "InvalidBucketName": "check the bucket's name",
+    "InvalidAccessKeyId": _CREDENTIALS,
+    "SignatureDoesNotMatch": _CREDENTIALS,
+    "InvalidToken": _CREDENTIALS,
+    "InvalidTokenId": _CREDENTIALS,
+    "ExpiredToken": "renew the credentials; for long runs use a profile or role, which renew",
+    "RequestTimeTooSkewed": "set this machine's clock",
+    "AuthorizationHeaderMalformed": _REGION,
+    "PermanentRedirect": _REGION,
+}
+
+
+class Refusal(Exception):
+    """The server's considered answer to one request, which only the caller can interpret."""
+
+    def __init__(self, error: aws.ClientError) -> None:
+        self.status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
+        self.code = error.response.get("Error", {}).get("Code", "")
+        message = error.response.get("Error", {}).get("Message") or "no reason given"
+        super().__init__(f"{self.code}: {message[:300].rstrip('.')}")
+
+    @property
+    def full(self) -> bool:
+        return self.status == 507 or self.code in _FULL
+
+    @property
+    def passing(self) -> bool:
+        busy = self.status in (408, 429) or (self.status >= 500 and self.status != 501)
+        return (busy or self.code in _PASSING) and not self.full
+
+
+class Connection:
+    def __init__(self, location: str, access: Access, patience: float) -> None:
+        self.location = location
+        self.bucket = location.removeprefix("s3://").partition("/")[0]
+        self.reading = customer_key_parameters(access)
+        self.writing = self.reading | kms_parameters(access)
+        self.client = make_client(location, access, timeout=min(max(patience / 3, 5), 30))
+        self._patience = patience
+        self._interrupted = threading.Event()
+
+    def interrupt(self) -> None:
+        self._interrupted.set()
+
+    def call(self, request: Callable[[], T], before: Callable[[], None] = lambda: None) -> T:
+        """Repeat `before` and `request` until the server answers. Raises `Refusal` for a no."""
+        retrying = Retrying(
+            retry=retry_if_exception(_passes),
+            wait=wait_random_exponential(0.1, max=min(self._patience / 4, 5)),
+            stop=self._out_of_patience,
+            sleep=self._sleep,
+            before_sleep=self._note_outage,
+            reraise=True,
+        )
+
+        def attempt() -> T:
+            before()
+            return self._abandonable(request)
+
+        try:
+            return retrying(attempt)
+        except (Refusal, aws.BotoCoreError, *BROKEN_TRANSFER) as error:
+            raise self._classify(error) from None
+
+    def head(self, name: str) -> Any:
+        """An object's headers, or None if there is no such object."""
+        try:
+            return self.call(
+                lambda: self.client.head_object(Bucket=self.bucket, Key=name, **self.reading)
+            )
+        except Refusal as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+
+    def _abandonable(self, request: Callable[[], T]) -> T:
+        """Run in a thread, since nothing else can take a caller out of a hung socket."""
+        future: Future[T] = Future()
+
+        def run() -> None:
+            try:
+                future.set_result(request())
+            except aws.ClientError as error:
+                future.set_exception(self._refusal(error))
+            except BaseException as error:
+                future.set_exception(error)
+
+        threading.Thread(target=run, name="s3-request", daemon=True).start()
+        while not wait([future], 0.2).done:
+            if self._interrupted.is_set() and not wait([future], _GRACE).done:
+                raise OutageError(f"{self.location} was not answering when the run had to end")
+        return future.result()
+
+    def _refusal(self, error: aws.ClientError) -> Exception:
+        refusal = Refusal(error)
+        remedy = _WRONG_SETTINGS.get(refusal.code)
+        if error.operation_name.startswith("AssumeRole") and not refusal.passing:
+            remedy = "check the role's name, and that it trusts these credentials"
+        if remedy:
+            return SettingsError(f"{self.location} cannot be used ({refusal}); {remedy}")
+        return refusal
+
+    def _classify(self, error: Exception) -> Exception:
+        if _passes(error):
+            return OutageError(
+                f"{self.location} stayed unavailable ({error}); check the endpoint and the "
+                "network, then run again"
+            )
+        if isinstance(error, Refusal):
+            return error
+        return SettingsError(f"{self.location} cannot be used ({error}); check the AWS settings")
+
+    def _out_of_patience(self, state: RetryCallState) -> bool:
+        waited = time.monotonic() - state.start_time
+        return self._interrupted.is_set() or (state.attempt_number > 1 and waited >= self._patience)
+
+    def _sleep(self, seconds: float) -> None:
+        self._interrupted.wait(seconds)
+
+    def _note_outage(self, state: RetryCallState) -> None:
+        if state.attempt_number == 5 and state.outcome:
+            log.warning("waiting for %s: %s", self.location, state.outcome.exception())
+
+
+def _passes(error: BaseException) -> bool:
+    if isinstance(error, Refusal):
+        return error.passing
+    if isinstance(error, aws.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
+        return False
+    return isinstance(error, (*BROKEN_TRANSFER, aws.CredentialRetrievalError))

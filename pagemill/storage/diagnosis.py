@@ -1,0 +1,45 @@
+"""Trying out a store's rights, for `doctor`."""
+
+import uuid
+from collections.abc import Callable
+
+from pagemill.checks import Check
+from pagemill.errors import PagemillError
+from pagemill.storage.store import Store
+
+
+def diagnose(store: Store, writable: bool) -> list[Check]:
+    if not writable:
+        return [_attempt(f"read {store.location}", lambda: _try_reading(store))]
+    return [_attempt(f"write to {store.location}", lambda: _try_writing(store))]
+
+
+def _attempt(name: str, trial: Callable[[], tuple[bool | None, str, str]]) -> Check:
+    try:
+        return Check(name, *trial())
+    except PagemillError as error:
+        detail, separator, remedy = str(error).rpartition("; ")
+        return Check(name, False, *((detail, remedy) if separator else (remedy, "")))
+
+
+def _try_reading(store: Store) -> tuple[bool | None, str, str]:
+    batch = next(store.list(), None)
+    if not batch:
+        return None, "it can be listed, and is empty", "check the location"
+    entry = next((entry for entry in batch if not entry.problem), batch[0])
+    with store.open(entry) as stream:
+        stream.read(1)
+    return True, "listed it and read a file", ""
+
+
+def _try_writing(store: Store) -> tuple[bool | None, str, str]:
+    key = f"_pagemill/doctor-{uuid.uuid4().hex}"
+    store.create(key, b"first")
+    try:
+        exclusive = not store.create(key, b"second") and store.read(key) == b"first"
+    finally:
+        store.delete(key)
+    if not exclusive:
+        detail = "it ignores conditional writes, so a frozen worker could overwrite a newer result"
+        return None, detail, "upgrade the server, or run one worker"
+    return True, "wrote, read and deleted a file", ""

@@ -1,0 +1,250 @@
+"""A store on a local or mounted file system."""
+
+import errno
+import hashlib
+import io
+import os
+import shutil
+import time
+import uuid
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO
+
+from pagemill.errors import InputError, OutageError, PagemillError, SourceChanged
+from pagemill.kinds.base import LocalFile
+from pagemill.storage.file_reader import FileReader, read_error
+from pagemill.storage.folder_listing import FolderListing, entry_at
+from pagemill.storage.names import is_unicode, to_key, to_name
+from pagemill.storage.store import Entry, Fence, Skip, Store, lease_lost, unwritable
+
+TEMPORARY = "_pagemill/tmp"
+_ABANDONED_AFTER = 24 * 3600
+_LONGEST_NAME = 255
+_LONGEST_PATH = 4095
+_BUFFER = 256 * 1024
+_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+_BLOCKED = (errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENOTEMPTY, errno.ELOOP)
+_BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
+
+
+class Folder(Store):
+    """A `confined` folder, as a destination is, follows no link that leads out of it."""
+
+    def __init__(self, root: Path, confined: bool, only: str | None = None) -> None:
+        self.location = str(root / to_name(only) if only else root)
+        self.only = only
+        self._root = root
+        self._confined = confined
+
+    def key_problem(self, key: str) -> str | None:
+        if "\0" in key or not is_unicode(key) or to_key(to_name(key)) != key:
+            return "its name has a character that no file name can have; rename the source"
+        name = os.fsencode(to_name(key))
+        parts = name.split(b"/")
+        if any(part in (b"", b".", b"..") for part in parts):
+            return "its path has an empty, '.' or '..' part; rename the source, or write to S3"
+        if max(map(len, parts)) > _LONGEST_NAME:
+            return f"a name in its path is over {_LONGEST_NAME} bytes long; rename the source"
+        if len(os.fsencode(self._root)) + 1 + len(name) > _LONGEST_PATH:
+            return f"its path is over {_LONGEST_PATH} bytes long; rename the source"
+        return None
+
+    def _find(self, key: str) -> Path | None:
+        """Where the key would be, or None if it can name nothing in this store."""
+        if self.key_problem(key) or self.only not in (None, key):
+            return None
+        path = self._root / to_name(key)
+        return None if self._escapes(path) else path
+
+    def _escapes(self, path: Path) -> bool:
+        return self._confined and not Path(os.path.realpath(path)).is_relative_to(self._root)
+
+    def _list(self, prefix: str, skip: Skip | None) -> Iterator[list[Entry]]:
+        def skipped(folder: str) -> bool:
+            return (self._confined and folder == TEMPORARY) or bool(skip and skip(folder))
+
+        folder, slash, _ = prefix.rpartition("/")
+        if start := self._find(folder) if slash else self._root:
+            yield from FolderListing(self._root, prefix, skipped, not self._confined).batches(start)
+
+    def stat(self, key: str) -> Entry | None:
+        path = self._find(key)
+        return entry_at(key, str(path)) if path else None
+
+    def read(self, key: str) -> bytes | None:
+        path = self._find(key)
+        try:
+            return path.read_bytes() if path and path.is_file() else None
+        except OSError as error:
+            failure = read_error(key, error)
+            if isinstance(failure, SourceChanged):
+                return None
+            raise failure from None
+
+    def open(self, entry: Entry) -> BinaryIO:
+        if entry.problem:
+            raise InputError("unreadable", entry.problem)
+        path = self._find(entry.key)
+        if path is None:
+            raise SourceChanged(f"{entry.key!r} is not in {self.location}")
+        return io.BufferedReader(FileReader(path, entry), _BUFFER)
+
+    def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
+        digest = hashlib.sha256()
+        with self.open(entry) as stream:
+            while block := stream.read(_BUFFER):
+                digest.update(block)
+        return LocalFile(self._root / to_name(entry.key), digest.hexdigest())
+
+    def write(self, key: str, data: bytes, fence: Fence | None = None) -> None:
+        with self._staged(key, lambda file: file.write(data), fence) as (temporary, path):
+            if fence:
+                _disarm_earlier(temporary, fence.number)
+                fence.check(key)
+            try:
+                _place(temporary, path, os.replace)
+            except FileNotFoundError:
+                if fence:
+                    raise lease_lost(key) from None
+                raise
+
+    def create(self, key: str, data: bytes) -> bool:
+        with self._staged(key, lambda file: file.write(data)) as (temporary, path):
+            try:
+                _place(temporary, path, _link)
+            except FileExistsError:
+                if not path.is_file():
+                    raise
+                return False
+        return True
+
+    def upload(self, key: str, path: Path) -> None:
+        with (
+            path.open("rb") as source,
+            self._staged(key, lambda file: shutil.copyfileobj(source, file)) as (temporary, target),
+        ):
+            _place(temporary, target, os.replace)
+
+    def delete(self, key: str) -> None:
+        if self.key_problem(key) or self._escapes((path := self._root / to_name(key)).parent):
+            return
+        try:
+            path.unlink()
+        except (FileNotFoundError, NotADirectoryError, IsADirectoryError):
+            return
+        except OSError as error:
+            raise self._write_error(key, error) from None
+        with suppress(OSError):
+            while (path := path.parent) != self._root:
+                path.rmdir()
+
+    @contextmanager
+    def _staged(
+        self, key: str, fill: Callable[[BinaryIO], object], fence: Fence | None = None
+    ) -> Iterator[tuple[Path, Path]]:
+        """Gives a complete, synced temporary file and the place that it is meant for."""
+        if problem := self.key_problem(key):
+            raise unwritable(key, problem)
+        path = self._root / to_name(key)
+        if self._escapes(path.parent):
+            raise unwritable(key, "a link in its path leads out of the destination; remove it")
+        stem = hashlib.sha256(key.encode()).hexdigest()[:32]
+        name = f"{stem}.{fence.number}" if fence else uuid.uuid4().hex
+        temporary = self._temporaries / name
+        try:
+            _make_folder(temporary.parent)
+            temporary.unlink(missing_ok=True)
+            with temporary.open("xb") as file:
+                fill(file)
+                file.flush()
+                os.fsync(file.fileno())
+            yield temporary, path
+        except OSError as error:
+            raise self._write_error(key, error) from None
+        finally:
+            with suppress(OSError):
+                temporary.unlink()
+
+    @cached_property
+    def _temporaries(self) -> Path:
+        """The folder of temporary files, cleared of what killed writers left long ago."""
+        folder = self._root / TEMPORARY
+        if self._escapes(folder):
+            raise OutageError(f"{folder} leads out of the destination through a link; remove it")
+        with suppress(OSError):
+            for path in folder.iterdir():
+                with suppress(OSError):
+                    if path.lstat().st_mtime < time.time() - _ABANDONED_AFTER:
+                        path.unlink()
+        return folder
+
+    def _write_error(self, key: str, error: OSError) -> PagemillError:
+        if error.errno in _BLOCKED:
+            return unwritable(key, "a file or folder is in its way; rename one of the two")
+        if error.errno in _BAD_NAME:
+            return unwritable(key, "the file system refuses its name; rename the source")
+        full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+        remedy = "free some space" if full else "check the folder's permissions and its mount"
+        return OutageError(
+            f"cannot write to {self.location} ({error.strerror}); {remedy}, then run again"
+        )
+
+
+def _disarm_earlier(temporary: Path, number: int) -> None:
+    """Take away what earlier publishers staged, so that one that wakes has nothing to rename."""
+    for name in os.listdir(temporary.parent):  # noqa: PTH208
+        stem, _, suffix = name.partition(".")
+        if stem == temporary.stem and suffix.isdecimal() and int(suffix) < number:
+            temporary.with_name(name).unlink(missing_ok=True)
+
+
+def _place(temporary: Path, path: Path, move: Callable[[Path, Path], None]) -> None:
+    while True:
+        try:
+            _make_folder(path.parent)
+            move(temporary, path)
+        except FileNotFoundError:
+            # Unless the file was taken from us, a delete pruned the new folder: make it again.
+            if not temporary.exists():
+                raise
+        else:
+            _sync(path.parent)
+            return
+
+
+def _link(temporary: Path, path: Path) -> None:
+    """Like a rename that never replaces."""
+    try:
+        path.hardlink_to(temporary)
+    except OSError as error:
+        if error.errno not in _NO_HARD_LINKS:
+            raise
+        from filelock import FileLock
+
+        with FileLock(temporary.with_name("create.lock")):
+            if path.exists():
+                raise FileExistsError(errno.EEXIST, "File exists") from None
+            temporary.rename(path)
+
+
+def _make_folder(folder: Path) -> None:
+    missing = []
+    while not folder.is_dir():
+        missing.append(folder)
+        folder = folder.parent
+    for folder in reversed(missing):
+        folder.mkdir(exist_ok=True)
+        _sync(folder.parent)
+
+
+def _sync(folder: Path) -> None:
+    # Some network file systems cannot sync a folder, and have no need to.
+    with suppress(OSError):
+        descriptor = os.open(folder, os.O_RDONLY)
+        try:
+            os.fsync(descriptor)
+        finally:
+            os.close(descriptor)

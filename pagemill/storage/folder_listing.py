@@ -1,0 +1,98 @@
+"""Walking a folder tree."""
+
+import errno
+import os
+import stat
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+
+from pagemill.storage.names import to_key
+from pagemill.storage.store import Entry, IncompleteListing, Skip
+
+BATCH = 1000
+ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
+
+
+def stamp_of(status: os.stat_result) -> str:
+    # The change time catches an edit whose modification time was put back.
+    return f"{status.st_size}:{status.st_mtime_ns}:{status.st_ctime_ns}"
+
+
+def entry_at(key: str, path: str) -> Entry | None:
+    """The entry of a regular file or a broken link. Folders, pipes and devices have none."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path for each file doubles the cost)
+    except OSError as error:
+        if os.path.islink(path):  # noqa: PTH114
+            problem = f"it is a link that leads nowhere ({error.strerror}); mend or remove it"
+        elif error.errno in ABSENT:
+            return None
+        else:
+            problem = f"it cannot be examined ({error.strerror}); check its folder's permissions"
+        return Entry(key, 0, f"error:{error.errno}", 0.0, problem=problem)
+    if not stat.S_ISREG(status.st_mode):
+        return None
+    return Entry(key, status.st_size, stamp_of(status), status.st_mtime)
+
+
+class FolderListing:
+    def __init__(self, root: Path, prefix: str, skip: Skip, follow_links: bool) -> None:
+        self._root = root
+        self._prefix = prefix
+        self._skip = skip
+        self._follow_links = follow_links
+        self._unreadable = 0
+        self._first_error = ""
+
+    def batches(self, start: Path) -> Iterator[list[Entry]]:
+        """List from `start`, the deepest folder that the prefix names in full."""
+        entries = self._walk(start)
+        while batch := list(islice(entries, BATCH)):
+            yield batch
+        if self._unreadable:
+            raise IncompleteListing(
+                f"{self._unreadable} folder(s) could not be listed, such as {self._first_error}; "
+                "make them readable or exclude them"
+            )
+
+    def _walk(self, start: Path) -> Iterator[Entry]:
+        folder, slash, _ = self._prefix.rpartition("/")
+        # Each folder comes with the real places of the trees that it was reached through.
+        waiting: list[tuple[str, str, tuple[Path, ...]]] = [
+            (str(start), folder + slash, (self._root,))
+        ]
+        while waiting:
+            path, base, trees = waiting.pop()
+            for item in self._scan(path):
+                key = base + to_key(item.name)
+                if not key.startswith(self._prefix):
+                    continue
+                if item.is_dir(follow_symlinks=False):
+                    if not self._skip(key):
+                        waiting.append((item.path, key + "/", trees))
+                elif item.is_symlink() and not self._follow_links:
+                    continue
+                elif entry := entry_at(key, item.path):
+                    yield entry
+                elif (tree := _new_tree(item.path, trees)) and not self._skip(key):
+                    waiting.append((item.path, key + "/", (*trees, tree)))
+
+    def _scan(self, path: str) -> Iterator[os.DirEntry[str]]:
+        try:
+            with os.scandir(path) as items:
+                yield from items
+        except OSError as error:
+            # A source that has vanished whole is more likely unmounted than emptied.
+            source_gone = self._follow_links and not os.access(self._root, os.F_OK)
+            if source_gone or error.errno not in (errno.ENOENT, errno.ENOTDIR):
+                self._unreadable += 1
+                self._first_error = self._first_error or f"{to_key(path)!r} ({error.strerror})"
+
+
+def _new_tree(link: str, trees: tuple[Path, ...]) -> Path | None:
+    """The folder that a link leads to, unless that is a loop or is listed under its own name."""
+    target = Path(os.path.realpath(link))
+    if any(target.is_relative_to(tree) or tree.is_relative_to(target) for tree in trees):
+        return None
+    return target if target.is_dir() else None

@@ -1,0 +1,133 @@
+"""What every store can do. A key is a path below the store's location, with `/` between parts."""
+
+from __future__ import annotations
+
+import builtins
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, BinaryIO
+
+from pagemill.errors import InputError, PagemillError
+
+if TYPE_CHECKING:
+    from pagemill.checks import Check
+    from pagemill.kinds.base import LocalFile
+
+Skip = Callable[[str], bool]
+
+
+class IncompleteListing(PagemillError):
+    """Part of the store could not be listed, so nothing may be concluded from a key's absence."""
+
+
+class LeaseLost(PagemillError):
+    """Another publisher has taken over, and this one wrote nothing."""
+
+
+@dataclass(frozen=True, slots=True)
+class Entry:
+    key: str
+    size: int
+    stamp: str
+    """Changes whenever the content may have."""
+    modified: float
+    etag: str | None = None
+    problem: str | None = None
+    """Why it cannot be read."""
+
+
+@dataclass(frozen=True)
+class Access:
+    """How to reach a bucket. What is left out is found as boto3 finds it."""
+
+    profile: str | None = None
+    role: str | None = None
+    endpoint: str | None = None
+    kms_key: str | None = None
+    customer_key: bytes | str | None = field(default=None, repr=False)
+    """An SSE-C key: 32 bytes, as they are or in base64."""
+
+
+@dataclass(frozen=True)
+class Fence:
+    number: int
+    """Higher for each later publisher of the same key."""
+    holds: Callable[[], bool]
+    """Asks the ledger whether this publisher still has its lease."""
+
+    def check(self, key: str) -> None:
+        if not self.holds():
+            raise lease_lost(key)
+
+
+def lease_lost(key: str) -> LeaseLost:
+    return LeaseLost(f"another worker has taken over publishing {key!r}")
+
+
+def unwritable(key: str, problem: str) -> InputError:
+    return InputError("output-path", f"{key!r} cannot be written: {problem}")
+
+
+class Store(ABC):
+    location: str
+    only: str | None = None
+    """The one key there is, where the location names a single file."""
+
+    def list(self, prefix: str = "", skip: Skip | None = None) -> Iterator[builtins.list[Entry]]:
+        """Batches of the entries whose keys start with `prefix`, in any order.
+
+        `skip` is given the key of a folder, without a final slash, and says whether to leave it
+        out. A listing that ends without an exception was complete.
+        """
+        if self.only is None:
+            yield from self._list(prefix, skip)
+        elif self.only.startswith(prefix) and (entry := self.stat(self.only)):
+            yield [entry]
+
+    @abstractmethod
+    def _list(self, prefix: str, skip: Skip | None) -> Iterator[builtins.list[Entry]]: ...
+
+    @abstractmethod
+    def stat(self, key: str) -> Entry | None: ...
+
+    @abstractmethod
+    def read(self, key: str) -> bytes | None:
+        """The whole file, or None if there is none. `InputError` if it may not be read."""
+
+    @abstractmethod
+    def open(self, entry: Entry) -> BinaryIO:
+        """A seekable, buffered stream of that version. Reading it may raise `SourceChanged`."""
+
+    @abstractmethod
+    def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
+        """That version on this machine: the file itself, or a download at the path `scratch`."""
+
+    @abstractmethod
+    def write(self, key: str, data: bytes, fence: Fence | None = None) -> None:
+        """Write atomically and durably. With a fence, never over a later publisher's file."""
+
+    @abstractmethod
+    def create(self, key: str, data: bytes) -> bool:
+        """Write only if the key is absent, and say whether it was."""
+
+    @abstractmethod
+    def upload(self, key: str, path: Path) -> None:
+        """Write a local file of any size, atomically."""
+
+    @abstractmethod
+    def delete(self, key: str) -> None: ...
+
+    @abstractmethod
+    def key_problem(self, key: str) -> str | None:
+        """Why this key cannot be written here, judging by its name alone."""
+
+    def diagnose(self, writable: bool) -> builtins.list[Check]:
+        """Try each right that a job needs, and leave nothing behind."""
+        from pagemill.storage.diagnosis import diagnose
+
+        return diagnose(self, writable)
+
+    def interrupt(self) -> None:  # noqa: B027
+        """Stop waiting out outages, from now on. Calls that succeed promptly still do."""
