@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from pagemill.errors import OutageError, SettingsError
 
 LOOPBACK = "127.0.0.1"
+EVERY_IPV4_ADDRESS = "0.0.0.0"
 SPARE_PORTS = range(20000, 30000)
 """Below the range that the kernel lends to outgoing connections, so a remembered one stays free."""
 
@@ -26,13 +27,9 @@ def resolve(host: str) -> str:
     return str(address[0])
 
 
-def is_wildcard(address: str) -> bool:
-    return address in ("0.0.0.0", "::")
-
-
 def url_host(host: str) -> str:
     """How other machines write this host in a URL."""
-    if is_wildcard(host):
+    if host in (EVERY_IPV4_ADDRESS, "::"):
         return socket.gethostname()
     return f"[{host}]" if ":" in host else host
 

@@ -19,8 +19,7 @@ SETTINGS = {
     "work_mem": "16MB",
     "random_page_cost": "1.1",
     "jit": "off",
-    # Containers have a small /dev/shm, and what a killed server leaves there stays until reboot.
-    "dynamic_shared_memory_type": "mmap",
+    # Parallel queries can outgrow a container's small /dev/shm.
     "max_parallel_workers_per_gather": "0",
     # Every row of a queue is updated several times, so dead rows must go early and quickly.
     "autovacuum_naptime": "10s",

@@ -1,20 +1,37 @@
 """The local Prefect server: how it is launched and how it is reached."""
 
-import base64
 import os
+from contextlib import ExitStack, closing, suppress
 from dataclasses import dataclass, field
+from http import HTTPStatus
 from http.client import HTTPConnection, HTTPException
 from pathlib import Path
+from urllib.parse import urlsplit
 
-from pagemill.services.addresses import LOOPBACK, open_port, resolve, url_host
-from pagemill.services.files import read_record, remembered_password, write_record
+from pagemill.services.addresses import EVERY_IPV4_ADDRESS, LOOPBACK, open_port, resolve, url_host
+from pagemill.services.files import (
+    make_private_folder,
+    read_record,
+    remembered_password,
+    write_record,
+)
 from pagemill.services.orders import Launch, Orders
+from pagemill.services.prefect_database import DATABASE_FILE
 from pagemill.services.processes import python_module
 from pagemill.services.service import Service
 
 USER = "pagemill"
 DEFAULT_PORT = 4200
-REMEDY = "Mend that and try again, or set PREFECT_API_URL to another Prefect server."
+NO_TELEMETRY = {
+    "DO_NOT_TRACK": "1",
+    "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
+    "PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY": "false",
+    "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
+}
+REMEDY = (
+    f"Mend that and try again, or set PREFECT_API_URL to another Prefect server. If {DATABASE_FILE} "
+    "beside the log is damaged, move it away: it holds run history and schedules, and no results."
+)
 
 
 @dataclass(frozen=True)
@@ -30,35 +47,77 @@ class PrefectAccess:
             "PREFECT_API_URL": self.api_url,
             "PREFECT_UI_URL": self.ui_url,
             "PREFECT_API_AUTH_STRING": self.auth,
+            **_proxy_exemption(urlsplit(self.api_url).hostname or LOOPBACK),
         }
 
 
 def prefect_client_environment(home: Path) -> dict[str, str]:
     """Keeps Prefect's files under pagemill's home and its telemetry off, with any server."""
-    return {
-        "PREFECT_HOME": str(home / "prefect"),
-        "PREFECT_SERVER_ANALYTICS_ENABLED": "false",
-        "DO_NOT_TRACK": "1",
-    }
+    folder = home / "prefect"
+    with suppress(OSError):  # A client can do without, and Prefect says so itself.
+        make_private_folder(folder)
+    return {"PREFECT_HOME": str(folder), **NO_TELEMETRY}
+
+
+def _proxy_exemption(host: str) -> dict[str, str]:
+    """A proxy cannot reach this machine's loopback, and must not be sent the password."""
+    exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
+    if exempt != "*" and host not in exempt.split(","):
+        exempt = f"{exempt},{host}".lstrip(",")
+    return {"no_proxy": exempt, "NO_PROXY": exempt}
 
 
 class Prefect:
-    def __init__(self, home: Path) -> None:
-        self._home = home
-        self._folder = home / "services" / "prefect"
-        self.service = Service(self._folder, REMEDY)
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self.service = Service(folder, REMEDY)
+
+    @property
+    def port(self) -> int | None:
+        return read_record(self._folder / "address.json").get("port")
 
     def access(self, host: str = LOOPBACK) -> PrefectAccess:
         ui_url = f"http://{url_host(host)}:{self.port}"
         password = remembered_password(self._folder / "password")
         return PrefectAccess(f"{ui_url}/api", ui_url, f"{USER}:{password}")
 
-    @property
-    def port(self) -> int | None:
-        return read_record(self._folder / "address.json").get("port")
-
     def launch(self, host: str | None) -> Launch:
-        raise NotImplementedError
+        # Bound here and handed down: the port is ours at once, and early requests wait in line.
+        address = resolve(host) if host else LOOPBACK
+        addresses = {address} if address == EVERY_IPV4_ADDRESS else {address, LOOPBACK}
+        with ExitStack() as stack:
+            listeners = open_port(sorted(addresses), self.port or DEFAULT_PORT)
+            for listener in listeners:
+                stack.enter_context(listener)
+            write_record(self._folder / "address.json", {"port": listeners[0].getsockname()[1]})
+            environment = self._environment()
+            sockets = [listener.detach() for listener in listeners]
+        argv = python_module("pagemill.services.prefect_server", *map(str, sockets))
+        return Orders(argv, sockets=sockets, host=host), environment
 
     def is_ready(self) -> bool:
-        raise NotImplementedError
+        with closing(HTTPConnection(LOOPBACK, self.port, timeout=1)) as connection:
+            try:
+                connection.request("GET", "/api/health")
+                return connection.getresponse().status == HTTPStatus.OK
+            except (OSError, HTTPException):
+                return False
+
+    def _environment(self) -> dict[str, str]:
+        """Ours, without the settings that are meant for another Prefect."""
+        access = self.access()
+        ours = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
+        return ours | {
+            **NO_TELEMETRY,
+            "PREFECT_HOME": str(self._folder),
+            # Relative to the server's folder, whose name need not be valid in a URL.
+            "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{DATABASE_FILE}",
+            "PREFECT_SERVER_API_AUTH_STRING": access.auth,
+            "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": access.ui_url,
+            # Automations call the API as a client, and put links in their notifications.
+            "PREFECT_API_AUTH_STRING": access.auth,
+            "PREFECT_UI_URL": access.ui_url,
+            "PREFECT_SERVER_UI_API_URL": "/api",
+            "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self._folder / "ui"),
+            "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",
+        }

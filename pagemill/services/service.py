@@ -1,6 +1,5 @@
 """One supervised server, as a process that uses it sees it."""
 
-import logging
 import os
 import subprocess
 import threading
@@ -17,8 +16,6 @@ from pagemill.services.locks import is_locked, release_lock, take_lock, wait_unt
 from pagemill.services.log import log_tail, open_log
 from pagemill.services.orders import Launch, Orders
 from pagemill.services.processes import birth, end_group, python_module
-
-logger = logging.getLogger(__name__)
 
 PATIENCE_SECONDS = 180
 FAILED_STARTS = 3
@@ -51,27 +48,30 @@ class Service:
 
     def join(self, launcher: Launcher, host: str | None = None) -> None:
         """Become a user. Starts the server if need be, or restarts it to listen on `host`."""
+        folder = self.folder
         with self._mutex, self._gate():
             self._refuse_other_host()
-            if not self.folder.is_supervised() and not self.folder.count_users():
-                self.folder.kept.unlink(missing_ok=True)  # Left by a reboot or a kill.
+            abandoned = not folder.is_supervised() and not folder.count_users()
+            if abandoned:
+                folder.kept.unlink(missing_ok=True)  # An `up` ends with a reboot or a kill.
             self._take_ticket()
             self._launcher = launcher
-            if host not in (None, self.host()):
-                self.folder.orders.unlink(missing_ok=True)
-            if not self.folder.orders.exists():
-                self._wait(lambda: not self.folder.is_supervised(), "stop")
-            if not self.folder.is_supervised():
-                host = host or (self.host() if self.folder.kept.exists() else None)
+            last_host = None if abandoned else read_record(folder.orders).get("host")
+            if folder.is_supervised() and host not in (None, last_host):
+                folder.orders.unlink(missing_ok=True)
+            if not folder.orders.exists():
+                self._wait(lambda: not folder.is_supervised(), "stop")
+            if not folder.is_supervised():
                 self._end_orphan()
-                self._launch(*launcher(host))
+                self._launch(*launcher(host or last_host))
 
     def revive(self) -> None:
-        """Start the server again if this process uses it and its supervisor was killed."""
+        """Start the server again if this process uses it and its supervisor has ended."""
         with self._mutex:
-            if self._launcher and self.folder.orders.exists() and not self.folder.is_supervised():
-                logger.warning("The local %s server was ended. Starting it again.", self.name)
-                self.join(self._launcher, self.host())
+            # Without its ticket the home has been deleted, and is not to be made again.
+            in_use = self._ticket is not None and self._ticket[0].exists()
+            if in_use and self._launcher and not self.folder.is_supervised():
+                self.join(self._launcher)
 
     def wait_until_ready(self, is_ready: Callable[[], bool]) -> None:
         exits_before = self._exits()
@@ -91,9 +91,6 @@ class Service:
     def keep(self) -> None:
         self.folder.kept.touch(0o600)
 
-    def unkeep(self) -> None:
-        self.folder.kept.unlink(missing_ok=True)
-
     def leave(self) -> None:
         with self._mutex:
             if self._ticket is not None:
@@ -108,17 +105,20 @@ class Service:
         self._wait(lambda: not folder.is_supervised() or folder.is_wanted(), "stop")
         if folder.is_running() and not folder.is_wanted():
             with self._gate():
-                if not folder.is_supervised() and not folder.is_wanted():
-                    self._refuse_other_host()
+                if not folder.is_supervised() and not folder.other_host():
                     self._end_orphan()
-            self._wait(lambda: not folder.is_running() or folder.is_wanted(), "stop")
         return not folder.is_running()
 
-    def host(self) -> str | None:
-        return read_record(self.folder.orders).get("host")
+    def give_up(self) -> bool:
+        """Neither keep nor use it any longer. Returns whether it was running."""
+        self._refuse_other_host()
+        was_running = self.folder.is_running()
+        self.folder.kept.unlink(missing_ok=True)
+        self.leave()
+        return was_running
 
     def status(self) -> ServiceStatus:
-        running = self.folder.is_running()
+        running = self.folder.is_running() or self.folder.other_host() is not None
         kept = running and self.folder.kept.exists()
         return ServiceStatus(self.name, running, kept, self.folder.count_users(), self.folder.log)
 
@@ -155,7 +155,8 @@ class Service:
         for ticket in self.folder.users.iterdir():
             if not is_locked(ticket):
                 ticket.unlink(missing_ok=True)
-        if self._ticket is None:
+        if self._ticket is None or not self._ticket[0].exists():
+            self.leave()
             path = self.folder.users / f"{os.getpid()}-{uuid.uuid4().hex}"
             self._ticket = path, self._lock(path)
 
@@ -166,6 +167,7 @@ class Service:
         if pid and is_locked(self.folder.server_lock) and birth(pid) == owner["birth"]:
             last = Orders(**orders) if orders else Orders(argv=())
             end_group(pid, last.stop_signal, last.grace_seconds)
+        self._wait(lambda: not is_locked(self.folder.server_lock), "stop")
         self.folder.owner.unlink(missing_ok=True)
 
     def _launch(self, orders: Orders, environment: Mapping[str, str]) -> None:

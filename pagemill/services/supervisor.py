@@ -63,11 +63,14 @@ class Supervisor:
         gate = take_lock(self._folder.gate, 0)
         if gate is None:
             return False
-        if self._folder.is_wanted():
+        try:
+            if self._folder.is_wanted():
+                return False
+            # Whoever joins from now on sees that this server is stopping, and starts another.
+            self._folder.orders.unlink(missing_ok=True)
+            return True
+        finally:
             release_lock(gate)
-            return False
-        # The gate stays locked until this process ends, so nobody joins a server that is stopping.
-        return True
 
     def _tend_server(self) -> None:
         if self._server is None:

@@ -1,0 +1,95 @@
+"""The local Prefect server's process. It runs in its own folder, on sockets that it inherits.
+
+Prefect is loaded by name, as uvicorn loads any application, and only ever in this process.
+"""
+
+import asyncio
+import gc
+import os
+import socket
+import sys
+import time
+from importlib.metadata import version
+from pathlib import Path
+
+import uvicorn
+from starlette.datastructures import Headers
+from starlette.responses import PlainTextResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+from starlette.websockets import WebSocketClose
+from uvicorn.importer import import_from_string
+
+from pagemill.services.prefect_database import PrefectDatabase
+
+DRAIN_SECONDS = 20
+STALL_SECONDS = 2
+
+
+class SameOriginOnly:
+    """Refuses requests that a page from another origin makes. CORS would only hide the reply."""
+
+    def __init__(self, app: ASGIApp) -> None:
+        self._app = app
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        app = self._app
+        if scope["type"] != "lifespan":
+            headers = Headers(scope=scope)
+            origin = headers.get("origin")
+            if origin is not None and origin.partition("://")[2] != headers.get("host"):
+                refusal = PlainTextResponse("Requests from other origins are refused.", 403)
+                app = refusal if scope["type"] == "http" else WebSocketClose()
+        await app(scope, receive, send)
+
+
+class Server(uvicorn.Server):
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup(sockets)
+        if self.started:
+            PrefectDatabase(Path.cwd()).mark_prepared(version("prefect"))
+        gc.freeze()
+        gc.enable()
+
+    async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        await _drain_events()
+        await super().shutdown(sockets)
+
+
+async def _drain_events() -> None:
+    """Task runs reach the database through queues in memory, which Prefect's shutdown drops."""
+    topics = import_from_string("prefect.server.utilities.messaging.memory:METRICS")
+    began = progressed = time.monotonic()
+    last_consumed = 0
+    while (now := time.monotonic()) < min(began + DRAIN_SECONDS, progressed + STALL_SECONDS):
+        consumed = sum(counts["consumed"] for counts in topics.values())
+        if consumed >= sum(counts["published"] for counts in topics.values()):
+            return
+        if consumed > last_consumed:
+            last_consumed, progressed = consumed, now
+        await asyncio.sleep(0.02)
+
+
+def serve(descriptors: list[int]) -> None:
+    gc.disable()  # A start makes a great many objects and little garbage.
+    os.umask(0o077)
+    database = PrefectDatabase(Path.cwd())
+    database.create_if_missing()
+    prepare = str(not database.is_prepared(version("prefect")))
+    os.environ.update(
+        PREFECT_SERVER_DATABASE_MIGRATE_ON_START=prepare,
+        PREFECT_SERVER_REGISTER_BLOCKS_ON_START=prepare,
+        PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION="false",
+    )
+    app = import_from_string("prefect.server.api.server:create_app")()
+    config = uvicorn.Config(
+        SameOriginOnly(app),
+        lifespan="on",
+        access_log=False,
+        proxy_headers=False,
+        timeout_graceful_shutdown=2,
+    )
+    Server(config).run([socket.socket(fileno=descriptor) for descriptor in descriptors])
+
+
+if __name__ == "__main__":
+    serve([int(argument) for argument in sys.argv[1:]])
