@@ -6,13 +6,24 @@ import re
 _SURROGATE = re.compile("[\ud800-\udfff]")
 
 
-def sendable(text: str) -> str:
-    """The text as an engine can take it, at the same length."""
+def first_surrogate(text: str) -> int | None:
     try:
         text.encode()
-    except UnicodeEncodeError:
-        return _SURROGATE.sub("\ufffd", text)
-    return text
+    except UnicodeEncodeError as error:
+        return error.start
+    return None
+
+
+def sendable(text: str) -> str:
+    """The text as an engine can take it, at the same length."""
+    return text if first_surrogate(text) is None else _SURROGATE.sub("\ufffd", text)
+
+
+def printable(text: str, longest: int) -> str:
+    """A name from a user's file, made fit for a message."""
+    if len(text) > longest:
+        text = text[: longest - 1] + "…"
+    return text if text.isprintable() else repr(text)[1:-1]
 
 
 def fingerprint(*texts: str) -> str:

@@ -1,0 +1,141 @@
+"""The stage that has a model answer a record."""
+
+from collections.abc import Awaitable, Callable, Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING
+
+from pagemill.engines.messages import Message, Model, Reply, Request, Sampling
+from pagemill.errors import ContextOverflow, InputError
+from pagemill.generation.questions import Question
+from pagemill.kinds.base import Done, Json, Source, Stage, Unit
+from pagemill.settings import JobSettings
+
+if TYPE_CHECKING:
+    from pagemill.generation.schema import ReplySchema
+
+_RETRY_WARMING = 0.2
+_SEEDS = 2**31
+
+
+@dataclass(frozen=True)
+class Sample:
+    question: Question
+    seed_offset: int = 0
+
+
+class GenerateStage(Stage):
+    name = "generation"
+    unit_kind = "chunk"
+
+    def __init__(
+        self, settings: JobSettings, read: Callable[[Unit, Source], Awaitable[Sample]]
+    ) -> None:
+        self.model = self._settings = settings
+        self._read = read
+        self._sampling = _sampling(settings)
+        self._schema: ReplySchema | None = None
+        if settings.json_schema is not None:
+            from pagemill.generation import schema
+
+            self._schema = schema.ReplySchema(settings.json_schema)
+        self.recipe = {
+            "task": "generate",
+            "model": settings.model,
+            "model_revision": settings.model_revision,
+            "system_prompt": settings.system_prompt,
+            "template": settings.template,
+            "sampling": asdict(self._sampling),
+            "json_schema": settings.json_schema,
+        }
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
+        sample = await self._read(unit, source)
+        sampling = self._sampling_for(unit, sample)
+        content, later_turns = sample.question.opening, sample.question.later_turns
+        replies = [await self._ask(content, sampling, unit, model)]
+        for turn in later_turns or ():
+            assert not isinstance(content, str)
+            content += (Message("assistant", replies[-1].text), Message("user", turn))
+            replies.append(await self._ask(content, sampling, unit, model))
+        result = _describe(replies[-1]) | {
+            "prompt_tokens": sum(reply.prompt_tokens for reply in replies),
+            "completion_tokens": sum(reply.completion_tokens for reply in replies),
+        }
+        if later_turns is not None:
+            result["turns"] = [_describe(reply) for reply in replies]
+        return self.conclude(result)
+
+    @staticmethod
+    def conclude(result: Json) -> Done:
+        endings = [turn["finish_reason"] for turn in result.get("turns", [result])]
+        return Done("token-limit" if "length" in endings else "answered", result)
+
+    def canary(self, engine: str) -> Request:
+        # A base model has no chat template, so only a job that is sure to chat may test one.
+        chats = self._settings.template or self._settings.system_prompt
+        content = [Message("user", "Hello")] if chats else "Hello"
+        sampling = replace(self._sampling, max_tokens=4)
+        return Request(content, sampling, json_schema=self._settings.json_schema)
+
+    def _sampling_for(self, unit: Unit, sample: Sample) -> Sampling:
+        sampling = self._sampling
+        if sampling.seed is not None and (offset := sample.seed_offset + unit.attempts):
+            sampling = replace(sampling, seed=(sampling.seed + offset) % _SEEDS)
+        if self._broke_schema(unit) and sampling.temperature < 1:
+            # The first retry only adds a reminder, so a greedy job stays greedy if it can.
+            warmer = sampling.temperature + _RETRY_WARMING * (unit.attempts - 1)
+            sampling = replace(sampling, temperature=min(1.0, warmer))
+        return sampling
+
+    def _broke_schema(self, unit: Unit) -> bool:
+        return self._schema is not None and unit.attempts > 0 and unit.last_cause == "schema"
+
+    async def _ask(
+        self, content: str | Sequence[Message], sampling: Sampling, unit: Unit, model: Model
+    ) -> Reply:
+        if self._schema and self._broke_schema(unit):
+            content = _reminded(content, self._schema.reminder)
+        try:
+            reply = await model.ask(
+                Request(content, sampling, json_schema=self._settings.json_schema)
+            )
+        except ContextOverflow:
+            raise InputError(
+                "too-long",
+                "the prompt does not fit the model's context; "
+                "shorten it, or give the model a longer context",
+            ) from None
+        if self._schema:
+            text = self._schema.check(reply.text, cut_off=reply.finish_reason == "length")
+            return replace(reply, text=text)
+        return reply
+
+
+def _sampling(settings: JobSettings) -> Sampling:
+    usual = 0.0 if settings.greedy else 0.7
+    return Sampling(
+        max_tokens=settings.max_tokens or 1024,
+        temperature=usual if settings.temperature is None else settings.temperature,
+        top_p=settings.top_p or 1.0,
+        top_k=settings.top_k or None,
+        seed=settings.seed,
+        stop=list(settings.stop),
+    )
+
+
+def _reminded(content: str | Sequence[Message], reminder: str) -> str | Sequence[Message]:
+    if isinstance(content, str):
+        # A raw prompt's end is where the model goes on writing.
+        return f"{reminder}\n\n{content}"
+    *earlier, last = content
+    return [*earlier, Message(last.role, f"{last.content}\n\n{reminder}")]
+
+
+def _describe(reply: Reply) -> Json:
+    return {
+        "output": reply.text,
+        "reasoning": reply.reasoning,
+        "finish_reason": reply.finish_reason,
+        "prompt_tokens": reply.prompt_tokens,
+        "completion_tokens": reply.completion_tokens,
+    }

@@ -1,0 +1,87 @@
+"""Reading a file in blocks, unpacked if its first bytes say that it is compressed."""
+
+import bz2
+import lzma
+import re
+from collections.abc import Callable, Iterable, Iterator
+from functools import partial
+from itertools import chain
+from typing import BinaryIO, Protocol
+
+import zstandard
+from isal import igzip_lib, isal_zlib
+
+from pagemill.errors import InputError
+
+SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
+
+_BLOCK = 2**20
+_SIP = 2**12
+"""Compressed bytes fed at a time. Few, because they may unpack to thousands of times as many."""
+
+
+class _Decompressor(Protocol):
+    @property
+    def eof(self) -> bool: ...
+
+    @property
+    def unused_data(self) -> bytes: ...
+
+    def decompress(self, data: bytes, /) -> bytes: ...
+
+
+_FORMATS: dict[bytes, Callable[[], _Decompressor]] = {
+    rb"\x1f\x8b": lambda: isal_zlib.decompressobj(31),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda: zstandard.ZstdDecompressor(
+        max_window_size=2**31
+    ).decompressobj(),
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.BZ2Decompressor,
+    rb"\xfd7zXZ\x00": lzma.LZMADecompressor,
+}
+
+
+def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
+    """The content from the start. Raises `InputError` after the last byte that can be unpacked."""
+    stream.seek(0)
+    blocks = iter(partial(stream.read, _BLOCK), b"")
+    head = next(blocks, b"")
+    for magic, start in _FORMATS.items():
+        if re.match(magic, head):
+            return _gathered(_unpacked(chain([head], blocks), start))
+    return chain([head], blocks)
+
+
+def _unpacked(blocks: Iterable[bytes], start: Callable[[], _Decompressor]) -> Iterator[bytes]:
+    # The libraries' file readers are not used: zstandard's takes a cut-off file for a whole one.
+    member = start()
+    for block in blocks:
+        for at in range(0, len(block), _SIP):
+            data = block[at : at + _SIP]
+            while data := data.lstrip(b"\0") if member.eof else data:
+                member = start() if member.eof else member
+                try:
+                    unpacked = member.decompress(data)
+                except (OSError, igzip_lib.IsalError, zstandard.ZstdError, lzma.LZMAError):
+                    raise _damaged("is damaged") from None
+                yield unpacked
+                data = member.unused_data if member.eof else b""
+    if not member.eof:
+        raise _damaged("ends too early")
+
+
+def _gathered(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    block = bytearray()
+    try:
+        for piece in pieces:
+            block += piece
+            if len(block) >= _BLOCK:
+                yield bytes(block)
+                block.clear()
+    except InputError:
+        yield bytes(block)
+        raise
+    yield bytes(block)
+
+
+def _damaged(problem: str) -> InputError:
+    return InputError("damaged", f"the compressed data {problem}; copy or upload the file again")
