@@ -66,9 +66,13 @@ class DocumentPool:
         answer = await self._on(self._slow, "read_layer", path, page, has_model, force)
         return cast(Reading | Reroute, answer)
 
-    async def read_builtin(self, path: Path, page: int) -> Reading:
-        """Read the page's image on the CPU."""
-        return cast(Reading, await self._on(self._slow, "read_builtin", path, page))
+    async def read_builtin(self, path: Path, page: int, *, keep_layer: bool = False) -> Reading:
+        """Read the page's image on the CPU.
+
+        Pass `keep_layer=True` after a `Reroute`: a sound text layer then keeps its exact words,
+        and only what it lacks, such as the text in pictures, is read from the image.
+        """
+        return cast(Reading, await self._on(self._slow, "read_builtin", path, page, keep_layer))
 
     async def plain_text(self, path: Path, page: int) -> str:
         """The page's embedded text if it is sound, and otherwise nothing."""

@@ -83,7 +83,7 @@ def _reader():
     return RapidOCR(params={"Global.use_cls": False, "Global.log_level": "error"})
 
 
-def read_builtin(path, number):
+def read_builtin(path, number, keep_layer):
     page = _open(path)[number]
     pixels = _pixels(page, 1200)
     result = _reader()(pixels.tobytes("png"))
