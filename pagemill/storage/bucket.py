@@ -104,6 +104,8 @@ class Bucket(Store):
         try:
             head = self._connection.head(self._root + key) if self._could_hold(key) else None
         except Refusal as refusal:
+            if refusal.code in _BAD_NAME:
+                return None
             return Entry(key, 0, f"error:{refusal.status}", 0.0, problem=refused_read(refusal))
         if head is None:
             return None

@@ -8,7 +8,7 @@ Both are spans again, so no key is fetched twice and no delimiter is needed.
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
-from os.path import commonprefix
+from itertools import takewhile
 
 from pagemill.storage.bucket_page import Page, Pages
 from pagemill.storage.store import Entry, IncompleteListing, Skip
@@ -29,6 +29,11 @@ class _Span:
 
 def _past(prefix: str, branch: str) -> _Span:
     return _Span(prefix, branch + _LAST_CHARACTER, past=branch)
+
+
+def _shared_start(one: str, other: str) -> str:
+    same = takewhile(lambda pair: pair[0] == pair[1], zip(one, other, strict=False))
+    return one[: len(list(same))]
 
 
 class BucketListing:
@@ -78,12 +83,12 @@ class BucketListing:
         last = page.entries[-1].key
         if _LAST_CHARACTER in last:
             return None
-        widest, branch = None, commonprefix([page.entries[0].key, last])
+        widest, branch = None, _shared_start(page.entries[0].key, last)
         while len(branch) > len(span.prefix):
             following = self._pages.get(span.prefix, branch + _LAST_CHARACTER, size=1).entries
             if not following or following[0].key.startswith(branch):
                 break
-            branch = commonprefix([last, following[0].key])
+            branch = _shared_start(last, following[0].key)
             widest = last[: len(branch) + 1]
         return widest
 

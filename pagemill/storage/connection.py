@@ -113,13 +113,14 @@ class Connection:
 
     def head(self, name: str) -> Any:
         """An object's headers, or None if there is no such object."""
+        place: dict[str, Any] = {"Bucket": self.bucket, "Key": name, **self.reading}
         try:
-            return self.call(
-                lambda: self.client.head_object(Bucket=self.bucket, Key=name, **self.reading)
-            )
+            return self.call(lambda: self.client.head_object(**place))
         except Refusal as refusal:
             if refusal.status == 404:
                 return None
+            # A refused HEAD gives no reason. A GET tells stale credentials from a locked object.
+            self.call(lambda: self.client.get_object(Range="bytes=0-0", **place)["Body"].close())
             raise
 
     def _abandonable(self, request: Callable[[], T]) -> T:

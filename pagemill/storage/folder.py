@@ -236,7 +236,12 @@ def _make_folder(folder: Path) -> None:
         missing.append(folder)
         folder = folder.parent
     for folder in reversed(missing):
-        folder.mkdir(exist_ok=True)
+        try:
+            folder.mkdir()
+        except FileExistsError:
+            # Another writer made it, and a third may have pruned it again: neither blocks us.
+            if folder.is_symlink() or folder.is_file():
+                raise
         _sync(folder.parent)
 
 

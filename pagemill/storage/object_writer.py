@@ -105,7 +105,7 @@ class ObjectWriter:
             return
         call = self._connection.call
         started = call(partial(self._client.create_multipart_upload, **self._described))
-        upload = self._place | {"UploadId": started["UploadId"]}
+        upload: dict[str, Any] = self._place | {"UploadId": started["UploadId"]}
         try:
             self._upload_parts(path, max(PART, -(-size // _MOST_PARTS)), upload)
         except BaseException:
