@@ -27,6 +27,18 @@ def clean_table(table: str) -> str:
     return _BETWEEN_CELLS.sub(r"\1", " ".join("".join(parts).split()))
 
 
+def table_end(text: str, start: int) -> int:
+    """Where the table that opens at `start` ends. One left open ends with its last line of tags."""
+    depth, last = 0, start
+    for tag in _TAG.finditer(text, start):
+        last = tag.end()
+        if tag[2].lower() == "table":
+            depth += -1 if tag[1] else 1
+            if not depth:
+                return last
+    return (text + "\n").index("\n", last)
+
+
 def without_tags(text: str) -> str:
     """The words of HTML, as far as it uses the tags that a table may hold."""
     return html.unescape(_TAG.sub(lambda tag: "" if _is_styling(tag) else " ", text))

@@ -1,0 +1,31 @@
+"""The passwords to try on locked PDFs."""
+
+import codecs
+from pathlib import Path
+
+from pydantic import SecretStr
+
+from pagemill.errors import SettingsError
+
+
+def pdf_passwords(from_environment: SecretStr | None, file: str | None) -> list[str]:
+    passwords = [from_environment.get_secret_value()] if from_environment else []
+    for line in _lines(file) if file else ():
+        # Spaces may belong to a password, or be an editor's leavings.
+        passwords += [line, line.strip()]
+    return list(dict.fromkeys(filter(None, passwords)))
+
+
+def _lines(file: str) -> list[str]:
+    try:
+        data = Path(file).expanduser().read_bytes()
+    except OSError as error:
+        raise SettingsError(
+            f"cannot read --password-file {file}: {error.strerror}; "
+            "give a text file with one password on each line"
+        ) from None
+    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    try:
+        return data.decode("utf-16" if is_utf16 else "utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        return data.decode("cp1252", "replace").splitlines()

@@ -1,0 +1,37 @@
+"""Baidu's Unlimited-OCR-2. Its server needs Baidu's own set-up, so it is only attached to."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from pagemill.engines.messages import NgramGuard, Sampling
+from pagemill.ocr.profiles.unlimited_ocr import GUNDAM_PIXELS, GUNDAM_SIZE, Gundam
+
+_PAGE_GUARD = {"page_token_id": 128827, "eos_token_id": 1, "max_page_tokens": 20000}
+
+
+class _UnlimitedOcr2(Gundam):
+    def extra_for(self, engine: str) -> Mapping[str, Any]:
+        guard = self.ngram_guard
+        ngrams = {"ngram_size": guard.size, "window_size": guard.window} if guard else {}
+        return {
+            "images_config": {"crop_mode": self.image_mode == "gundam"},
+            "custom_params": {**ngrams, **_PAGE_GUARD},
+        }
+
+
+PROFILES = [
+    _UnlimitedOcr2(
+        name="unlimited-ocr-2",
+        model="baidu/Unlimited-OCR-2",
+        pattern=r"unlimited-?ocr-?v?2(?![\db])",
+        prompt="<PAGE><image>Multi page parsing.",
+        format="block",
+        image_size=GUNDAM_SIZE,
+        max_pixels=GUNDAM_PIXELS,
+        image_mode="gundam",
+        sampling=Sampling(max_tokens=8000),
+        keep_special_tokens=True,
+        ngram_guard=NgramGuard(size=35, window=128),
+        engines=(),
+    )
+]

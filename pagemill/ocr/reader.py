@@ -1,0 +1,123 @@
+"""Reading a page's image with a model."""
+
+import asyncio
+import io
+from collections.abc import Awaitable, Callable
+from dataclasses import replace
+from functools import cache, partial
+
+from pagemill.documents.types import Prepared, Tile, View
+from pagemill.engines.messages import Image, Launch, Model, Request
+from pagemill.kinds.base import Json, Unit
+from pagemill.loops import has_loop, is_looping
+from pagemill.ocr import checks, retries
+from pagemill.ocr.blocks import FURNITURE, Block
+from pagemill.ocr.choice import choose_profile
+from pagemill.ocr.page import Page
+from pagemill.ocr.parsers import Parsed
+from pagemill.ocr.profile import Profile
+from pagemill.ocr.retries import Approach
+from pagemill.settings import ModelSettings
+
+_LONGEST_JUDGED_INLINE = 8000
+_MARGIN = 0.12
+"""The share of a page's height, at its top and its foot, in which running heads lie."""
+
+Render = Callable[[View], Awaitable[Prepared]]
+
+
+class ModelReader:
+    def __init__(self, settings: ModelSettings) -> None:
+        self._profile = profile = choose_profile(settings)
+        self.settings = settings.model_copy(update={"model": profile.model})
+        self.launch = Launch()
+        if settings.engine:
+            self.launch = profile.launch(settings.engine)
+            profile.check_image_mode(settings.engine)
+        self.recipe: Json = {
+            "model": profile.model,
+            "model_revision": settings.model_revision,
+            **profile.recipe(),
+        }
+
+    def approach(self, unit: Unit) -> Approach:
+        fixed_limit = self.settings.max_tokens is not None
+        return retries.approach(
+            self._profile, unit.attempts, unit.last_cause, fixed_limit=fixed_limit
+        )
+
+    def canary(self, engine: str) -> Request:
+        request = self._profile.request(_tiny_image(), engine)
+        return replace(request, sampling=replace(request.sampling, max_tokens=4))
+
+    async def read(
+        self, prepared: Prepared, approach: Approach, model: Model, render: Render
+    ) -> Page:
+        """Raises `ReplyError` unless the reply can be believed."""
+        self._profile.check_image_mode(await model.engine())
+        layer, turn = prepared.layer_text, approach.view.turn
+        ask = partial(_ask, approach.profile, model, may_repeat=bool(layer and has_loop(layer)))
+        parsed = await ask(prepared.tiles)
+        tried = {turn: (prepared, parsed)}
+        while parsed.turn and (turn := (turn + parsed.turn) % 360) not in tried:
+            prepared = await render(replace(approach.view, turn=turn))
+            parsed = await ask(prepared.tiles)
+            tried[turn] = prepared, parsed
+
+        warnings = []
+        if parsed.turn is not None:
+            prepared, parsed = max(tried.values(), key=lambda pair: _length(pair[1]))
+            warnings.append("The model found the page upright in no position.")
+        if approach.view.turn:
+            warnings.append("The model found nothing on the page until it was turned.")
+        checks.check_not_empty(parsed.blocks)
+        if layer:
+            checks.check_against_layer(parsed.blocks, layer, layer_is_whole=True)
+        return Page(parsed.blocks, prepared.geometry, warnings=warnings)
+
+
+async def _ask(profile: Profile, model: Model, tiles: list[Tile], *, may_repeat: bool) -> Parsed:
+    """One request for each tile, with the boxes as fractions of the page."""
+    engine = await model.engine()
+    blocks: list[Block] = []
+    turns = set()
+    for tile in tiles:
+        request = profile.request(tile.image, engine)
+        reply = await model.ask(replace(request, loops=None if may_repeat else is_looping))
+        accept = partial(checks.accept, reply, profile.format, may_repeat=may_repeat)
+        is_long = len(reply.text) > _LONGEST_JUDGED_INLINE
+        parsed = await asyncio.to_thread(accept) if is_long else accept()
+        if len(tiles) == 1:
+            return replace(parsed, blocks=[_on_page(block, tile) for block in parsed.blocks])
+        blocks += [_unless_mid_page(_on_page(block, tile)) for block in parsed.blocks]
+        turns.add(parsed.turn)
+    return Parsed(blocks, turn=turns.pop() if len(turns) == 1 else None)
+
+
+def _on_page(block: Block, tile: Tile) -> Block:
+    left, top, right, bottom = tile.box
+    width, height = right - left, bottom - top
+    x0, y0, x1, y1 = block.box
+    box = left + x0 * width, top + y0 * height, left + x1 * width, top + y1 * height
+    return replace(block, box=box)
+
+
+def _unless_mid_page(block: Block) -> Block:
+    """What looks like a running head at a tile's edge is body text, unless the page ends there."""
+    _, top, _, bottom = block.box
+    if block.label in FURNITURE and bottom > _MARGIN and top < 1 - _MARGIN:
+        return replace(block, label="text")
+    return block
+
+
+def _length(parsed: Parsed) -> int:
+    return sum(len(block.text) for block in parsed.blocks)
+
+
+@cache
+def _tiny_image() -> Image:
+    import PIL.Image
+
+    buffer = io.BytesIO()
+    PIL.Image.new("RGB", (64, 64), "white").save(buffer, "PNG")
+    return Image(buffer.getvalue())

@@ -1,0 +1,153 @@
+"""The stages that a page may pass through."""
+
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+from pagemill.documents.pool import DocumentPool
+from pagemill.documents.types import Prepared, Reading, Reroute, TextLayerMode
+from pagemill.engines.messages import Model, Request
+from pagemill.errors import Fault
+from pagemill.kinds.base import Done, Handoff, Json, Source, Stage, Unit
+from pagemill.ocr.blocks import WHOLE_PAGE, Block
+from pagemill.ocr.page import Page
+from pagemill.ocr.planning import FIRST_STAGE, check_member, locate
+from pagemill.ocr.reader import ModelReader
+
+READERS_VERSION = 1
+"""Raise it when routing, the text-layer reader or the built-in reader changes results."""
+
+_EXHAUSTING = {"render-timeout", "open-timeout", "too-much-memory"}
+"""A fallback for these would only run into the same limit again."""
+
+
+class _PageStage(Stage):
+    unit_kind = "page"
+
+    def __init__(self, pool: DocumentPool, text_layer: TextLayerMode) -> None:
+        self._pool = pool
+        self._text_layer = text_layer
+        self.cpu_slots = pool.slots
+        self.recipe = {"task": self.name, "version": READERS_VERSION, "text_layer": text_layer}
+
+    async def fallback(self, unit: Unit, source: Source) -> Json | None:
+        if unit.last_cause not in _EXHAUSTING:
+            with suppress(Fault):
+                page = await self._salvage(*await locate(source, unit.number, unit.spec))
+                return page.to_json() if page else None
+        return None
+
+    async def _salvage(self, path: Path, index: int) -> Page | None:
+        if self._text_layer == "never" or not (text := await self._pool.plain_text(path, index)):
+            return None
+        with suppress(Fault):
+            reading = await self._pool.read_layer(path, index, has_model=False, force=True)
+            if isinstance(reading, Reading):
+                return replace(_page(reading), fallback="text-layer")
+        return Page([Block("text", WHOLE_PAGE, text)], fallback="text-layer")
+
+    async def _read_layer(self, path: Path, index: int, *, has_model: bool) -> Reading | Reroute:
+        force = self._text_layer == "always"
+        return await self._pool.read_layer(path, index, has_model=has_model, force=force)
+
+
+class BuiltinStage(_PageStage):
+    """All of a job that has no model."""
+
+    name = FIRST_STAGE
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
+        path, index = await locate(source, unit.number, unit.spec)
+        await check_member(self._pool, unit, path)
+        prepared = await self._pool.prepare(path, index, text_layer=self._text_layer, view=None)
+        if prepared.route == "blank":
+            return _blank(prepared)
+        reason = prepared.reason
+        if prepared.route == "text-layer":
+            reading = await self._read_layer(path, index, has_model=False)
+            if isinstance(reading, Reading):
+                return _done("text-layer", _page(reading), reason)
+            reason = reading.reason
+        return _done("builtin", _page(await self._pool.read_builtin(path, index)), reason)
+
+
+class TextStage(_PageStage):
+    """Layout analysis of text layers, apart from the stage that feeds the engine."""
+
+    name = "text"
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
+        path, index = await locate(source, unit.number, unit.spec)
+        reading = await self._read_layer(path, index, has_model=True)
+        if isinstance(reading, Reroute):
+            return Handoff(FIRST_STAGE, {**unit.spec, "reason": reading.reason, "rerouted": True})
+        return _done("text-layer", _page(reading), unit.spec["reason"])
+
+
+class _ModelStage(_PageStage):
+    def __init__(self, pool: DocumentPool, text_layer: TextLayerMode, reader: ModelReader) -> None:
+        super().__init__(pool, text_layer)
+        self._reader = reader
+        self.model = reader.settings
+        self.launch = reader.launch
+        self.recipe |= reader.recipe
+
+    def canary(self, engine: str) -> Request:
+        return self._reader.canary(engine)
+
+    async def _salvage(self, path: Path, index: int) -> Page | None:
+        if page := await super()._salvage(path, index):
+            return page
+        return replace(_page(await self._pool.read_builtin(path, index)), fallback="builtin")
+
+    async def _ask(
+        self, unit: Unit, path: Path, index: int, model: Model, prepared: Prepared | None = None
+    ) -> Page:
+        approach = self._reader.approach(unit)
+        render = partial(self._pool.render, path, index)
+        prepared = prepared or await render(approach.view)
+        if self._text_layer == "never":
+            prepared = replace(prepared, layer_text=None)
+        return await self._reader.read(prepared, approach, model, render)
+
+
+class ReadStage(_ModelStage):
+    """Routes each page, and shows the model those that need it."""
+
+    name = FIRST_STAGE
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
+        path, index = await locate(source, unit.number, unit.spec)
+        if unit.spec.get("rerouted"):
+            return _done("model", await self._ask(unit, path, index, model), unit.spec["reason"])
+        await check_member(self._pool, unit, path)
+        view = self._reader.approach(unit).view
+        prepared = await self._pool.prepare(path, index, text_layer=self._text_layer, view=view)
+        if prepared.route == "blank":
+            return _blank(prepared)
+        if prepared.route == "text-layer":
+            return Handoff(TextStage.name, {**unit.spec, "reason": prepared.reason})
+        return _done("model", await self._ask(unit, path, index, model, prepared), prepared.reason)
+
+
+class SecondModelStage(_ModelStage):
+    """Takes the pages that the first model failed, which are not routed again."""
+
+    name = "second_model"
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
+        path, index = await locate(source, unit.number, unit.spec)
+        return _done("model", await self._ask(unit, path, index, model), "the first model failed")
+
+
+def _page(reading: Reading) -> Page:
+    return Page(reading.blocks, reading.geometry, warnings=reading.warnings)
+
+
+def _blank(prepared: Prepared) -> Done:
+    return _done("blank", Page(geometry=prepared.geometry), prepared.reason)
+
+
+def _done(method: str, page: Page, reason: str) -> Done:
+    return Done(method, replace(page, reason=reason).to_json())
