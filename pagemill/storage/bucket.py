@@ -65,7 +65,7 @@ class Bucket(Store):
         return folder
 
     def _has_keys(self) -> bool:
-        page = self._pages.get("", size=1)
+        page = self._pages.get("", after="", token=None, size=1)
         return bool(page.entries) or page.more
 
     def _unlistable(self, refusal: Refusal) -> SettingsError:
@@ -94,9 +94,8 @@ class Bucket(Store):
         return self.only in (None, key) and not self._name_problem(key)
 
     def _list(self, prefix: str, skip: Skip | None) -> Iterator[list[Entry]]:
-        ordered = not self._connection.bucket.endswith("--x-s3")
         try:
-            yield from BucketListing(self._pages, skip, ordered).batches(prefix)
+            yield from BucketListing(self._pages, skip).batches(prefix)
         except Refusal as refusal:
             raise self._unlistable(refusal) from None
 

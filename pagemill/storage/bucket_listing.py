@@ -2,7 +2,7 @@
 
 The work is a set of spans: the keys with some prefix, after some key. While a thread is idle, a
 span is cut in two where its keys branch: the rest of the current branch, and all that follows.
-Both are spans again, so no key is fetched twice and no delimiter is needed.
+Both are spans again, so no key is fetched twice and a flat bucket splits as well as a tree.
 """
 
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from pagemill.storage.bucket_page import Page, Pages
 from pagemill.storage.store import Entry, IncompleteListing, Skip
 
 THREADS = 16
+PAGE = 1000
 _PAGES_BEFORE_SPLITTING = 2
 _LAST_CHARACTER = "\U0010ffff"
 
@@ -37,11 +38,9 @@ def _shared_start(one: str, other: str) -> str:
 
 
 class BucketListing:
-    def __init__(self, pages: Pages, skip: Skip | None, ordered: bool) -> None:
-        """Without `ordered` keys, as in a directory bucket, only tokens can be followed."""
+    def __init__(self, pages: Pages, skip: Skip | None) -> None:
         self._pages = pages
         self._skip = skip
-        self._ordered = ordered
         self._last_folder: tuple[str, str | None] = ("", None)
 
     def batches(self, prefix: str) -> Iterator[list[Entry]]:
@@ -53,7 +52,7 @@ class BucketListing:
                 while waiting and len(running) < THREADS:
                     idle = len(running) + len(waiting) < THREADS
                     span = waiting.pop()
-                    split = self._ordered and idle and seen >= _PAGES_BEFORE_SPLITTING
+                    split = idle and seen >= _PAGES_BEFORE_SPLITTING
                     running[pool.submit(self._advance, span, split)] = span
                 for future in wait(running, return_when=FIRST_COMPLETED).done:
                     span = running.pop(future)
@@ -67,14 +66,14 @@ class BucketListing:
 
     def _advance(self, span: _Span, split: bool) -> tuple[Page, list[_Span]]:
         """A span's next page, and the spans that hold the rest of it."""
-        page = self._pages.get(span.prefix, span.after, span.token)
+        page = self._pages.get(span.prefix, span.after, span.token, PAGE)
         if not page.more:
             return page, []
         last = page.entries[-1].key if page.entries else span.after
         if not page.token and last <= span.after:
             raise IncompleteListing("the S3 server cut a listing short and gave no way to go on")
         rest = replace(span, after=last, token=page.token)
-        if split and page.entries and (branch := self._widest_branch(span, page)):
+        if split and page.seekable and page.entries and (branch := self._widest_branch(span, page)):
             return page, [replace(rest, prefix=branch, token=None), _past(span.prefix, branch)]
         return page, [rest]
 
@@ -85,7 +84,7 @@ class BucketListing:
             return None
         widest, branch = None, _shared_start(page.entries[0].key, last)
         while len(branch) > len(span.prefix):
-            following = self._pages.get(span.prefix, branch + _LAST_CHARACTER, size=1).entries
+            following = self._pages.get(span.prefix, branch + _LAST_CHARACTER, None, 1).entries
             if not following or following[0].key.startswith(branch):
                 break
             branch = _shared_start(last, following[0].key)
@@ -95,7 +94,7 @@ class BucketListing:
     def _unskipped(self, rest: list[_Span], page: Page) -> list[_Span]:
         """Where a page ends inside a skipped folder, jump over the rest of that folder."""
         last = page.entries[-1].key if page.entries else ""
-        folder = self._skipped_folder(last) if self._ordered else None
+        folder = self._skipped_folder(last) if page.seekable else None
         if folder is None or _LAST_CHARACTER in last:
             return rest
         return [

@@ -3,6 +3,7 @@
 botocore spends most of a listing's CPU on parsing dates and shapes, so pages are parsed here.
 """
 
+import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
@@ -14,6 +15,8 @@ from pagemill.storage.connection import Connection
 from pagemill.storage.store import Entry
 
 _COLD = ("GLACIER", "DEEP_ARCHIVE")
+_MINIO_TOKEN = re.compile("bWluaW9fY2FjaG|1pbmlvX2NhY2hl|taW5pb19jYWNoZ")
+"""`minio_cache` at each of the three offsets that it can have in base64."""
 ARCHIVED = "the object is archived; restore it, then retry"
 
 
@@ -23,6 +26,8 @@ class Page:
     """Folder markers included, with keys below the store's root."""
     more: bool
     token: str | None
+    seekable: bool
+    """Whether the server can be trusted to start a listing after any key."""
 
 
 def object_entry(
@@ -39,7 +44,7 @@ class Pages:
         self._root = root
         connection.client.meta.events.register("before-parse.s3.ListObjectsV2", _keep_body)
 
-    def get(self, prefix: str, after: str = "", token: str | None = None, size: int = 1000) -> Page:
+    def get(self, prefix: str, after: str, token: str | None, size: int) -> Page:
         parameters: dict[str, Any] = {"Prefix": self._root + prefix, "MaxKeys": size}
         if token:
             parameters["ContinuationToken"] = token
@@ -56,11 +61,12 @@ class Pages:
             reply: Any = self._connection.client.list_objects_v2(
                 Bucket=self._connection.bucket, EncodingType="url", **parameters
             )
-            return self._parse(reply.get("Body", b""))
+            server = reply["ResponseMetadata"]["HTTPHeaders"].get("server", "")
+            return self._parse(reply.get("Body", b""), server)
 
         return self._connection.call(request)
 
-    def _parse(self, body: bytes) -> Page:
+    def _parse(self, body: bytes, server: str) -> Page:
         result = ElementTree.fromstring(body)
         if not result.tag.endswith("ListBucketResult"):
             raise SettingsError(
@@ -87,7 +93,12 @@ class Pages:
                 )
             )
         more = result.findtext(space + "IsTruncated", "").lower() == "true"
-        return Page(entries, more, result.findtext(space + "NextContinuationToken"))
+        token = result.findtext(space + "NextContinuationToken")
+        # Directory buckets have no order. MinIO ends a listing early, and calls it complete, if
+        # it starts in `a/` and there is an `a-b/`. Its tokens give it away behind any proxy.
+        is_minio = "minio" in server.lower() or bool(_MINIO_TOKEN.search(token or ""))
+        seekable = not (is_minio or self._connection.bucket.endswith("--x-s3"))
+        return Page(entries, more, token, seekable)
 
 
 def _keep_body(

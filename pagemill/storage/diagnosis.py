@@ -7,6 +7,8 @@ from pagemill.checks import Check
 from pagemill.errors import PagemillError
 from pagemill.storage.store import Store
 
+_Finding = tuple[bool | None, str, str | None]
+
 
 def diagnose(store: Store, writable: bool) -> list[Check]:
     if not writable:
@@ -14,25 +16,25 @@ def diagnose(store: Store, writable: bool) -> list[Check]:
     return [_attempt(f"write to {store.location}", lambda: _try_writing(store))]
 
 
-def _attempt(name: str, trial: Callable[[], tuple[bool | None, str, str]]) -> Check:
+def _attempt(name: str, trial: Callable[[], _Finding]) -> Check:
     try:
         return Check(name, *trial())
     except PagemillError as error:
         detail, separator, remedy = str(error).rpartition("; ")
-        return Check(name, False, *((detail, remedy) if separator else (remedy, "")))
+        return Check(name, False, *((detail, remedy) if separator else (remedy, None)))
 
 
-def _try_reading(store: Store) -> tuple[bool | None, str, str]:
+def _try_reading(store: Store) -> _Finding:
     batch = next(store.list(), None)
     if not batch:
         return None, "it can be listed, and is empty", "check the location"
     entry = next((entry for entry in batch if not entry.problem), batch[0])
     with store.open(entry) as stream:
         stream.read(1)
-    return True, "listed it and read a file", ""
+    return True, "listed it and read a file", None
 
 
-def _try_writing(store: Store) -> tuple[bool | None, str, str]:
+def _try_writing(store: Store) -> _Finding:
     key = f"_pagemill/doctor-{uuid.uuid4().hex}"
     store.create(key, b"first")
     try:
@@ -42,4 +44,4 @@ def _try_writing(store: Store) -> tuple[bool | None, str, str]:
     if not exclusive:
         detail = "it ignores conditional writes, so a frozen worker could overwrite a newer result"
         return None, detail, "upgrade the server, or run one worker"
-    return True, "wrote, read and deleted a file", ""
+    return True, "wrote, read and deleted a file", None

@@ -9,18 +9,18 @@ from hypothesis import strategies as st
 
 from pagemill.storage import Entry
 from pagemill.storage.bucket_listing import BucketListing
-from pagemill.storage.bucket_page import Page, Pages
+from pagemill.storage.bucket_page import Page
 
 
 class SortedKeys:
     """Answers as S3 does, from a list."""
 
-    def __init__(self, keys, page_size):
-        self.keys, self.page_size = sorted(keys), page_size
+    def __init__(self, keys, page_size, seekable=True):
+        self.keys, self.page_size, self.seekable = sorted(keys), page_size, seekable
         self.requests = self.served = self.chains = 0
         self.lock = threading.Lock()
 
-    def get(self, prefix, after="", token=None, size=1000):
+    def get(self, prefix, after, token, size):
         size = min(size, self.page_size)
         start = bisect.bisect_right(self.keys, token or after)
         start = max(start, bisect.bisect_left(self.keys, prefix))
@@ -31,11 +31,11 @@ class SortedKeys:
             self.chains += size > 1 and not token
         more = len(found) > size
         entries = [Entry(key, 1, "", 0) for key in found[:size]]
-        return Page(entries, more, found[size - 1] if more else None)
+        return Page(entries, more, found[size - 1] if more else None, self.seekable)
 
 
 def listed(pages, skip=None, prefix=""):
-    batches = BucketListing(pages, skip, ordered=True).batches(prefix)
+    batches = BucketListing(pages, skip).batches(prefix)
     return sorted(entry.key for batch in batches for entry in batch)
 
 
@@ -67,7 +67,7 @@ SHAPES = {
 
 
 @pytest.mark.parametrize("shape", SHAPES)
-def test_any_shape_is_split_and_few_keys_are_fetched_twice(shape):
+def test_any_shape_is_split_without_fetching_much_twice(shape):
     pages = SortedKeys(map(SHAPES[shape], range(30_000)), 100)
     assert listed(pages) == pages.keys
     assert pages.chains >= 16
@@ -84,12 +84,19 @@ def test_a_skipped_folder_is_jumped_over():
     assert (listed(pages, lambda folder: folder == "out"), pages.requests) == (["a", "z"], 2)
 
 
+def test_a_server_that_cannot_seek_is_only_given_tokens():
+    pages = SortedKeys([f"{folder}/{n}" for folder in "ab" for n in range(500)], 10, seekable=False)
+    assert (len(listed(pages, lambda folder: folder == "a")), pages.chains) == (500, 1)
+
+
 def test_splitting_on_a_real_server(server, bucket, monkeypatch):
-    keys = sorted(f"{a} +%/é{b}" for a in "abcdef" for b in range(12))
+    keys = sorted(f"d{n // 5}{' +%' if n % 3 else ''}/é{n}" for n in range(110))
     name = bucket.location.split("/")[2]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda key: server.client.put_object(Bucket=name, Key=f"out/{key}"), keys))
-    monkeypatch.setattr(Pages.get, "__defaults__", ("", None, 3))
-    assert sorted(entry.key for batch in bucket.list() for entry in batch) == keys
-    rest = bucket.list(skip=lambda folder: folder < "e")
-    assert sorted(entry.key for batch in rest for entry in batch) == keys[48:]
+    monkeypatch.setattr("pagemill.storage.bucket_listing.PAGE", 4)
+    for prefix, skipped in [("", "none"), ("d1", "none"), ("", "d1")]:
+        batches = bucket.list(prefix, lambda folder, skipped=skipped: folder.startswith(skipped))
+        assert sorted(entry.key for batch in batches for entry in batch) == [
+            key for key in keys if key.startswith(prefix) and not key.startswith(skipped)
+        ]
