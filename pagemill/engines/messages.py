@@ -53,6 +53,8 @@ class Request:
     """Body fields that one model needs on the engine in use."""
     loops: Callable[[str], bool] | None = None
     """Shown the reply so far, every few hundred characters. True ends it as a `loop` fault."""
+    on_text: Callable[[str], None] | None = None
+    """Shown each piece of the reply as it arrives."""
 
 
 @dataclass(frozen=True)

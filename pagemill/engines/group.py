@@ -1,0 +1,110 @@
+"""A stage's engine, or its attached servers, as the scheduler sees them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Literal
+
+from pagemill.engines.client import root_url
+from pagemill.engines.launcher import Launcher
+from pagemill.engines.messages import Launch, Request
+from pagemill.engines.place import Attached, Owned
+from pagemill.engines.pool import Pool
+from pagemill.engines.registry import ENGINES
+from pagemill.engines.session import Session
+from pagemill.errors import OutageError
+from pagemill.settings import ModelSettings
+
+__all__ = ["EngineGroup", "EngineStats", "Session"]
+
+State = Literal["idle", "starting", "ready", "down"]
+
+
+@dataclass(frozen=True)
+class EngineStats:
+    engine: str
+    """For attached servers, `openai` until they have said more."""
+    state: State
+    limit: int
+    in_flight: int
+    running: int | None
+    """With `waiting`, from the engines' metrics. Other workers' requests count too."""
+    waiting: int | None
+    restarts: int
+    gpus: int
+    up_seconds: float
+    """How long the engine has been held, its start included."""
+    busy_seconds: float
+    """How long it has had at least one request inside."""
+
+
+class EngineGroup:
+    """Starts nothing until a session asks, but refuses what the engine cannot honour at once."""
+
+    def __init__(
+        self,
+        settings: ModelSettings,
+        launch: Launch,
+        canary: Callable[[str], Request],
+        *,
+        home: Path,
+        api_key: str | None,
+        patience: float,
+    ) -> None:
+        places: list[Attached | Owned]
+        if name := settings.engine:
+            launcher = Launcher(ENGINES[name], settings, launch, canary(name))
+            places = [Owned(launcher, settings, home)]
+        else:
+            urls = dict.fromkeys(map(root_url, settings.server))
+            places = [Attached(url, api_key, settings, strict=len(urls) > 1) for url in urls]
+        self._pool = Pool(places, settings, canary, patience)
+        self._name: str = settings.engine or "openai"
+
+    @property
+    def limit(self) -> int:
+        """How many requests it wants in flight now."""
+        return self._pool.limit
+
+    def session(self) -> Session:
+        """`async with group.session() as model:` is one attempt."""
+        return Session(self._pool)
+
+    async def stop(self) -> None:
+        """Free the GPUs until the next `ask`. An attached server is only let go of."""
+        self.stats()
+        await self._pool.stop()
+        if self._pool.awaited:
+            await self._pool.wake()
+
+    async def close(self) -> None:
+        closed = OutageError("the engine was stopped")
+        self.stats()
+        self._pool.fail(closed)
+        await self._pool.stop()
+        self._pool.fail(closed)
+
+    def stats(self) -> EngineStats:
+        pool = self._pool
+        servers = pool.servers
+        self._name = next((s.link.engine.name for s in servers if s.link), self._name)
+        loads = [server.load for server in servers if server.load]
+        return EngineStats(
+            self._name,
+            self._state(),
+            pool.limit,
+            pool.in_flight,
+            sum(load.running for load in loads) if loads else None,
+            sum(load.waiting for load in loads) if loads else None,
+            sum(server.place.restarts for server in servers),
+            sum(server.place.gpus for server in servers),
+            *pool.seconds,
+        )
+
+    def _state(self) -> State:
+        servers = self._pool.servers
+        if not self._pool.running:
+            return "idle"
+        if any(server.ready for server in servers):
+            return "ready"
+        return "starting" if any(server.starting for server in servers) else "down"

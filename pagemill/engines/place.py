@@ -1,0 +1,130 @@
+"""Where a server comes from: a URL that we attach to, or a process that we start."""
+
+import asyncio
+import logging
+import shutil
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from pagemill.engines.client import Client, root_url
+from pagemill.engines.flight import Flight
+from pagemill.engines.gpus import find_gpus
+from pagemill.engines.launcher import Launcher, find_executable
+from pagemill.engines.offer import Card, Offer, ignores_seeds, is_dead, read_offer
+from pagemill.engines.process import EngineProcess, new_log, private_folder
+from pagemill.engines.setbacks import Setback, Unreachable
+from pagemill.errors import OutageError, SettingsError
+from pagemill.settings import ModelSettings
+
+logger = logging.getLogger(__name__)
+
+OnStart = Callable[[Flight], None]
+
+
+class Attached:
+    """Someone else's server. It is waited for, and never stopped."""
+
+    gpus = restarts = 0
+
+    def __init__(self, url: str, key: str | None, settings: ModelSettings, strict: bool) -> None:
+        """If `strict`, it must list the model. Otherwise one that checks names is left to judge."""
+        self.label = root_url(url)
+        self._key, self._settings, self._strict = key, settings, strict
+        self._client: Client | None = None
+
+    async def open(self, on_start: OnStart) -> tuple[Client, Offer]:
+        """Try once. Raises a `Setback` if the server is not ready."""
+        client = self._client = self._client or Client(self.label, self._key, on_start)
+        offer = await read_offer(client)
+        if await is_dead(client, offer.engine):
+            raise Unreachable("its health check fails")
+        if self._settings.seed is not None and await ignores_seeds(client, offer.engine):
+            raise SettingsError(
+                f"{self.label} would ignore --seed; start it with --enable-deterministic-inference"
+            )
+        return client, Offer(offer.engine, [self._choose(offer)])
+
+    def _choose(self, offer: Offer) -> Card:
+        model = self._settings.model or ""
+        if card := offer.find(model):
+            return card
+        if offer.cards and (self._strict or not offer.engine.checks_model_name):
+            raise SettingsError(
+                f"{self.label} offers {offer.names}, not {model}; every --server must offer the "
+                "model that --model names"
+            )
+        return Card(model)
+
+    async def aclose(self) -> None:
+        if client := self._client:
+            self._client = None
+            await client.aclose()
+
+
+class Owned:
+    """An engine of our own. It is started afresh whenever it is opened."""
+
+    def __init__(self, launcher: Launcher, settings: ModelSettings, home: Path) -> None:
+        self.label = launcher.engine.name
+        self.gpus = self.restarts = 0
+        self.failures = 0
+        """Starts since the last reply. Whoever gets a reply resets it."""
+        self.process: EngineProcess | None = None
+        self._launcher, self._settings, self._home = launcher, settings, home
+        self._client: Client | None = None
+        self._log: Path | None = None
+
+    async def open(self, on_start: OnStart) -> tuple[Client, Offer]:
+        while True:
+            if restarting := self.process is not None:
+                await self._count_restart()
+            try:
+                return await self._start(on_start)
+            except (OutageError, Setback) as error:
+                # Another process can take the port between our choosing it and the engine's bind.
+                if not restarting and "already in use" not in str(error):
+                    raise OutageError(str(error)) from None
+
+    async def _count_restart(self) -> None:
+        assert self.process
+        await self.process.stop()
+        if self.failures >= self._settings.max_restarts:
+            raise OutageError(
+                f"{self.label} failed again after {self.failures} restarts with no reply between "
+                f"them. {self.process.tail()}"
+            )
+        self.failures += 1
+        self.restarts += 1
+        await self.aclose()
+
+    async def _start(self, on_start: OnStart) -> tuple[Client, Offer]:
+        engine, settings = self._launcher.engine, self._settings
+        executable = find_executable(engine, settings.engine_path, self._home)
+        gpus = await asyncio.to_thread(find_gpus, settings.gpus)
+        self._log = self._log or new_log(self._home, engine.name)
+        folder = private_folder(self._home)
+        try:
+            invocation = self._launcher.invocation(executable, gpus, folder)
+            self.process = EngineProcess(engine.name, invocation, folder, self._log)
+        except BaseException:
+            shutil.rmtree(folder)
+            raise
+        self.gpus = invocation.gpus
+        logger.info("Starting %s with %s; its log is %s", engine.name, settings.model, self._log)
+        began = time.monotonic()
+        key = invocation.key if engine.takes_key else None
+        client = self._client = Client(invocation.url, key, on_start)
+        await self.process.wait_until_healthy(client, engine.health_path, settings.start_timeout)
+        offer = await read_offer(client)
+        logger.info("%s is ready after %.0f s", engine.name, time.monotonic() - began)
+        model = settings.model or ""
+        return client, Offer(engine, [offer.find(model) or next(iter(offer.cards), Card(model))])
+
+    async def aclose(self) -> None:
+        # SGLang waits for open requests before it stops, so they go first.
+        if self._client:
+            await self._client.aclose()
+        if self.process:
+            await self.process.stop()
+        self._client = self.process = None

@@ -1,0 +1,236 @@
+"""The servers of one stage: which gets the next request, and when to give up on them all."""
+
+import asyncio
+import contextlib
+import resource
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from pagemill.engines.flight import Flight
+from pagemill.engines.line import Line
+from pagemill.engines.link import Link
+from pagemill.engines.messages import Request
+from pagemill.engines.place import Attached, Owned
+from pagemill.engines.server import TICK, Server, Shared
+from pagemill.engines.throttle import FIRST_LIMIT, HIGHEST_LIMIT
+from pagemill.errors import OutageError, PagemillError, SettingsError
+from pagemill.settings import ModelSettings
+
+SPARE_FILES = 512
+
+
+@dataclass(frozen=True, slots=True)
+class Seat:
+    server: Server
+    link: Link
+    flight: Flight
+
+
+class Pool:
+    """A slot is held for a whole attempt. A seat, in one server, is held for one request."""
+
+    def __init__(
+        self,
+        places: Sequence[Attached | Owned],
+        settings: ModelSettings,
+        canary: Callable[[str], Request],
+        patience: float,
+    ) -> None:
+        self._highest = settings.concurrency or HIGHEST_LIMIT
+        cap = asyncio.Semaphore(self._highest)
+        shared = Shared(settings, canary, cap, self._wants_more, self._advance, self._admit)
+        self.servers = [Server(place, shared) for place in places]
+        self.slots = Line(self._take_slot, lambda _: self.free_slot())
+        self.seats = Line(self._take_seat, self.free_seat)
+        self.engines = Line(self._known_link, lambda _: None)
+        self.resting = 0
+        """Holders of slots who are waiting out a refusal."""
+        self.in_flight = 0
+        self._first_limit = settings.concurrency or FIRST_LIMIT
+        self._patience = patience
+        self._held = 0
+        self._links: dict[Link, Server] = {}
+        self._first_link: Link | None = None
+        self._tasks: list[asyncio.Task[None]] = []
+        self._failure: Exception | None = None
+        self._stopping = asyncio.Lock()
+        self._up, self._busy = Stopwatch(), Stopwatch()
+
+    @property
+    def running(self) -> bool:
+        return bool(self._tasks)
+
+    @property
+    def awaited(self) -> bool:
+        return bool(self.slots or self.seats or self.engines)
+
+    @property
+    def seconds(self) -> tuple[float, float]:
+        """How long it has been up, and how long it has had a request inside."""
+        return self._up.seconds, self._busy.seconds
+
+    @property
+    def limit(self) -> int:
+        room = sum(server.throttle.limit for server in self.servers if server.ready)
+        return min(self._highest, room + min(room, self.resting) or self._first_limit)
+
+    async def wake(self) -> None:
+        """Call before any wait in one of the lines."""
+        if self._stopping.locked():
+            async with self._stopping:
+                pass
+        if self._failure:
+            raise type(self._failure)(*self._failure.args)
+        if not self._tasks:
+            self._highest = min(self._highest, _allow_sockets(self._highest))
+            self._up.start()
+            self._tasks = [asyncio.create_task(self._keep(server)) for server in self.servers]
+            self._tasks.append(asyncio.create_task(self._tick()))
+        for server in self.servers:
+            server.wanted.set()
+
+    async def stop(self) -> None:
+        async with self._stopping:
+            tasks, self._tasks = self._tasks, []
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+            await asyncio.gather(*(link.close() for link in self._links))
+            await asyncio.gather(*(server.close() for server in self.servers))
+            self._links.clear()
+            self._failure = self._first_link = None
+            self._up.stop()
+
+    def fail(self, error: Exception) -> None:
+        """End every wait, now and until `stop`."""
+        self._failure = self._failure or error
+        for line in (self.slots, self.seats, self.engines):
+            line.fail(self._failure)
+
+    def free_slot(self) -> None:
+        self._held -= 1
+        self.slots.advance()
+
+    def free_seat(self, seat: Seat) -> None:
+        seat.link.flights.remove(seat.flight)
+        self.in_flight -= 1
+        if not self.in_flight:
+            self._busy.stop()
+
+    def _take_slot(self) -> bool | None:
+        if self._held >= self.limit:
+            return None
+        self._held += 1
+        return True
+
+    def _take_seat(self) -> Seat | None:
+        now = time.monotonic()
+        free = [server for server in self.servers if server.has_room(now)]
+        if not free or not self._known_link():
+            return None
+        server = min(free, key=lambda s: (bool(s.trouble), s.in_flight / s.throttle.limit))
+        assert server.link
+        seat = Seat(server, server.link, Flight())
+        seat.link.flights.add(seat.flight)
+        self.in_flight += 1
+        self._busy.start()
+        return seat
+
+    def _known_link(self) -> Link | None:
+        """Nothing is sent until each server has been looked at, in case they disagree."""
+        settled = not self._failure and all(server.tried for server in self.servers)
+        return self._first_link if settled else None
+
+    def _wants_more(self) -> bool:
+        return bool(self.slots or self.seats)
+
+    def _advance(self) -> None:
+        self.engines.advance()
+        self.seats.advance()
+        self.slots.advance()
+
+    def _admit(self, link: Link) -> None:
+        first = self._first_link = self._first_link or link
+        if link.engine.name != first.engine.name:
+            raise SettingsError(
+                f"{first.label} runs {first.engine.name} and {link.label} runs {link.engine.name}; "
+                "they are prompted differently, so give servers of one kind"
+            )
+
+    async def _keep(self, server: Server) -> None:
+        try:
+            await server.keep()
+        except OSError as error:
+            await server.close()
+            self.fail(OutageError(f"cannot start {server.place.label}: {error}"))
+        except Exception as error:
+            await server.close()
+            self.fail(error if isinstance(error, PagemillError) else RuntimeError(repr(error)))
+
+    async def _tick(self) -> None:
+        troubled = 0.0
+        while True:
+            before = time.monotonic()
+            await asyncio.sleep(TICK)
+            now = time.monotonic()
+            self._watch_links(now)
+            if self.seats or self.engines:
+                for server in self.servers:
+                    server.wanted.set()
+            # Time for which this process was frozen says nothing about the servers.
+            troubled = troubled + min(now - before, 1.0) if self._is_troubled() else 0.0
+            if troubled > self._patience and not self.in_flight:
+                reasons = "; ".join(f"{s.place.label}: {s.trouble}" for s in self.servers)
+                self.fail(
+                    OutageError(
+                        f"no engine has answered for {self._patience:g} s ({reasons}); check it, "
+                        "then run the same command again to resume"
+                    )
+                )
+            self._advance()
+
+    def _watch_links(self, now: float) -> None:
+        """A link that is lost can still have replies coming."""
+        self._links = {link: server for link, server in self._links.items() if link.flights}
+        self._links |= {server.link: server for server in self.servers if server.link}
+        for link, server in self._links.items():
+            server.enforce_timeouts(link, now)
+
+    def _is_troubled(self) -> bool:
+        """Whether someone waits, and no server will do. Our own has until its start timeout."""
+        waiting = self._held or self.engines
+        return bool(waiting) and all(
+            server.trouble and (server.ready or isinstance(server.place, Attached))
+            for server in self.servers
+        )
+
+
+class Stopwatch:
+    def __init__(self) -> None:
+        self._total = 0.0
+        self._since: float | None = None
+
+    @property
+    def seconds(self) -> float:
+        return self._total + (0 if self._since is None else time.monotonic() - self._since)
+
+    def start(self) -> None:
+        if self._since is None:
+            self._since = time.monotonic()
+
+    def stop(self) -> None:
+        self._total, self._since = self.seconds, None
+
+
+def _allow_sockets(count: int) -> int:
+    """Raise the limit on open files, which is often 1024, and say how many sockets fit."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    wanted = count + SPARE_FILES
+    if soft == resource.RLIM_INFINITY or soft >= wanted:
+        return count
+    with contextlib.suppress(OSError, ValueError):
+        wanted = wanted if hard == resource.RLIM_INFINITY else min(wanted, hard)
+        resource.setrlimit(resource.RLIMIT_NOFILE, (wanted, hard))
+        soft = wanted
+    return max(soft - SPARE_FILES, soft // 2)

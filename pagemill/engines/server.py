@@ -1,0 +1,182 @@
+"""One server: kept up for as long as it is wanted, and watched while requests are inside it."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from pagemill.engines.flight import Flight
+from pagemill.engines.link import Link
+from pagemill.engines.messages import Request
+from pagemill.engines.offer import Load, read_load
+from pagemill.engines.place import Attached, Owned
+from pagemill.engines.setbacks import Busy, Setback, Silence, backoff
+from pagemill.engines.throttle import Throttle
+from pagemill.errors import ReplyError
+from pagemill.settings import ModelSettings
+
+logger = logging.getLogger(__name__)
+
+TICK = 0.1
+METRICS_SECONDS = 0.5
+NO_METRICS_SECONDS = 10.0
+OVERTAKING_SECONDS = 1.0
+
+
+@dataclass(frozen=True)
+class Shared:
+    """What the servers of a group have in common."""
+
+    settings: ModelSettings
+    canary: Callable[[str], Request]
+    cap: asyncio.Semaphore
+    wants_more: Callable[[], bool]
+    """Whether a higher limit would be used."""
+    changed: Callable[[], None]
+    admit: Callable[[Link], None]
+    """Raises if a server that has come up does not go with the others."""
+
+
+class Server:
+    def __init__(self, place: Attached | Owned, shared: Shared) -> None:
+        self.place = place
+        self.link: Link | None = None
+        self.throttle = Throttle(shared.settings.concurrency)
+        self.load: Load | None = None
+        self.trouble: str | None = None
+        """What went wrong last, until it has answered again."""
+        self.tried = False
+        self.starting = False
+        self.wanted = asyncio.Event()
+        self._shared = shared
+        self._refusals = 0
+        self._resume_at = self._latest_started = 0.0
+
+    @property
+    def ready(self) -> bool:
+        return self.link is not None and not self.link.lost
+
+    @property
+    def in_flight(self) -> int:
+        return len(self.link.flights) if self.link else 0
+
+    def has_room(self, now: float) -> bool:
+        return self.ready and now >= self._resume_at and self.in_flight < self.throttle.limit
+
+    def answered(self, flight: Flight) -> None:
+        self.trouble, self._refusals = None, 0
+        self.throttle.finished(flight, time.monotonic())
+        if isinstance(self.place, Owned):
+            self.place.failures = 0
+
+    def turned_away(self, busy: Busy) -> None:
+        """With nothing of ours inside, the refusal is meant for all our requests."""
+        self.trouble = f"it is busy ({busy})"
+        self.throttle.refused(self.in_flight)
+        now = time.monotonic()
+        if not self.in_flight:
+            self._refusals += now >= self._resume_at
+            wait = busy.retry_after + backoff(self._refusals)
+            self._resume_at = max(self._resume_at, now + wait)
+
+    async def keep(self) -> None:
+        """Runs until it is cancelled, or raises the reason why the run cannot go on."""
+        while True:
+            await self.wanted.wait()
+            self.starting = isinstance(self.place, Owned) or not self.tried
+            try:
+                link = self.link = await self._come_up()
+            finally:
+                self.starting = False
+            self.trouble, self.tried = None, True
+            self._shared.changed()
+            polling = asyncio.create_task(self._poll_metrics(link))
+            try:
+                await self._watch(link)
+            finally:
+                polling.cancel()
+            self.trouble, self.load = link.lost, None
+            logger.warning("%s is down: %s", link.label, link.lost)
+            if isinstance(self.place, Owned):
+                link.crash(link.lost or "")
+            self.wanted.clear()
+            self._shared.changed()
+
+    async def _come_up(self) -> Link:
+        tries, last, settings = 0, self.link, self._shared.settings
+        while True:
+            try:
+                client, offer = await self.place.open(self._on_start)
+                link = Link(
+                    self.place.label,
+                    client,
+                    offer.engine,
+                    offer.cards[0],
+                    self._shared.canary,
+                    self._shared.cap,
+                    settings.stream_timeout,
+                    proven=bool(last and last.proven),
+                )
+                self._shared.admit(link)
+                if last and isinstance(self.place, Attached):
+                    if last.needs_canary:
+                        await link.send_canary(settings.stream_timeout)
+                    logger.info("%s is back", link.label)
+                return link
+            except Setback as setback:
+                if not self.tried:
+                    logger.warning("%s is down: %s", self.place.label, setback)
+                self.trouble, self.tried, self.starting = str(setback), True, False
+                self._shared.changed()
+                tries += 1
+                await asyncio.sleep(backoff(tries + 1, longest=2.0))
+            await self.wanted.wait()
+
+    def _on_start(self, flight: Flight) -> None:
+        if self.link and flight in self.link.flights:
+            self._latest_started = max(self._latest_started, flight.sent)
+            self.throttle.started(flight, self._shared.wants_more())
+            self._shared.changed()
+
+    async def _watch(self, link: Link) -> None:
+        """Returns once the link is lost."""
+        process = self.place.process if isinstance(self.place, Owned) else None
+        while not link.lost:
+            await asyncio.sleep(TICK)
+            if process and (status := process.status) is not None:
+                link.crash(f"it exited with status {status}; see {process.log}")
+            self.throttle.observe(time.monotonic(), link.flights, self.load)
+
+    def enforce_timeouts(self, link: Link, now: float) -> None:
+        silence, whole = self._shared.settings.stream_timeout, self._shared.settings.request_timeout
+        moving = None
+        for flight in link.flights:
+            if now - flight.sent > whole and flight.started and now - flight.heard <= silence:
+                message = f"the reply was still not finished after {whole:g} s"
+                flight.interrupt(ReplyError("timeout", message))
+            elif now - flight.heard > min(silence, whole):
+                moving = now - link.last_progress() < silence if moving is None else moving
+                overtaken = self._latest_started > flight.sent + OVERTAKING_SECONDS
+                if flight.started or overtaken or not moving:
+                    flight.interrupt(Silence(f"nothing came for {now - flight.heard:.0f} s"))
+                elif now - flight.sent > whole:
+                    flight.interrupt(Busy(f"a request waited {whole:g} s in its queue"))
+
+    async def _poll_metrics(self, link: Link) -> None:
+        misses = 0
+        while True:
+            if link.flights:
+                self.load = await read_load(link.client, link.engine)
+                misses = 0 if self.load else misses + 1
+            elif self.load:
+                self.load = Load(0, 0)
+            await asyncio.sleep(min(NO_METRICS_SECONDS, METRICS_SECONDS * (1 + misses)))
+
+    async def close(self) -> None:
+        if self.link:
+            await self.link.close()
+        await self.place.aclose()
+        self.link = self.load = self.trouble = None
+        self.tried = False
+        self.wanted.clear()

@@ -1,0 +1,129 @@
+"""One attempt's line to a model."""
+
+import asyncio
+from typing import Self
+
+from pagemill.engines.client import tokens_used
+from pagemill.engines.link import Link, Verdict
+from pagemill.engines.messages import Reply, Request
+from pagemill.engines.overflow import room_for_reply
+from pagemill.engines.pool import Pool, Seat
+from pagemill.engines.setbacks import Busy, Doubt, Refusal, Unreachable, backoff
+from pagemill.errors import ContextOverflow, EngineCrash, ReplyError, SettingsError
+
+
+class Session:
+    """Implements `Model`. It takes a slot at its first `ask`, and holds it until it exits."""
+
+    def __init__(self, pool: Pool) -> None:
+        self.prompt_tokens = self.completion_tokens = 0
+        self.asked = False
+        """Whether a request was sent."""
+        self.in_engine = False
+        self.setbacks = 0
+        """How many outages were waited out."""
+        self._pool = pool
+        self._has_slot = False
+        self._turn = asyncio.Lock()
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *error: object) -> None:
+        if self._has_slot:
+            self._has_slot = False
+            self._pool.free_slot()
+
+    async def engine(self) -> str:
+        return (await self._link()).engine.name
+
+    async def context_length(self) -> int | None:
+        """The longest prompt plus reply, if the server says."""
+        return (await self._link()).card.context
+
+    async def _link(self) -> Link:
+        await self._pool.wake()
+        return await self._pool.engines.wait()
+
+    async def ask(self, request: Request) -> Reply:
+        async with self._turn:
+            if not self._has_slot:
+                await self._pool.wake()
+                self._has_slot = await self._pool.slots.wait()
+            try:
+                return await self._persist(request)
+            except SettingsError as error:
+                self._pool.fail(error)
+                raise
+
+    async def _persist(self, request: Request) -> Reply:
+        max_tokens = request.sampling.max_tokens
+        tries = sickenings = 0
+        while True:
+            await self._pool.wake()
+            seat = await self._pool.seats.wait()
+            link, wait = seat.link, 0.0
+            try:
+                return await self._send(seat, request, max_tokens)
+            except Unreachable as error:
+                link.lost = link.lost or str(error)
+            except Busy as busy:
+                seat.server.turned_away(busy)
+                # Retry-After speaks for one server, and any other may be tried sooner.
+                wait = busy.retry_after if len(self._pool.servers) == 1 else 0.0
+            except Doubt as doubt:
+                if lowered := _lower_max_tokens(link, doubt, request, max_tokens):
+                    max_tokens = lowered
+                    continue
+                sickenings += await self._judge(seat, doubt) is Verdict.SICK
+                # Behind a proxy, an engine that this request kills looks only sick.
+                if sickenings > 1:
+                    raise EngineCrash(f"{link.label} went down again: {link.lost}") from None
+            self.setbacks += 1
+            tries += 1
+            await self._rest(wait + backoff(tries))
+
+    async def _send(self, seat: Seat, request: Request, max_tokens: int) -> Reply:
+        self.asked = self.in_engine = True
+        try:
+            reply = await seat.link.send(request, max_tokens, seat.flight)
+        finally:
+            self.in_engine = False
+            self._pool.free_seat(seat)
+            prompt, completion = tokens_used(request, seat.flight)
+            self.prompt_tokens += prompt
+            self.completion_tokens += completion
+        seat.server.answered(seat.flight)
+        self._pool.seats.advance()
+        return reply
+
+    async def _judge(self, seat: Seat, doubt: Doubt) -> Verdict:
+        try:
+            verdict = await seat.link.judge(seat.flight, doubt)
+        except ReplyError:
+            seat.server.trouble = None
+            raise
+        if verdict is Verdict.BUSY:
+            seat.server.turned_away(Busy(str(doubt)))
+        return verdict
+
+    async def _rest(self, seconds: float) -> None:
+        """A long Retry-After must not outlast the news that the run is over."""
+        self._pool.resting += 1
+        try:
+            while seconds > 0:
+                await asyncio.sleep(min(seconds, 0.5))
+                seconds -= 0.5
+                await self._pool.wake()
+        finally:
+            self._pool.resting -= 1
+
+
+def _lower_max_tokens(link: Link, doubt: Doubt, request: Request, asked: int) -> int | None:
+    """None unless the request was refused as too long."""
+    if not isinstance(doubt, Refusal) or not any(p in doubt.words for p in link.engine.too_long):
+        return None
+    again = asked < request.sampling.max_tokens
+    if room := room_for_reply(doubt.words, asked, link.card.context, again):
+        return room
+    raise ContextOverflow(f"the prompt does not fit the model's context: {doubt}") from None

@@ -1,0 +1,71 @@
+"""SGLang."""
+
+from typing import ClassVar
+
+from pagemill.engines.base import Command, Json, LocalEngine, Start, guard_parameters
+from pagemill.engines.flags import config_file
+from pagemill.engines.messages import NgramGuard
+
+# A pickle by reference of sglang.srt.sampling.custom_logit_processor's
+# DeepseekOCRNoRepeatNGramLogitProcessor: it holds those two names and no code.
+NGRAM_PROCESSOR = (
+    '{"callable": "80049559000000000000008c2a73676c616e672e7372742e73616d706c696e672e637573746f6d'
+    "5f6c6f6769745f70726f636573736f72948c26446565707365656b4f43524e6f5265706561744e4772616d4c6f67"
+    '697450726f636573736f729493942e"}'
+)
+
+
+class Sglang(LocalEngine):
+    name = owner = executable = "sglang"
+    how_to_install = "run `pagemill engine install sglang`"
+    gauges = ("sglang:num_running_reqs", "sglang:num_queue_reqs")
+    checks_model_name = False
+    too_long = (
+        "longer than the model's context length",
+        "maximum context length",
+        "max_completion_tokens is too large",
+        "exceeds the maximum allowed length",
+    )
+    seed_setting = ("/server_info", "enable_deterministic_inference")
+    setting_flags: ClassVar = {
+        "model_revision": "--revision",
+        "tensor_parallel": "--tp-size",
+        "pipeline_parallel": "--pp-size",
+        "data_parallel": "--dp-size",
+        "dtype": "--dtype",
+        "quantization": "--quantization",
+        "context_length": "--context-length",
+        "memory_share": "--mem-fraction-static",
+        "download_dir": "--download-dir",
+        "trust_remote_code": "--trust-remote-code",
+    }
+    cannot: ClassVar = {
+        "prompt_lookup": "its n-gram speculation does not read the prompt, so use vllm"
+    }
+    aliases: ClassVar = {
+        "--model": "--model-path",
+        "--tp": "--tp-size",
+        "--pp": "--pp-size",
+        "--dp": "--dp-size",
+        "--tensor-parallel-size": "--tp-size",
+        "--pipeline-parallel-size": "--pp-size",
+        "--data-parallel-size": "--dp-size",
+    }
+
+    def command(self, start: Start) -> Command:
+        flags: dict[str, object] = {
+            "--model-path": start.weights,
+            # In a request, what follows a colon names a LoRA adapter.
+            "--served-model-name": start.model.replace(":", "-"),
+            "--sampling-defaults": "openai",
+            "--enable-metrics": True,
+            "--log-level-http": "warning",
+            "--enable-custom-logit-processor": start.sample.ngram_guard is not None,
+            "--enable-deterministic-inference": start.settings.seed is not None,
+        }
+        # No variable takes the key, and every user of the machine can read a command line.
+        config = config_file(start, "--config", required={"api-key": start.key})
+        return Command(["serve"], flags, {"SGLANG_HOST_IP": "127.0.0.1"}, config)
+
+    def guard_fields(self, guard: NgramGuard) -> Json:
+        return {"custom_logit_processor": NGRAM_PROCESSOR, "custom_params": guard_parameters(guard)}

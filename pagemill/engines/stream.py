@@ -1,0 +1,83 @@
+"""A reply, put together from server-sent events."""
+
+import json
+from typing import Any
+
+import orjson
+
+from pagemill.engines.setbacks import Doubt
+
+LONGEST_LINE = 64 * 2**20
+
+
+class Stream:
+    def __init__(self) -> None:
+        self.text: list[str] = []
+        self.reasoning: list[str] = []
+        self.finish_reason: str | None = None
+        self.usage: dict[str, Any] = {}
+        self.error: object = None
+        self.done = False
+        self._rest = b""
+
+    @property
+    def pieces(self) -> int:
+        """How many events have carried text. Pings and empty events are not progress."""
+        return len(self.text) + len(self.reasoning)
+
+    def feed(self, data: bytes) -> None:
+        lines = (self._rest + data).split(b"\n")
+        self._rest = lines.pop()
+        if len(self._rest) > LONGEST_LINE:
+            raise Doubt("the reply is not a stream of events")
+        for line in lines:
+            if line.startswith(b"data:"):
+                self.take(line[5:])
+            elif line.startswith(b"error:"):
+                self.error = line[6:]
+
+    def take(self, data: bytes) -> None:
+        """One event, or the whole body from a server that does not stream."""
+        try:
+            event = orjson.loads(data)
+        except orjson.JSONDecodeError:
+            if data.strip() in (b"[DONE]", b""):
+                self.done |= bool(data.strip())
+                return
+            event = _load_leniently(data)
+        try:
+            self._add(event)
+        except (AttributeError, KeyError, TypeError):
+            raise Doubt("the reply holds an event of an unknown shape") from None
+
+    def _add(self, event: dict[str, Any]) -> None:
+        if choices := event.get("choices"):
+            choice = choices[0]
+            delta = choice.get("delta") or choice.get("message") or choice
+            if text := delta.get("content") or delta.get("text"):
+                self.text.append("" + text)
+            if thought := delta.get("reasoning_content") or delta.get("reasoning"):
+                self.reasoning.append("" + thought)
+            if reason := choice.get("finish_reason"):
+                self.finish_reason = "" + reason
+        elif event.get("object") == "error":
+            self.error = event
+        if event.get("usage"):
+            self.usage = dict(event["usage"].items())
+        if event.get("error"):
+            self.error = event
+
+    def count(self, name: str, estimate: int) -> int:
+        """A token count from the server's usage report, if one came."""
+        count = self.usage.get(name)
+        return count if isinstance(count, int) else estimate
+
+
+def _load_leniently(data: bytes) -> Any:
+    """A token that ends inside a character can reach us as invalid UTF-8 or half a pair."""
+    try:
+        event = json.loads(data.decode(errors="replace"))
+        whole = json.dumps(event, ensure_ascii=False).encode("utf-16", "surrogatepass")
+        return json.loads(whole.decode("utf-16", "replace"))
+    except (ValueError, RecursionError):
+        raise Doubt("the reply holds an event that is not JSON") from None

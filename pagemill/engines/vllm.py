@@ -1,0 +1,61 @@
+"""vLLM."""
+
+import json
+from typing import ClassVar
+
+from pagemill.engines.base import Command, Json, LocalEngine, Start, guard_parameters
+from pagemill.engines.messages import NgramGuard
+from pagemill.errors import SettingsError
+
+PROMPT_LOOKUP = {
+    "method": "ngram",
+    "num_speculative_tokens": 5,
+    "prompt_lookup_min": 2,
+    "prompt_lookup_max": 5,
+}
+
+
+class Vllm(LocalEngine):
+    name = owner = executable = "vllm"
+    how_to_install = "run `pagemill engine install vllm`"
+    gauges = ("vllm:num_requests_running", "vllm:num_requests_waiting")
+    too_long = ("maximum context length", "maximum model length", "greater than max_model_len")
+    setting_flags: ClassVar = {
+        "model_revision": "--revision",
+        "tensor_parallel": "--tensor-parallel-size",
+        "pipeline_parallel": "--pipeline-parallel-size",
+        "data_parallel": "--data-parallel-size",
+        "dtype": "--dtype",
+        "quantization": "--quantization",
+        "context_length": "--max-model-len",
+        "memory_share": "--gpu-memory-utilization",
+        "download_dir": "--download-dir",
+        "trust_remote_code": "--trust-remote-code",
+    }
+    aliases: ClassVar = {
+        "-tp": "--tensor-parallel-size",
+        "-pp": "--pipeline-parallel-size",
+        "-dp": "--data-parallel-size",
+        "-q": "--quantization",
+        "-sc": "--speculative-config",
+    }
+
+    def command(self, start: Start) -> Command:
+        flags: dict[str, object] = {
+            "--served-model-name": start.model,
+            # Or the model's generation_config.json would add to the recipe's sampling.
+            "--generation-config": "vllm",
+            "--disable-uvicorn-access-log": True,
+        }
+        env = {"VLLM_API_KEY": start.key, "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
+        if start.settings.prompt_lookup:
+            if start.sample.ngram_guard:
+                raise SettingsError(
+                    "vllm cannot use --prompt-lookup together with this model's n-gram guard; "
+                    "leave out --prompt-lookup"
+                )
+            flags["--speculative-config"] = json.dumps(PROMPT_LOOKUP)
+        return Command(["serve", start.weights], flags, env)
+
+    def guard_fields(self, guard: NgramGuard) -> Json:
+        return {"vllm_xargs": guard_parameters(guard)}
