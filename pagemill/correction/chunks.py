@@ -18,7 +18,7 @@ _WORD = (
     rf"(?:\s{{0,32}}+(?:[^\s{IDEOGRAPHS}{UNSPACED_ALPHABETS}]{{1,24}}+"
     rf"|[{IDEOGRAPHS}]{{1,2}}+|[{UNSPACED_ALPHABETS}]{{1,4}}+)|\s{{1,32}}+)"
 )
-_ONE_WORD = re.compile(_WORD)
+WORD = re.compile(_WORD)
 _CLOSERS = r"""["'”’»«)\]」』）]*+"""
 _UNSPACED_STOPS = "。！？｡។။།"
 _BREAKS = [
@@ -55,7 +55,7 @@ def words_before(text: str, start: int, words: int) -> str:
     if not words or not start:
         return ""
     window = text[max(0, start - 56 * words) : start].rstrip()
-    return "".join(_ONE_WORD.findall(window)[-words:]).lstrip()
+    return "".join(WORD.findall(window)[-words:]).lstrip()
 
 
 def _spans(text: str, words: int) -> Iterator[Span]:

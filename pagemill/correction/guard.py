@@ -1,29 +1,157 @@
-"""What stands between a model's reply and the result."""
+"""What stands between a model's reply and the result.
 
+The result is the chunk with some edits made to it, never the reply itself. So whatever is not
+accepted, a skipped passage or a line break, stays as it was.
+"""
+
+import re
+import zlib
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
 from rapidfuzz.distance import Levenshtein
 
+from pagemill.correction import alignment
+from pagemill.correction.alignment import Edit, Flat
+from pagemill.correction.chunks import WORD
+from pagemill.correction.edits import Risk, assess
+from pagemill.correction.glyphs import keep_old_forms
+from pagemill.correction.layout import lay_out
+from pagemill.correction.markup import Markup
+
 Level = Literal["off", "standard", "strict"]
 
 VERSION = 1
+"""Part of the recipe. Raise it with any change to what the chunker or the guard decides."""
+
+_THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
+_PRIOR_EDITS = 3
+_SHORT_TEXT_ALLOWANCE = 2
+
+
+@dataclass(frozen=True)
+class _Policy:
+    farthest: float
+    """The share of the chunk's characters in which a reply may differ from it."""
+    risks: Sequence[tuple[float, Risk]]
+    """The highest risk that is accepted, by the share of a reply's edits that take liberties."""
+
+
+_POLICIES = {
+    "standard": _Policy(0.4, [(0.2, Risk.DOUBTFUL), (0.5, Risk.LIKELY)]),
+    "strict": _Policy(0.25, [(0.35, Risk.PLAIN)]),
+}
 
 
 @dataclass(frozen=True)
 class Verdict:
     text: str
     rejection: str | None = None
+    """What the model did wrong, with the whole chunk or with a passage in it."""
     accepted_edits: int = 0
     rejected_edits: int = 0
     trimmed: int = 0
+    """Characters of preamble and afterword."""
+
+
+@dataclass(frozen=True, slots=True)
+class _Change:
+    """An edit, in the chunk's own offsets and layout."""
+
+    start: int
+    end: int
+    text: str
+    risk: Risk
 
 
 def judge(chunk: str, reply: str, level: Level) -> Verdict:
-    core = chunk.strip()
-    reply = reply.strip()
+    core, reply = chunk.strip(), reply.strip()
+    if reply == core:
+        return Verdict(chunk)
     if not reply:
         return Verdict(chunk, "empty")
-    if level != "off" and Levenshtein.normalized_distance(core, reply) > 0.15:
-        return Verdict(chunk, "invented")
-    return Verdict(chunk.replace(core, reply, 1))
+    if level == "off":
+        return Verdict(chunk.replace(core, reply, 1))
+    flat, policy = Flat(chunk), _POLICIES[level]
+    said = " ".join(_undecorated(chunk, reply).split())
+    copy = alignment.trim(flat.text, said)
+    farthest = int(policy.farthest * len(flat.text)) + _SHORT_TEXT_ALLOWANCE
+    if Levenshtein.distance(flat.text, copy, score_cutoff=farthest, score_hint=32) > farthest:
+        return Verdict(chunk, _diagnose(flat.text, said))
+    edits = list(alignment.edits(flat.text, copy))
+    changes = _changes(chunk, flat, edits)
+    accepted = _accept(changes, policy)
+    rejection = "rewritten" if accepted is None else _gap(edits)
+    accepted = accepted or []
+    rejected = len(changes) - len(accepted)
+    return Verdict(
+        _apply(chunk, accepted), rejection, len(accepted), rejected, len(said) - len(copy)
+    )
+
+
+def _undecorated(chunk: str, reply: str) -> str:
+    """The reply without reasoning, and without the emphasis that models put on their repairs."""
+    if "<think>" not in chunk:
+        reply = _THINKING.sub("", reply)
+    return reply if "**" in chunk else reply.replace("**", "")
+
+
+def _changes(chunk: str, flat: Flat, edits: Sequence[Edit]) -> list[_Change]:
+    markup = Markup(chunk)
+    changes = []
+    for edit in edits:
+        start, end = flat.origin(edit.start), flat.origin(edit.end)
+        text = lay_out(chunk[start:end], keep_old_forms(edit.old, edit.new))
+        if text != chunk[start:end]:
+            touched = markup.is_touched(start, end, text)
+            risk = Risk.REWRITE if touched else assess(edit.old, " ".join(text.split()))
+            changes.append(_Change(start, end, text, risk))
+    return changes
+
+
+def _accept(changes: Sequence[_Change], policy: _Policy) -> list[_Change] | None:
+    """A model that takes many liberties is editing, and then even its small edits are suspect."""
+    liberties = sum(change.risk >= Risk.DOUBTFUL for change in changes)
+    share = liberties / (len(changes) + _PRIOR_EDITS)
+    highest = next((risk for most, risk in policy.risks if share <= most), None)
+    if highest is None:
+        return None
+    rewrites = [change for change in changes if change.risk is Risk.REWRITE]
+    ends, starts = {other.end for other in rewrites}, {other.start for other in rewrites}
+
+    def allowed(change: _Change) -> Risk:
+        beside_rewrite = {change.start, change.start - 1} & ends or change.end + 1 in starts
+        return min(highest, Risk.LIKELY) if beside_rewrite else highest
+
+    return [change for change in changes if change.risk <= allowed(change)]
+
+
+def _apply(chunk: str, changes: Sequence[_Change]) -> str:
+    pieces, done = [], 0
+    for change in changes:
+        pieces += [chunk[done : change.start], change.text]
+        done = change.end
+    return "".join([*pieces, chunk[done:]])
+
+
+def _gap(edits: Sequence[Edit]) -> str | None:
+    gaps = (edit for edit in edits if abs(len(edit.new) - len(edit.old)) >= alignment.PASSAGE)
+    return next(("invented" if len(e.new) > len(e.old) else "skipped" for e in gaps), None)
+
+
+def _diagnose(chunk: str, reply: str) -> str:
+    """The likeliest name for a reply that is no copy of its chunk. It only labels the rejection."""
+    if len(reply) > 100 and _packed_share(reply) < _packed_share(chunk) / 2:
+        return "looped"
+    known = set(WORD.findall(f" {chunk.lower()}"))
+    words = WORD.findall(f" {reply.lower()}")
+    shared = sum(len(word) for word in words if word in known) / (len(reply) + 1)
+    if len(reply) < 0.7 * len(chunk):
+        return "skipped" if shared > 0.5 else "refused"
+    return "translated" if shared < 0.15 and len(reply) < 1.5 * len(chunk) else "invented"
+
+
+def _packed_share(text: str) -> float:
+    data = text.encode(errors="replace")
+    return len(zlib.compress(data)) / len(data)

@@ -3,13 +3,13 @@
 import bz2
 import lzma
 import re
+import zlib
 from collections.abc import Callable, Iterable, Iterator
 from functools import partial
 from itertools import chain
 from typing import BinaryIO, Protocol
 
 import zstandard
-from isal import igzip_lib, isal_zlib
 
 from pagemill.errors import InputError
 
@@ -31,7 +31,7 @@ class _Decompressor(Protocol):
 
 
 _FORMATS: dict[bytes, Callable[[], _Decompressor]] = {
-    rb"\x1f\x8b": lambda: isal_zlib.decompressobj(31),
+    rb"\x1f\x8b": lambda: zlib.decompressobj(31),
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda: zstandard.ZstdDecompressor(
         max_window_size=2**31
     ).decompressobj(),
@@ -61,7 +61,7 @@ def _unpacked(blocks: Iterable[bytes], start: Callable[[], _Decompressor]) -> It
                 member = start() if member.eof else member
                 try:
                     unpacked = member.decompress(data)
-                except (OSError, igzip_lib.IsalError, zstandard.ZstdError, lzma.LZMAError):
+                except (OSError, zlib.error, zstandard.ZstdError, lzma.LZMAError):
                     raise _damaged("is damaged") from None
                 yield unpacked
                 data = member.unused_data if member.eof else b""
