@@ -51,7 +51,8 @@ def serve(postgres: Postgres, address: str) -> None:
         "unix_socket_directories": f'"{postgres.socket_folder}"',
     }
     options = [f"--{name}={value}" for name, value in settings.items()]
-    os.execv(program("postgres"), [program("postgres"), "-D", postgres.data, *options])
+    server = str(program("postgres"))
+    os.execv(server, [server, "-D", str(postgres.data), *options])
 
 
 def _create_cluster(postgres: Postgres) -> None:

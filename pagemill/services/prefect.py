@@ -29,8 +29,9 @@ NO_TELEMETRY = {
     "PREFECT_TELEMETRY_ENABLE_RESOURCE_METRICS": "false",
 }
 REMEDY = (
-    f"Mend that and try again, or set PREFECT_API_URL to another Prefect server. If {DATABASE_FILE} "
-    "beside the log is damaged, move it away: it holds run history and schedules, and no results."
+    "Mend that and try again, or set PREFECT_API_URL to another Prefect server. "
+    f"If {DATABASE_FILE} beside the log is damaged, move it away and deploy your jobs again: "
+    "it holds run history and schedules, and no results."
 )
 
 
@@ -114,9 +115,10 @@ class Prefect:
             "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{DATABASE_FILE}",
             "PREFECT_SERVER_API_AUTH_STRING": access.auth,
             "PREFECT_SERVER_API_CORS_ALLOWED_ORIGINS": access.ui_url,
-            # Automations call the API as a client, and put links in their notifications.
-            "PREFECT_API_AUTH_STRING": access.auth,
-            "PREFECT_UI_URL": access.ui_url,
+            # By default each event is a transaction, and a backlog of them delays the stop.
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_BATCH_SIZE": "500",
+            "PREFECT_SERVER_SERVICES_TASK_RUN_RECORDER_FLUSH_INTERVAL": "1",
+            "PREFECT_UI_URL": access.ui_url,  # For the links in notifications.
             "PREFECT_SERVER_UI_API_URL": "/api",
             "PREFECT_SERVER_UI_STATIC_DIRECTORY": str(self._folder / "ui"),
             "PREFECT_SERVER_UI_SHOW_PROMOTIONAL_CONTENT": "false",

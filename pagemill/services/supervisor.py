@@ -132,7 +132,8 @@ class Supervisor:
 
 
 if __name__ == "__main__":
+    supervisor = Supervisor(ServiceFolder(Path(sys.argv[1])))
     # The fork takes the supervisor out of the process tree of the command that started it.
     if os.fork() == 0:
-        Supervisor(ServiceFolder(Path(sys.argv[1]))).run()
+        supervisor.run()
     os._exit(0)
