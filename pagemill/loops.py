@@ -28,8 +28,8 @@ _BOX = re.compile(
     r"|!\[[\w+]*\]\([\d, ]+\)"
 )
 _ROW_END = re.compile(r"</tr>|<nl>")
-_CELL = re.compile(r"\s*<(?:t[dh]\b[^<>]{0,40}|[feulx]cel|[cr]hed)>")
-_TAG = re.compile(r"</?\w+>|&nbsp;")
+_CELL = re.compile(r"\s{0,16}<(?:t[dh]\b[^<>]{0,40}|[feulx]cel|[cr]hed)>")
+_TAG = re.compile(r"</?\w+>")
 _BLANK_LINES = re.compile(r"\n\s+")
 _NUMBER = re.compile(r"\d{1,18}")
 _LETTER = re.compile(r"[^\W\d_]")
@@ -66,13 +66,11 @@ def is_looping(text: str) -> bool:
     """Whether `text` ends in a loop. It reads a bounded tail, so it suits a growing reply."""
     if len(text) >= _LONGEST_FILLER and text[-_LONGEST_FILLER:].isspace():
         return True
-    glance = _content(text[-_GLANCE:])
-    if _is_runaway_line(glance[glance.rfind("\n") + 1 :]):
-        return True
-    if len(text) <= _GLANCE:
-        return _ends_in_loop(glance)
-    worth_a_look = len(glance) < _GLANCE // 4 or _final_run(_NUMBER.sub("0", glance)).repeats > 1
-    return worth_a_look and _ends_in_loop(_content(text[-_WINDOW:]))
+    content = _content(text[-_GLANCE:])
+    # Nearly all replies are cleared by a glance at their end.
+    if len(text) > _GLANCE and _is_suspect(content):
+        content = _content(text[-_WINDOW:])
+    return _is_runaway_line(content.rpartition("\n")[2]) or _ends_in_loop(content)
 
 
 def has_loop(text: str) -> bool:
@@ -83,9 +81,13 @@ def has_loop(text: str) -> bool:
 
 def _content(text: str) -> str:
     """The text without coordinates, with a line for each block or row and a bar for each cell."""
-    text = _ROW_END.sub("\n", _BOX.sub("\n-", text))
-    text = _TAG.sub("", _CELL.sub("|", text))
+    text = _ROW_END.sub("\n", _CELL.sub(" | ", _BOX.sub("\n-", text)))
+    text = _TAG.sub("", text).replace("&nbsp;", "__")
     return _BLANK_LINES.sub("\n", text)[:-_UNFINISHED_TAG]
+
+
+def _is_suspect(content: str) -> bool:
+    return len(content) < _GLANCE // 4 or _final_run(_NUMBER.sub("0", content)).repeats > 1
 
 
 def _ends_in_loop(content: str) -> bool:

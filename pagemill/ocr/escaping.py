@@ -3,7 +3,7 @@
 import html
 import re
 
-_UNWRITABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f\ufdd0]")
+_UNWRITABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LINE_END = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
 

@@ -37,6 +37,7 @@ def tidy(markdown: str) -> str:
 
 def with_maths(text: str) -> str | None:
     """The Markdown for plain text that holds LaTeX in `\\( \\)`, or None if it holds none."""
+    text = text.replace(_HOLE, "")
     formulas = [_in_dollars(match) for match in _MATHS_IN_TEXT.finditer(text)]
     if not formulas:
         return None
@@ -46,6 +47,7 @@ def with_maths(text: str) -> str | None:
 
 def plain(markdown: str) -> str:
     """The words of inline Markdown. Maths stays as it is."""
+    markdown = markdown.replace(_HOLE, "")
     literals = [m["code"] or m["escaped"] or m[0] for m in _LITERAL.finditer(markdown)]
     text = _LINK.sub(r"\1", _QUOTE.sub("", _LITERAL.sub(_HOLE, markdown)))
     for _ in range(2):

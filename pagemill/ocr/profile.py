@@ -49,7 +49,8 @@ class Profile:
             self.sampling,
             keep_special_tokens=self.keep_special_tokens,
             thinking=self.thinking,
-            ngram_guard=self.ngram_guard,
+            # Each engine spells the guard its own way, so a server must say which it is.
+            ngram_guard=None if engine == "openai" else self.ngram_guard,
             extra={**self.extra_for(engine), **self.extra},
         )
 

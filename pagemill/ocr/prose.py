@@ -1,7 +1,7 @@
 """A page's prose as one text for a correcting model, and its corrections put back in blocks."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import accumulate
 
@@ -10,6 +10,7 @@ from pagemill.ocr.blocks import FURNITURE, Block
 
 _NOT_PROSE = FURNITURE | {"table", "formula", "code", "figure"}
 _BREAK = "\n\n"
+_TOKEN = re.compile(r"\s+|[^\W_]+|.")
 _MARKUP = re.compile(r"\A(?:#{1,6} | *- )|[*_]+|\\.|&#?\w+;|</?\w+>|\]\([^()\s]*\)")
 
 Correction = tuple[int, int, str]
@@ -32,7 +33,13 @@ class Prose:
         """The blocks with the edits made, but for those to maths, code, markup and breaks."""
         fixed = self._fixed()
         characters = list(self.text)
-        for start, end, new in self._edits(corrections):
+        edits = [
+            (offset + start, offset + end, words)
+            for offset, limit, new in corrections
+            for start, end, words in _edits(self.text[offset:limit], new)
+        ]
+        # Replacements come first: they overwrite the characters that insertions cling to.
+        for start, end, new in sorted(edits, key=lambda edit: edit[0] == edit[1]):
             if start < end and not any(fixed[start:end]):
                 characters[start:end] = [new] + [""] * (end - start - 1)
             elif start == end and start > 0 and not fixed[start - 1]:
@@ -46,18 +53,6 @@ class Prose:
                 blocks[place] = _rewritten(blocks[place], text)
         return blocks
 
-    def _edits(self, corrections: Iterable[Correction]) -> list[Correction]:
-        from rapidfuzz.distance import Levenshtein
-
-        edits = [
-            (start + op.src_start, start + op.src_end, new[op.dest_start : op.dest_end])
-            for start, end, new in corrections
-            for op in Levenshtein.opcodes(self.text[start:end], new)
-            if op.tag != "equal"
-        ]
-        # Replacements come first: they overwrite the characters that insertions cling to.
-        return sorted(edits, key=lambda edit: edit[0] == edit[1])
-
     def _fixed(self) -> list[bool]:
         """For each character, whether it must stay."""
         fixed = [True] * len(self.text)
@@ -67,6 +62,23 @@ class Prose:
             for match in (match for pattern in patterns for match in pattern.finditer(source)):
                 fixed[start + match.start() : start + match.end()] = [True] * len(match[0])
         return fixed
+
+
+def _edits(old: str, new: str) -> Iterator[Correction]:
+    """Runs of changed words. Each is made or left as a whole, so none can lose half a word."""
+    from rapidfuzz.distance import Indel
+
+    before, after = _TOKEN.findall(old), _TOKEN.findall(new)
+    places = [0, *accumulate(map(len, before))]
+    shapes = ([" " if token.isspace() else token for token in side] for side in (before, after))
+    left = right = 0
+    for same in Indel.opcodes(*shapes).as_matching_blocks():
+        if (left, right) != (same.a, same.b):
+            yield places[left], places[same.a], "".join(after[right : same.b])
+        left, right = same.a + same.size, same.b + same.size
+        for place, token in enumerate(after[same.b : right], same.a):
+            if token != before[place]:
+                yield places[place], places[place + 1], token
 
 
 def _rewritten(block: Block, source: str) -> Block:

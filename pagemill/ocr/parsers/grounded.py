@@ -13,14 +13,14 @@ from pagemill.ocr.parsers.markdown import split_blocks
 _DET = re.compile(
     r"""
     <\|ref\|>(?P<ref>[^<]{0,200})<\|/ref\|>\s*<\|det\|>(?P<boxes>[^<]{0,2000})<\|/det\|>
-    | <\|det\|>(?P<det>[^<]{0,2000})<\|/det\|>
+    | <\|det\|>(?P<det>\s*[\w-]*\s*\[[^<]{0,2000}|\w*)<\|/det\|>
     | ^(?P<bare>[a-z_]{3,20}[ ]?\[\[?(?:\d{1,4},[ ]){3}\d{1,4}\]\]?)
     """,
     re.VERBOSE | re.MULTILINE,
 )
 _DET_TOKEN = re.compile(r"<\|/?(?:ref|det)\|>")
 _DET_FILLER = re.compile(r"<PAGE>|\[Non-Text\]")
-_BLOCK = re.compile(r"<BLOCK>((?:(?!<BLOCK>).){0,400}?)<FORK>")
+_BLOCK = re.compile(r"<BLOCK>(\w*(?:\s*(?:<LEVEL\d+>|<MERGE>|\[[^<\]]*\]))*)\s*<FORK>")
 _BLOCK_TOKEN = re.compile(r"<MERGE>(?:\[[\d, ]+\])?|<(?:BLOCK|FORK|LEVEL\d+)>")
 _LEVEL = re.compile(r"<LEVEL([1-9])\d*>")
 _LIGHTON = re.compile(r"!\[([\w -]{1,40})\+?\]\(((?: *\d{1,4} *,){3} *\d{1,4} *)\)")

@@ -35,7 +35,7 @@ _FIRST = Profile(
     ngram_guard=NgramGuard(size=30, window=90, allowed_tokens=_TABLE_CELL_TOKENS),
     launches={
         "vllm": vllm_launch("deepseek_ocr", context_length=8192),
-        "sglang": Launch(("--enable-custom-logit-processor",), context_length=8192),
+        "sglang": Launch(context_length=8192),
     },
     engines=("vllm", "sglang"),
 )

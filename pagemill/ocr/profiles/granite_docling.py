@@ -13,10 +13,6 @@ PROFILES = [
         image_size=2048,
         sampling=Sampling(max_tokens=8192, stop=("</doctag>", "<|end_of_text|>")),
         keep_special_tokens=True,
-        launches={
-            "vllm": Launch(context_length=8192),
-            "sglang": Launch(context_length=8192),
-            "llamacpp": Launch(("--special",), context_length=8192),
-        },
+        launches=dict.fromkeys(("vllm", "sglang", "llamacpp"), Launch(context_length=8192)),
     )
 ]

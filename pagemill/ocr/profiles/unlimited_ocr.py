@@ -17,7 +17,6 @@ GUNDAM_PIXELS = 4_900_000
 _SGLANG = (
     # Only this back end, with this page size, has the model's sliding attention.
     *("--attention-backend", "fa3", "--page-size", "1"),
-    "--enable-custom-logit-processor",
     "--disable-overlap-schedule",
     "--skip-server-warmup",
 )
@@ -46,7 +45,8 @@ class _UnlimitedOcr(Gundam):
         return f"<image>{prompt}" if engine == "vllm" else prompt
 
     def extra_for(self, engine: str) -> Mapping[str, Any]:
-        return {"images_config": {"image_mode": self.image_mode}} if engine == "sglang" else {}
+        mode = {"images_config": {"image_mode": self.image_mode}}
+        return mode if engine in ("sglang", "openai") else {}
 
 
 PROFILES = [

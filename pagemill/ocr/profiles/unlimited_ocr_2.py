@@ -11,12 +11,8 @@ _PAGE_GUARD = {"page_token_id": 128827, "eos_token_id": 1, "max_page_tokens": 20
 
 class _UnlimitedOcr2(Gundam):
     def extra_for(self, engine: str) -> Mapping[str, Any]:
-        guard = self.ngram_guard
-        ngrams = {"ngram_size": guard.size, "window_size": guard.window} if guard else {}
-        return {
-            "images_config": {"crop_mode": self.image_mode == "gundam"},
-            "custom_params": {**ngrams, **_PAGE_GUARD},
-        }
+        mode = {"crop_mode": self.image_mode == "gundam"}
+        return {"images_config": mode, "custom_params": _PAGE_GUARD}
 
 
 PROFILES = [
