@@ -51,12 +51,14 @@ class Service:
         folder = self.folder
         with self._mutex, self._gate():
             self._refuse_other_host()
-            abandoned = not folder.is_supervised() and not folder.count_users()
-            if abandoned:
-                folder.kept.unlink(missing_ok=True)  # An `up` ends with a reboot or a kill.
+            if not folder.is_supervised() and not folder.count_users():
+                # A reboot or a kill ends an `up`, and its listening with it.
+                self._end_orphan()
+                folder.kept.unlink(missing_ok=True)
+                folder.orders.unlink(missing_ok=True)
             self._take_ticket()
             self._launcher = launcher
-            last_host = None if abandoned else read_record(folder.orders).get("host")
+            last_host = read_record(folder.orders).get("host")
             if folder.is_supervised() and host not in (None, last_host):
                 folder.orders.unlink(missing_ok=True)
             if not folder.orders.exists():

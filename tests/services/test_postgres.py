@@ -110,6 +110,17 @@ def test_listening_needs_the_password_and_lasts_until_down(home):
         assert query(services.postgres(), "SHOW listen_addresses") == ""
 
 
+def test_listening_does_not_come_back_after_a_reboot(home):
+    with LocalServices(home) as services:
+        services.listen("127.0.0.1")
+        services.postgres()
+        services.keep()
+    kill(home, "supervisor", "pid")
+    eventually(lambda: not status(home).running)
+    with LocalServices(home) as services:
+        assert query(services.postgres(), "SHOW listen_addresses") == ""
+
+
 def test_a_running_server_can_begin_to_listen(home):
     with socket.create_server(("127.0.0.1", 0)) as free:
         write_record(home / "services/postgres/address.json", {"port": free.getsockname()[1]})
