@@ -2,7 +2,9 @@
 
 import signal
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 
 
 @dataclass(frozen=True)
@@ -15,7 +17,12 @@ class Orders:
     host: str | None = None
     """Where the server listens besides its private address."""
     scratch_folder: str | None = None
-    """A folder outside the home, to remove once the server has stopped."""
+    """A folder that may lie outside the home, and is empty once the server has stopped."""
+
+    def remove_scratch_folder(self) -> None:
+        if self.scratch_folder:
+            with suppress(OSError):
+                Path(self.scratch_folder).rmdir()
 
 
 Launch = tuple[Orders, Mapping[str, str]]

@@ -169,6 +169,7 @@ class Service:
         if pid and is_locked(self.folder.server_lock) and birth(pid) == owner["birth"]:
             last = Orders(**orders) if orders else Orders(argv=())
             end_group(pid, last.stop_signal, last.grace_seconds)
+            last.remove_scratch_folder()
         self._wait(lambda: not is_locked(self.folder.server_lock), "stop")
         self.folder.owner.unlink(missing_ok=True)
 

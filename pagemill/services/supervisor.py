@@ -48,9 +48,7 @@ class Supervisor:
         finally:
             self._end_server()
             self._folder.owner.unlink(missing_ok=True)
-            if self._orders.scratch_folder:
-                with suppress(OSError):
-                    Path(self._orders.scratch_folder).rmdir()
+            self._orders.remove_scratch_folder()
 
     def _on_signal(self, *_: object) -> None:
         self._signalled = True

@@ -6,11 +6,11 @@ import subprocess
 import sys
 from contextlib import closing
 from importlib.metadata import requires
+from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import httpx
-import prefect
 import psutil
 import pytest
 from websockets.exceptions import InvalidStatus
@@ -47,7 +47,7 @@ def rows(database: Path, statement: str) -> list[tuple]:
 
 
 def installed_files() -> set[Path]:
-    return set(Path(prefect.__file__).with_name("server").glob("*"))
+    return set(Path(find_spec("prefect").origin).with_name("server").glob("*"))
 
 
 @pytest.fixture(scope="module")
