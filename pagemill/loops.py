@@ -11,9 +11,11 @@ from itertools import pairwise
 
 _GLANCE = 8_000
 _WINDOW = 48_000
+"""The most that is read, and only if a glance finds repetition. It holds `_MOST_LINES` rows."""
 _PROBE = 240
+"""An ending this long must have occurred before for anything to count as repeated."""
 _UNFINISHED_TAG = 60
-_STRIDE = 300
+_STRIDE = 500
 
 _MOST_LINES = 320
 _MOST_EQUAL_ROWS = 100
@@ -32,6 +34,7 @@ _CELL = re.compile(r"\s{0,16}<(?:t[dh]\b[^<>]{0,40}|[feulx]cel|[cr]hed)>")
 _TAG = re.compile(r"</?\w+>")
 _BLANK_LINES = re.compile(r"\n\s+")
 _NUMBER = re.compile(r"\d{1,18}")
+_PHRASE = re.compile(r"[^\W\d_]\D{23}")
 _LETTER = re.compile(r"[^\W\d_]")
 
 
@@ -66,8 +69,11 @@ def is_looping(text: str) -> bool:
     """Whether `text` ends in a loop. It reads a bounded tail, so it suits a growing reply."""
     if len(text) >= _LONGEST_FILLER and text[-_LONGEST_FILLER:].isspace():
         return True
+    # Nearly every reply is cleared here: its latest words have not been seen before.
+    phrase = _PHRASE.search(text[-_PROBE:])
+    if phrase and text[-_GLANCE:].count(phrase[0]) < 2:
+        return False
     content = _content(text[-_GLANCE:])
-    # Nearly all replies are cleared by a glance at their end.
     if len(text) > _GLANCE and _is_suspect(content):
         content = _content(text[-_WINDOW:])
     return _is_runaway_line(content.rpartition("\n")[2]) or _ends_in_loop(content)

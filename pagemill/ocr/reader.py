@@ -3,7 +3,7 @@
 import asyncio
 import io
 from collections.abc import Awaitable, Callable
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cache, partial
 
 from pagemill.documents.types import Prepared, Tile, View
@@ -14,7 +14,6 @@ from pagemill.ocr import checks, retries
 from pagemill.ocr.blocks import FURNITURE, Block
 from pagemill.ocr.choice import choose_profile
 from pagemill.ocr.page import Page
-from pagemill.ocr.parsers import Parsed
 from pagemill.ocr.profile import Profile
 from pagemill.ocr.retries import Approach
 from pagemill.settings import ModelSettings
@@ -24,6 +23,13 @@ _MARGIN = 0.12
 """The share of a page's height, at its top and its foot, in which running heads lie."""
 
 Render = Callable[[View], Awaitable[Prepared]]
+
+
+@dataclass(frozen=True)
+class _Read:
+    page: Page
+    turn: int | None
+    """As in `Parsed`, if all tiles agree."""
 
 
 class ModelReader:
@@ -57,41 +63,43 @@ class ModelReader:
         self._profile.check_image_mode(await model.engine())
         layer, turn = prepared.layer_text, approach.view.turn
         ask = partial(_ask, approach.profile, model, may_repeat=bool(layer and has_loop(layer)))
-        parsed = await ask(prepared.tiles)
-        tried = {turn: (prepared, parsed)}
-        while parsed.turn and (turn := (turn + parsed.turn) % 360) not in tried:
-            prepared = await render(replace(approach.view, turn=turn))
-            parsed = await ask(prepared.tiles)
-            tried[turn] = prepared, parsed
+        read = await ask(prepared)
+        tried = {turn: read}
+        while read.turn and (turn := (turn + read.turn) % 360) not in tried:
+            read = tried[turn] = await ask(await render(replace(approach.view, turn=turn)))
 
-        warnings = []
-        if parsed.turn is not None:
-            prepared, parsed = max(tried.values(), key=lambda pair: _length(pair[1]))
+        page, warnings = read.page, []
+        if read.turn is not None:
+            page = max((other.page for other in tried.values()), key=_length)
             warnings.append("The model found the page upright in no position.")
         if approach.view.turn:
             warnings.append("The model found nothing on the page until it was turned.")
-        checks.check_not_empty(parsed.blocks)
+        checks.check_not_empty(page.blocks)
         if layer:
-            checks.check_against_layer(parsed.blocks, layer, layer_is_whole=True)
-        return Page(parsed.blocks, prepared.geometry, warnings=warnings)
+            checks.check_against_layer(page.blocks, layer, layer_is_whole=True)
+        return replace(page, warnings=[*page.warnings, *warnings])
 
 
-async def _ask(profile: Profile, model: Model, tiles: list[Tile], *, may_repeat: bool) -> Parsed:
+async def _ask(profile: Profile, model: Model, prepared: Prepared, *, may_repeat: bool) -> _Read:
     """One request for each tile, with the boxes as fractions of the page."""
-    engine = await model.engine()
+    engine, tiles = await model.engine(), prepared.tiles
     blocks: list[Block] = []
-    turns = set()
+    turns, empty_tiles = set(), 0
     for tile in tiles:
         request = profile.request(tile.image, engine)
         reply = await model.ask(replace(request, loops=None if may_repeat else is_looping))
         accept = partial(checks.accept, reply, profile.format, may_repeat=may_repeat)
         is_long = len(reply.text) > _LONGEST_JUDGED_INLINE
         parsed = await asyncio.to_thread(accept) if is_long else accept()
-        if len(tiles) == 1:
-            return replace(parsed, blocks=[_on_page(block, tile) for block in parsed.blocks])
-        blocks += [_unless_mid_page(_on_page(block, tile)) for block in parsed.blocks]
+        blocks += [_on_page(block, tile) for block in parsed.blocks]
         turns.add(parsed.turn)
-    return Parsed(blocks, turn=turns.pop() if len(turns) == 1 else None)
+        empty_tiles += not parsed.blocks
+    if len(tiles) > 1:
+        blocks = [_unless_mid_page(block) for block in blocks]
+    # A tile may hold only a stain, so this is no failure.
+    warning = f"The model found nothing in {empty_tiles} of the page's {len(tiles)} tiles."
+    page = Page(blocks, prepared.geometry, warnings=[warning] if empty_tiles else [])
+    return _Read(page, turns.pop() if len(turns) == 1 else None)
 
 
 def _on_page(block: Block, tile: Tile) -> Block:
@@ -110,8 +118,8 @@ def _unless_mid_page(block: Block) -> Block:
     return block
 
 
-def _length(parsed: Parsed) -> int:
-    return sum(len(block.text) for block in parsed.blocks)
+def _length(page: Page) -> int:
+    return sum(len(block.text) for block in page.blocks)
 
 
 @cache

@@ -69,7 +69,8 @@ class BuiltinStage(_PageStage):
             if isinstance(reading, Reading):
                 return _done("text-layer", _page(reading), reason)
             reason = reading.reason
-        return _done("builtin", _page(await self._pool.read_builtin(path, index)), reason)
+        reading = await self._pool.read_builtin(path, index, keep_layer=self._text_layer != "never")
+        return _done("builtin", _page(reading), reason)
 
 
 class TextStage(_PageStage):
@@ -82,7 +83,7 @@ class TextStage(_PageStage):
         reading = await self._read_layer(path, index, has_model=True)
         if isinstance(reading, Reroute):
             return Handoff(FIRST_STAGE, {**unit.spec, "reason": reading.reason, "rerouted": True})
-        return _done("text-layer", _page(reading), unit.spec["reason"])
+        return _done("text-layer", _page(reading), unit.spec.get("reason"))
 
 
 class _ModelStage(_PageStage):
@@ -149,5 +150,5 @@ def _blank(prepared: Prepared) -> Done:
     return _done("blank", Page(geometry=prepared.geometry), prepared.reason)
 
 
-def _done(method: str, page: Page, reason: str) -> Done:
+def _done(method: str, page: Page, reason: str | None) -> Done:
     return Done(method, replace(page, reason=reason).to_json())

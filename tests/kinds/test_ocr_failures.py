@@ -115,20 +115,21 @@ async def test_a_page_that_is_never_upright_is_kept_with_a_warning(tmp_path):
 async def test_the_boxes_of_tiles_are_fractions_of_the_page(tmp_path, monkeypatch):
     prepare = DocumentPool.prepare
 
-    async def in_halves(*arguments, **options):
+    async def in_tiles(*arguments, **options):
         prepared = await prepare(*arguments, **options)
-        halves = [(0, 0, 1, 0.5), (0, 0.5, 1, 1)]
-        return replace(prepared, tiles=[replace(prepared.tiles[0], box=box) for box in halves])
+        boxes = [(0, 0, 1, 0.5), (0, 0.5, 1, 1), (0, 0.9, 1, 1)]
+        return replace(prepared, tiles=[replace(prepared.tiles[0], box=box) for box in boxes])
 
-    monkeypatch.setattr(DocumentPool, "prepare", in_halves)
+    monkeypatch.setattr(DocumentPool, "prepare", in_tiles)
     tag = "<BLOCK>header[100, 0, 900, 100]<FORK>"
-    model = replying(tag + "Running head", tag + "Middle of the page")
+    model = replying(tag + "Running head", tag + "Middle of the page", "")
     path = scan_pdf(tmp_path / "a.pdf", [WORDS])
     job = await run_ocr(path, model, model_profile="unlimited-ocr-2", max_attempts=1)
     assert [(block["label"], block["box"]) for block in job.pages[0]["blocks"]] == [
         ("header", [0.1, 0, 0.9, 0.05]),
         ("text", [0.1, 0.5, 0.9, 0.55]),
     ]
+    assert job.pages[0]["warnings"] == ["The model found nothing in 1 of the page's 3 tiles."]
 
 
 def test_the_canary_is_a_tiny_request_of_the_usual_shape():
