@@ -7,6 +7,7 @@ from pathlib import Path
 from pagemill.documents.pool import DocumentPool
 from pagemill.errors import Fault, InputError, NotADocument
 from pagemill.kinds.base import Finished, Json, LocalFile, Source, Unit, UnitPlan
+from pagemill.ocr.escaping import storable
 
 FIRST_STAGE = "read"
 _MEMBERS_AT_ONCE = 8
@@ -37,7 +38,8 @@ async def plan_pages(pool: DocumentPool, source: Source) -> list[UnitPlan]:
 def skipped_members(source: Source, pages: Sequence[Finished]) -> list[str]:
     """The files of a grouped folder that turned out to be no documents."""
     read = {page.spec["member"]["index"] for page in pages if "member" in page.spec}
-    return [key for index, key in enumerate(source.members) if read and index not in read]
+    members = enumerate(source.members) if read else ()
+    return [storable(key) for index, key in members if index not in read]
 
 
 async def locate(source: Source, number: int, spec: Json) -> tuple[Path, int]:
@@ -65,10 +67,11 @@ async def check_member(pool: DocumentPool, unit: Unit, path: Path) -> None:
 
 async def _member_pages(pool: DocumentPool, source: Source, index: int) -> list[tuple[str, Json]]:
     """The identity and the spec of each of a member's pages."""
-    key = source.members[index]
+    key = storable(source.members[index])
+    name = key.rpartition("/")[2]
 
     def spec(page: int) -> Json:
-        return {"member": {"index": index, "name": key.rpartition("/")[2], "page": page}}
+        return {"member": {"index": index, "name": name, "page": page}}
 
     file: LocalFile | None = None
     try:

@@ -75,6 +75,8 @@ class ModelReader:
         if approach.view.turn:
             warnings.append("The model found nothing on the page until it was turned.")
         checks.check_not_empty(page.blocks)
+        if not _length(page):
+            warnings.append("The model saw only pictures on the page, and no text.")
         if layer:
             checks.check_against_layer(page.blocks, layer, layer_is_whole=True)
         return replace(page, warnings=[*page.warnings, *warnings])

@@ -91,6 +91,12 @@ async def test_the_second_model_gets_only_what_the_first_failed(tmp_path):
     assert len(models["second_model"].requests) == 1
 
 
+async def test_a_page_taken_for_a_picture_gets_a_warning(tmp_path):
+    job = await run_ocr(scan_pdf(tmp_path / "a.pdf", [WORDS]), replying("![](figure)"))
+    assert (job.pages[0]["status"], job.markdown) == ("done", "")
+    assert "only pictures" in job.pages[0]["warnings"][0]
+
+
 def olmocr(upright, correction, text):
     facts = f"is_rotation_valid: {upright}\nrotation_correction: {correction}"
     return f"---\nprimary_language: en\n{facts}\nis_table: False\nis_diagram: False\n---\n{text}"
