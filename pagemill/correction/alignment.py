@@ -12,9 +12,10 @@ from pagemill.correction.chunks import IDEOGRAPHS, UNSPACED_ALPHABETS
 
 _PROBE = 48
 """Characters from each end of the chunk that are looked for in the reply."""
-_FOUND = 60
+_OPENING = 20
+_FOUND, _SAME = 60, 90
 _NEAR = 12
-PASSAGE = 10
+_PASSAGE = 10
 _MOST_WORDS_REFITTED = 60
 _WIDE_GAP = re.compile(r"\s\s+")
 _UNSPACED = f"{IDEOGRAPHS}{UNSPACED_ALPHABETS}"
@@ -30,6 +31,11 @@ class Edit(NamedTuple):
     end: int
     old: str
     new: str
+
+    @property
+    def is_gap(self) -> bool:
+        """Whether it adds or leaves out a passage."""
+        return abs(len(self.new) - len(self.old)) >= _PASSAGE
 
 
 class Flat:
@@ -66,7 +72,7 @@ def edits(chunk: str, reply: str) -> Iterator[Edit]:
     for run in _runs(_differences(chunk, reply, 0)):
         growth = sum(len(edit.new) - len(edit.old) for edit in run)
         start, end = run[0].start, run[-1].end
-        if abs(growth) < PASSAGE:
+        if abs(growth) < _PASSAGE:
             yield from run
         else:
             yield from _around_gap(
@@ -119,7 +125,7 @@ def _differences(chunk: str, reply: str, offset: int) -> Iterator[Edit]:
     spaced = chunk.isascii() or not _HAS_UNSPACED.search(chunk)
     start = new_start = 0
     changed = False
-    for tag, at, stop, new_at, _ in Levenshtein.opcodes(chunk, reply, score_hint=32):
+    for tag, at, stop, new_at, _ in Levenshtein.opcodes(chunk, reply, score_hint=32).as_list():
         if tag != "equal":
             changed = True
         elif edges := _word_edges(chunk, at, stop, spaced):
@@ -143,7 +149,8 @@ def _word_edges(text: str, start: int, end: int, spaced: bool) -> tuple[int, int
 
 def _copy_start(chunk: str, reply: str) -> int:
     probe = chunk[:_PROBE]
-    if reply.startswith(probe[:_NEAR]) and fuzz.ratio(probe, reply[: len(probe)]) > 80:
+    opening = chunk[:_OPENING]
+    if reply.startswith(opening[:1]) and fuzz.ratio(opening, reply[: len(opening)]) >= _SAME:
         return 0
     room = reply[: max(0, len(reply) - len(chunk) * 3 // 4) + len(probe)]
     found = fuzz.partial_ratio_alignment(probe, room, score_cutoff=_FOUND)

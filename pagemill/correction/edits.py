@@ -7,7 +7,6 @@ editor adds, drops and swaps letters freely. No word list is involved.
 import re
 import unicodedata
 from enum import IntEnum
-from functools import lru_cache
 
 from rapidfuzz.distance import Levenshtein
 
@@ -33,35 +32,46 @@ _LOOK_ALIKE = ("iljtfr1", "ocea0", "numhbk", "s586", "qg", "vy")
 _SHAPES = str.maketrans({char: group[0] for group in _LOOK_ALIKE for char in group})
 _DIGITS = re.compile(r"\d")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
+_ACCENTS = re.compile("[\u0300-\u036f]")
+_MOST_STRAY_MARKS = 4
 _MOST_LIKELY_COST, _MOST_DOUBTFUL_COST = 3, 6
 
 
-@lru_cache(maxsize=4096)
-def _letter(char: str) -> str:
-    """A character as it counts when words are compared: without case or accent, or not at all."""
-    if unicodedata.category(char)[0] not in "LMN":
-        return ""
-    parts = unicodedata.normalize("NFKD", char).lower()
-    return unicodedata.normalize("NFC", re.sub("[\u0300-\u036f]", "", parts))
+class _Folding(dict[int, str]):
+    """Turns a letter into one without case or accent, and any other mark into a full stop."""
+
+    def __missing__(self, code: int) -> str:
+        char = chr(code)
+        if unicodedata.category(char)[0] in "LMN":
+            plain = _ACCENTS.sub("", unicodedata.normalize("NFKD", char).lower())
+            self[code] = unicodedata.normalize("NFC", plain)
+        else:
+            self[code] = "" if char.isspace() else "."
+        return self[code]
 
 
-def _letters(text: str) -> str:
-    return text.lower() if text.isascii() and text.isalnum() else "".join(map(_letter, text))
+_FOLDING = _Folding()
 
 
-def _marks(text: str) -> int:
-    return 0 if text.isalnum() else sum(unicodedata.category(char)[0] in "PS" for char in text)
+def _letters_and_marks(text: str) -> tuple[str, int]:
+    folded = text.translate(_FOLDING)
+    return folded.replace(".", ""), folded.count(".")
 
 
 def assess(old: str, new: str) -> Risk:
-    if not old or not new or any(new.count(mark) > old.count(mark) for mark in _MARKUP & {*new}):
+    """The risk in writing `new` for `old`. Both are flat."""
+    if not old or _adds_markup(old, new):
         return Risk.REWRITE
-    before, after = _letters(old), _letters(new)
-    marks_lost = _marks(old) - _marks(new)
+    (before, marks), (after, marks_left) = _letters_and_marks(old), _letters_and_marks(new)
+    marks_lost = marks - marks_left
     if before == after:
         return _assess_marks(old, new, marks_lost)
-    if _changes_number(before, after):
+    if not new or _changes_number(before, after):
         return Risk.REWRITE
+    return _assess_letters(old, new, before, after, marks_lost)
+
+
+def _assess_letters(old: str, new: str, before: str, after: str, marks_lost: int) -> Risk:
     distance = Levenshtein.distance(before, after)
     growth = len(after) - len(before)
     more_words = new.count(" ") > old.count(" ")
@@ -75,12 +85,12 @@ def assess(old: str, new: str) -> Risk:
         # Letters were only added or only dropped, which is how words are respelt and inflected.
         if distance > 1:
             return Risk.REWRITE
-        if more_words or (growth < 0 and " " not in old):
+        if more_words or _recased(old, new) or (growth < 0 and " " not in old):
             return Risk.DOUBTFUL
     # One letter for another of like shape counts half.
     unlike = Levenshtein.distance(before.translate(_SHAPES), after.translate(_SHAPES))
     change = (distance + unlike) / 2 - unread
-    if not damaged and change > max(2, 0.6 * max(len(before), len(after))):
+    if not damaged and change > max(2, min(len(before), len(after), 8) / 2):
         return Risk.REWRITE
     cost = change + max(0, stretch - 1) + len(_IDEOGRAPH.findall(new)) - damaged - len(before) / 10
     if cost <= _MOST_LIKELY_COST:
@@ -96,10 +106,17 @@ def _room_in_dashes(text: str) -> int:
 
 def _assess_marks(old: str, new: str, marks_lost: int) -> Risk:
     """For an edit that changes only spacing, punctuation, case or accents."""
-    if marks_lost < 0 or _FIGURE.findall(old) != _FIGURE.findall(new):
+    if not 0 <= marks_lost <= _MOST_STRAY_MARKS or _FIGURE.findall(old) != _FIGURE.findall(new):
         return Risk.DOUBTFUL
-    recased = sum(map(str.isupper, old)) != sum(map(str.isupper, new))
-    return Risk.DOUBTFUL if recased and not _DAMAGE.search(old) else Risk.PLAIN
+    return Risk.DOUBTFUL if _recased(old, new) and not _DAMAGE.search(old) else Risk.PLAIN
+
+
+def _recased(old: str, new: str) -> bool:
+    return sum(map(str.isupper, old)) != sum(map(str.isupper, new))
+
+
+def _adds_markup(old: str, new: str) -> bool:
+    return not _MARKUP.isdisjoint(new) and any(new.count(c) > old.count(c) for c in _MARKUP)
 
 
 def _changes_number(before: str, after: str) -> bool:

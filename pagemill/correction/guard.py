@@ -27,6 +27,9 @@ VERSION = 1
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _PRIOR_EDITS = 3
+"""Counted as sound beside a reply's own, so that one odd edit does not condemn it."""
+_LONGEST_CHATTER = 200
+_LONGEST_REFUSAL = 500
 _SHORT_TEXT_ALLOWANCE = 2
 
 
@@ -77,6 +80,8 @@ def judge(chunk: str, reply: str, level: Level) -> Verdict:
     said = " ".join(_undecorated(chunk, reply).split())
     copy = alignment.trim(flat.text, said)
     farthest = int(policy.farthest * len(flat.text)) + _SHORT_TEXT_ALLOWANCE
+    if len(said) > len(copy) + _LONGEST_CHATTER and loops(flat.text, said):
+        return Verdict(chunk, "looped")
     if Levenshtein.distance(flat.text, copy, score_cutoff=farthest, score_hint=32) > farthest:
         return Verdict(chunk, _diagnose(flat.text, said))
     edits = list(alignment.edits(flat.text, copy))
@@ -88,6 +93,12 @@ def judge(chunk: str, reply: str, level: Level) -> Verdict:
     return Verdict(
         _apply(chunk, accepted), rejection, len(accepted), rejected, len(said) - len(copy)
     )
+
+
+def loops(chunk: str, reply: str) -> bool:
+    """Whether the reply's end repeats itself far more than prose and the chunk do."""
+    tail = reply[-max(len(chunk), 300) :]
+    return len(reply) > 100 and _packed_share(tail) < min(_packed_share(chunk), 0.6) / 2
 
 
 def _undecorated(chunk: str, reply: str) -> str:
@@ -104,8 +115,8 @@ def _changes(chunk: str, flat: Flat, edits: Sequence[Edit]) -> list[_Change]:
         start, end = flat.origin(edit.start), flat.origin(edit.end)
         text = lay_out(chunk[start:end], keep_old_forms(edit.old, edit.new))
         if text != chunk[start:end]:
-            touched = markup.is_touched(start, end, text)
-            risk = Risk.REWRITE if touched else assess(edit.old, " ".join(text.split()))
+            barred = edit.is_gap or markup.is_touched(start, end, text)
+            risk = Risk.REWRITE if barred else assess(edit.old, " ".join(text.split()))
             changes.append(_Change(start, end, text, risk))
     return changes
 
@@ -136,22 +147,24 @@ def _apply(chunk: str, changes: Sequence[_Change]) -> str:
 
 
 def _gap(edits: Sequence[Edit]) -> str | None:
-    gaps = (edit for edit in edits if abs(len(edit.new) - len(edit.old)) >= alignment.PASSAGE)
-    return next(("invented" if len(e.new) > len(e.old) else "skipped" for e in gaps), None)
+    gap = next((edit for edit in edits if edit.is_gap), None)
+    return gap and ("invented" if len(gap.new) > len(gap.old) else "skipped")
 
 
 def _diagnose(chunk: str, reply: str) -> str:
     """The likeliest name for a reply that is no copy of its chunk. It only labels the rejection."""
-    if len(reply) > 100 and _packed_share(reply) < _packed_share(chunk) / 2:
+    if loops(chunk, reply):
         return "looped"
     known = set(WORD.findall(f" {chunk.lower()}"))
     words = WORD.findall(f" {reply.lower()}")
     shared = sum(len(word) for word in words if word in known) / (len(reply) + 1)
-    if len(reply) < 0.7 * len(chunk):
-        return "skipped" if shared > 0.5 else "refused"
-    return "translated" if shared < 0.15 and len(reply) < 1.5 * len(chunk) else "invented"
+    if 0.7 < len(reply) / len(chunk) < 1.5:
+        return "translated" if shared < 0.15 else "invented" if shared < 0.5 else "rewritten"
+    if shared < 0.5 and len(reply) < _LONGEST_REFUSAL:
+        return "refused"
+    return "skipped" if len(reply) < len(chunk) else "invented"
 
 
 def _packed_share(text: str) -> float:
     data = text.encode(errors="replace")
-    return len(zlib.compress(data)) / len(data)
+    return len(zlib.compress(data, wbits=-15)) / len(data)

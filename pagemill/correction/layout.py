@@ -34,7 +34,7 @@ def lay_out(original: str, new: str) -> str:
 def places(old: str, new: str) -> list[int]:
     """For each offset in `old`, the offset in `new` that it lines up with."""
     found: list[int] = []
-    for tag, at, stop, new_at, new_stop in Levenshtein.opcodes(old, new):
+    for tag, at, stop, new_at, new_stop in Levenshtein.opcodes(old, new).as_list():
         found += [new_at] * (stop - at) if tag == "delete" else range(new_at, new_stop)[: stop - at]
     return found
 

@@ -2,7 +2,8 @@
 
 import re
 from bisect import bisect_left, bisect_right
-from os.path import commonprefix
+
+from rapidfuzz.distance import Postfix, Prefix
 
 _SIGNS = ("`", "~~~", "$", "\\", "://", "](", "<", "#", "**", "|", "> ", "- ", "* ", "---")
 _MARKUP = re.compile(
@@ -31,6 +32,6 @@ class Markup:
         if not self._starts:
             return False
         old = self._text[start:end]
-        alike = len(commonprefix([old, new]))
-        end -= len(commonprefix([old[alike:][::-1], new[alike:][::-1]]))
+        alike = Prefix.similarity(old, new)
+        end -= Postfix.similarity(old[alike:], new[alike:])
         return bisect_right(self._ends, start + alike) < bisect_left(self._starts, end)

@@ -23,15 +23,17 @@ def conclude(chunk: str, verdicts: Sequence[Verdict], replies: Sequence[Reply]) 
     text = "".join(verdict.text for verdict in verdicts)
     rejection = next((verdict.rejection for verdict in verdicts if verdict.rejection), None)
     rejected_edits = sum(verdict.rejected_edits for verdict in verdicts)
+    accepted_edits = sum(verdict.accepted_edits for verdict in verdicts)
     if text != chunk:
-        decision, reason = "corrected", f"partly-{rejection}" if rejection else "edits-accepted"
+        sound = "edits-accepted" if accepted_edits else "guard-off"
+        decision, reason = "corrected", f"partly-{rejection}" if rejection else sound
     elif rejection:
         decision, reason = "rejected", rejection
     else:
         decision, reason = "unchanged", "edits-rejected" if rejected_edits else "no-edits"
     result: Json = {
         "reason": reason,
-        "accepted_edits": sum(verdict.accepted_edits for verdict in verdicts),
+        "accepted_edits": accepted_edits,
         "rejected_edits": rejected_edits,
         "trimmed": sum(verdict.trimmed for verdict in verdicts),
         "finish_reason": _worst_ending(reply.finish_reason for reply in replies),

@@ -6,7 +6,8 @@ with `CorrectStage.plan`. `outcome.corrected_text` and `outcome.describe` read t
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
 
 from pagemill.correction import chunks, guard, outcome
 from pagemill.correction.guard import Verdict
@@ -76,46 +77,15 @@ class CorrectStage(Stage):
 
     async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
         passage = await self._read(unit, source)
-        replies: list[Reply] = []
-        verdicts = await self._correct(passage, unit.attempts, model, replies)
-        return outcome.conclude(passage.text, verdicts, replies)
+        attempt = _Attempt(
+            model, partial(self._request, attempts=unit.attempts), self._settings.guard
+        )
+        verdicts = await attempt.correct(passage)
+        return outcome.conclude(passage.text, verdicts, attempt.replies)
 
     def canary(self, engine: str) -> Request:
         request = self._request(Passage("Tbe end."), attempts=0)
         return replace(request, sampling=replace(request.sampling, max_tokens=4))
-
-    async def _correct(
-        self, passage: Passage, attempts: int, model: Model, replies: list[Reply]
-    ) -> list[Verdict]:
-        """A verdict for each piece that the passage had to be cut into to fit the context."""
-        if not passage.text.strip():
-            return [Verdict(passage.text)]
-        try:
-            return [await self._ask(passage, attempts, model, replies)]
-        except ContextOverflow:
-            pieces = _smaller(passage)
-        verdicts = []
-        for piece in pieces:
-            verdicts += await self._correct(piece, attempts, model, replies)
-        return verdicts
-
-    async def _ask(
-        self, passage: Passage, attempts: int, model: Model, replies: list[Reply]
-    ) -> Verdict:
-        chunk = passage.text
-        try:
-            reply = await model.ask(self._request(passage, attempts))
-        except ReplyError as error:
-            if error.cause != "loop":
-                raise
-            replies.append(Reply("", "loop"))
-            return Verdict(chunk, "looped")
-        replies.append(reply)
-        if reply.finish_reason == "length":
-            return Verdict(chunk, "looped" if is_looping(reply.text) else "cut-off")
-        if len(chunk) + len(reply.text) > _LARGEST_JUDGED_INLINE:
-            return await asyncio.to_thread(guard.judge, chunk, reply.text, self._settings.guard)
-        return guard.judge(chunk, reply.text, self._settings.guard)
 
     def _request(self, passage: Passage, attempts: int) -> Request:
         def loops(reply: str) -> bool:
@@ -133,6 +103,52 @@ class CorrectStage(Stage):
             thinking=False,
             loops=None if self._settings.guard == "off" else loops,
         )
+
+
+@dataclass
+class _Attempt:
+    model: Model
+    request: Callable[[Passage], Request]
+    level: guard.Level
+    replies: list[Reply] = field(default_factory=list)
+    context_length: int = 0
+    """In tokens, once a reply has run into it."""
+
+    async def correct(self, passage: Passage) -> list[Verdict]:
+        """A verdict for each piece that the passage had to be cut into to fit the context."""
+        if not passage.text.strip():
+            return [Verdict(passage.text)]
+        try:
+            return [await self._ask(passage)]
+        except ContextOverflow:
+            pieces = _smaller(passage)
+        return [verdict for piece in pieces for verdict in await self.correct(piece)]
+
+    async def _ask(self, passage: Passage) -> Verdict:
+        chunk, request = passage.text, self.request(passage)
+        try:
+            reply = await self.model.ask(request)
+        except ReplyError as error:
+            if error.cause != "loop":
+                raise
+            reply = Reply("", "loop")
+        self.replies.append(reply)
+        if reply.finish_reason == "stop":
+            if len(chunk) + len(reply.text) > _LARGEST_JUDGED_INLINE:
+                return await asyncio.to_thread(guard.judge, chunk, reply.text, self.level)
+            return guard.judge(chunk, reply.text, self.level)
+        if reply.finish_reason == "loop" or guard.loops(chunk, reply.text):
+            return Verdict(chunk, "looped")
+        if len(chunk) > _SMALLEST_PIECE and self._filled_context(request, reply):
+            raise ContextOverflow("the prompt left too little room for the reply")
+        return Verdict(chunk, "cut-off")
+
+    def _filled_context(self, request: Request, reply: Reply) -> bool:
+        """Whether a reply was cut off by the context's end, and not by our own token limit."""
+        used = reply.prompt_tokens + reply.completion_tokens
+        self.context_length = self.context_length or used
+        early = 0 < reply.completion_tokens < request.sampling.max_tokens
+        return early and used >= 0.95 * self.context_length
 
 
 def _sampling(settings: CorrectionStage | JobSettings) -> Sampling:

@@ -33,6 +33,8 @@ class GenerateStage(Stage):
         self.model = self._settings = settings
         self._read = read
         self._sampling = _sampling(settings)
+        self._chats = bool(settings.template or settings.system_prompt)
+        self._was_answered = False
         self._schema: ReplySchema | None = None
         if settings.json_schema is not None:
             from pagemill.generation import schema
@@ -52,7 +54,10 @@ class GenerateStage(Stage):
         sample = await self._read(unit, source)
         sampling = self._sampling_for(unit, sample)
         content, later_turns = sample.question.opening, sample.question.later_turns
+        if not self._was_answered:
+            self._chats = not isinstance(content, str)
         replies = [await self._ask(content, sampling, unit, model)]
+        self._chats, self._was_answered = not isinstance(content, str), True
         for turn in later_turns or ():
             assert not isinstance(content, str)
             content += (Message("assistant", replies[-1].text), Message("user", turn))
@@ -71,9 +76,8 @@ class GenerateStage(Stage):
         return Done("token-limit" if "length" in endings else "answered", result)
 
     def canary(self, engine: str) -> Request:
-        # A base model has no chat template, so only a job that is sure to chat may test one.
-        chats = self._settings.template or self._settings.system_prompt
-        content = [Message("user", "Hello")] if chats else "Hello"
+        # Base models cannot chat, and some servers do nothing else: ask as the records do.
+        content = [Message("user", "Hello")] if self._chats else "Hello"
         sampling = replace(self._sampling, max_tokens=4)
         return Request(content, sampling, json_schema=self._settings.json_schema)
 

@@ -1,10 +1,11 @@
 """The `generate` kind: prompts and conversations in, replies out."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, contextmanager
+from functools import partial
 
 from pagemill.environment import Environment
-from pagemill.errors import InputError, NotADocument
+from pagemill.errors import NotADocument
 from pagemill.generation.questions import Question, QuestionReader
 from pagemill.generation.stage import GenerateStage, Sample
 from pagemill.kinds.base import Finished, Json, Source, Unit, UnitPlan
@@ -44,17 +45,14 @@ class GenerateKind(RecordKind):
     @contextmanager
     def _notes(self) -> Iterator[Callable[[Record], str]]:
         with closing(Occurrences(self._scratch)) as seen:
+            yield partial(self._note, seen)
 
-            def note(record: Record) -> str:
-                occurrence = str(seen.count(record.line))
-                with suppress(InputError):
-                    if self._settings.seed is not None and seen.count(
-                        repr(self._input(record.fields))
-                    ):
-                        return occurrence + _ASKED_BEFORE
-                return occurrence
-
-            yield note
+    def _note(self, seen: Occurrences, record: Record) -> str:
+        occurrence = str(seen.count(record.line))
+        if self._settings.seed is None or self._problem(record.fields):
+            return occurrence
+        asked_before = seen.count(repr(self._input(record.fields)))
+        return occurrence + _ASKED_BEFORE if asked_before else occurrence
 
     def _plan_record(self, file: str, number: int, entry: Entry, spec: Json) -> list[UnitPlan]:
         identity = fingerprint(file, entry.record.line, entry.note.removesuffix(_ASKED_BEFORE))

@@ -143,7 +143,7 @@ class RecordKind(Kind):
         for item in items:
             if not (later := self._file_problem(item)):
                 return read()
-            if problem.cause == "bad-line" != later.cause:
+            if problem.cause == "bad-line" and not isinstance(item, BadLine):
                 problem = later
         raise InputError(problem.cause, f"no record in the file can be used: {problem}")
 

@@ -6,7 +6,7 @@ import re
 from collections.abc import Iterable, Iterator
 from itertools import chain
 
-from pagemill.errors import InputError, NotADocument, SettingsError
+from pagemill.errors import InputError, SettingsError
 from pagemill.records.record import LONGEST, too_large
 
 _MARK_ERRORS = "pagemill-mark"
@@ -27,6 +27,7 @@ _NOT_WESTERN = re.compile(
     rb"[\x81\x8d\x8f\x90\x9d]|([\x80-\xff])(?!\1)[\x80-\xff]{2,}"
     rb"|[a-z][\xb1\xb3\xb6\xb9\xbc\xbf][a-z]"
 )
+_WESTERN_UTF8 = re.compile("[\xa0-\u017f\u2010-\u203a]")
 
 
 def check_name(encoding: str | None) -> None:
@@ -90,7 +91,7 @@ def _choose(sample: bytes, fallback: str | None) -> str:
     if fallback and (wrong or not right):
         return fallback
     if len(sample) - len(sample.translate(None, _CONTROLS)) > max(len(sample) / 20, 8):
-        raise NotADocument("not-text", "it holds binary data, not text")
+        raise InputError("damaged", "the file holds binary data, not text; replace or exclude it")
     if right >= wrong and (right or sample.isascii()):
         return "utf-8"
     high = len(sample.translate(None, _ASCII))
@@ -99,4 +100,5 @@ def _choose(sample: bytes, fallback: str | None) -> str:
             "encoding",
             "the file is not UTF-8, UTF-16 or Windows-1252; name its encoding with --encoding",
         )
-    return "cp1252"
+    # In a mix of the two, UTF-8 shows the other lines up as bad. Windows-1252 would hide them.
+    return "utf-8" if _WESTERN_UTF8.search(as_utf8) else "cp1252"

@@ -30,7 +30,7 @@ def read_records(
         for item in _reader(key, stream, wanted, fallback_encoding):
             last = item.number if isinstance(item, BadLine) else item[0]
             yield item
-    except (InputError, NotADocument) as error:
+    except InputError as error:
         if not last:
             raise
         message = f"reading stopped after the record at line {last}: {error}"

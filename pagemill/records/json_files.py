@@ -43,14 +43,15 @@ def read(blocks: Iterator[str], wanted: Wanted) -> Iterator[Numbered | BadLine]:
 
 
 def _is_line_a_record(head: str) -> bool:
-    first, *others = [line for line in head.lstrip(_PADDING).split("\n", 50) if line.strip()] or [
-        ""
-    ]
-    if first.startswith("["):
-        return bool(others) and _is_json(first)
-    if first.startswith("{") and not _is_json(first):
-        return any(line.startswith("{") and _is_json(line) for line in others) or not others
-    return True
+    lines = (line.rstrip() for line in head.lstrip(_PADDING).split("\n", 50))
+    first, *others = list(filter(None, lines)) or [""]
+    if not others:
+        return not first.startswith("[")
+    if not first.startswith(("[", "{")) or _is_json(first):
+        return True
+    # The first line either opens a value that spans lines, or is a broken record.
+    opens = first.endswith(("[", "{")) or (first.startswith("[") and first.endswith(","))
+    return not opens and any(line.startswith("{") and _is_json(line) for line in others)
 
 
 def _is_json(line: str) -> bool:
@@ -124,13 +125,11 @@ class _Values:
             try:
                 yield _item(number, *self._value())
             except (ValueError, RecursionError) as error:
-                if self._indent is None:
-                    raise InputError(
-                        "damaged", f"{_not_json(number, error).error}; nothing after it was read"
-                    ) from None
-                yield _not_json(number, error)
-                if not self._skip_to(f"\n{self._indent}{{"):
-                    return
+                broken = _not_json(number, error)
+                if self._indent is None or not self._skip_to(f"\n{self._indent}{{"):
+                    message = f"{broken.error}, as no record was found after it"
+                    raise InputError("bad-line", message) from None
+                yield broken
         if in_array:
             raise InputError("damaged", "the JSON array is not closed; the file may be cut off")
 
@@ -139,8 +138,7 @@ class _Values:
             if not self._read_more():
                 return ""
         _, new_line, indent = self._text[self._place : token.start()].rpartition("\n")
-        starts_file = token.start() == 0 and self._line == 1
-        self._indent = indent if new_line or starts_file else None
+        self._indent = indent if new_line else None
         self._move(token.start())
         return token[0]
 
