@@ -42,9 +42,9 @@ class Command:
 
 
 class Engine:
-    """The OpenAI protocol with its common extensions, for a server that does not say what it is."""
+    """The OpenAI protocol, with the extensions that most engines share."""
 
-    name: ClassVar[str] = "openai"
+    name: ClassVar[str]
     owner: ClassVar[str] = ""
     """Its `owned_by` in /v1/models."""
     health_path: ClassVar[str] = "/health"
@@ -55,7 +55,8 @@ class Engine:
     """The metrics that count running and waiting requests."""
     checks_model_name: ClassVar[bool] = True
     """False if it answers to any name, with whatever model it has."""
-    too_long: ClassVar[tuple[str, ...]] = ("maximum context length", "context_length_exceeded")
+    too_long: ClassVar[tuple[str, ...]]
+    """Phrases in the refusal of a request that does not fit the context."""
     unknown_model: ClassVar[tuple[str, ...]] = ()
     """Phrases for an unknown model, where the status does not say so."""
     seed_setting: ClassVar[tuple[str, str] | None] = None

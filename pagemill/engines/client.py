@@ -1,6 +1,7 @@
 """HTTP to one server. It reports what happened, and judges nothing."""
 
 import asyncio
+import contextlib
 import errno
 import ipaddress
 import re
@@ -67,6 +68,8 @@ class Client:
         await self._unpooled.close()
 
     async def get(self, path: str, timeout: float = 10) -> tuple[int, bytes]:
+        if self._pooled.closed:
+            raise Unreachable("it was stopped")
         try:
             async with asyncio.timeout(timeout), self._pooled.get(self.url + path) as response:
                 return response.status, await response.read()
@@ -89,9 +92,9 @@ class Client:
                     raise
                 response.release()
         except (aiohttp.ClientError, OSError) as error:
-            if flight.interruption:
-                raise flight.interruption from None
-            raise Broken(f"the connection broke ({type(error).__name__})") from None
+            if not flight.stream.finish_reason:
+                broken = Broken(f"the connection broke ({type(error).__name__})")
+                raise flight.interruption or broken from None
         finally:
             flight.timeout = None
         return self._reply(request, flight)
@@ -104,7 +107,7 @@ class Client:
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise self._not_reached(error) from None
         except aiohttp.ClientConnectionError:
-            if time.monotonic() - flight.sent > KEEP_ALIVE:
+            if time.monotonic() - flight.sent > KEEP_ALIVE or self._unpooled.closed:
                 raise
         # The server may have been closing an idle connection just as we took it from the pool.
         return await self._unpooled.post(url, data=body, allow_redirects=False)
@@ -115,7 +118,10 @@ class Client:
         if response.status != 200:
             words, _ = read_error(await response.read())
             raise self._refusal(response.status, words, request, response.headers)
-        if response.content_type == "application/json":
+        kind = response.content_type
+        if kind == "text/html":
+            raise Refusal("it sent a web page", 404)
+        if kind == "application/json":
             flight.stream.take(await response.read())
             flight.stream.done = True
             self._heard(flight, request, 0)
@@ -130,7 +136,7 @@ class Client:
     ) -> None:
         stream, content = flight.stream, response.content
         unchecked = 0
-        while stream.error is None and (data := await content.readany()):
+        while stream.error is None and not stream.done and (data := await content.readany()):
             pieces, shown = stream.pieces, len(stream.text)
             stream.feed(data)
             if stream.pieces == pieces:
@@ -147,6 +153,11 @@ class Client:
             if not request.on_text:
                 await _rest(response, flight)
         stream.feed(b"\n")
+        if stream.done and not content.is_eof():
+            # Only a connection whose reply was read to its end can be used again.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(LONGEST_REST):
+                    await content.wait_eof()
 
     def _heard(self, flight: Flight, request: Request, shown: int) -> None:
         flight.heard = time.monotonic()

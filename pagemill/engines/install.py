@@ -1,7 +1,9 @@
-"""Pinned environments for the engines. None of them can be installed beside pagemill."""
+"""What a machine needs before it can start an engine: a pinned environment, and weights."""
 
+import glob
 import logging
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -14,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 PINS = Path(__file__).with_name("pins")
 PYTHON = "3.12"
+WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pdparams")
+OTHER_FORMATS = (".bin", ".pth", ".onnx", ".onnx_data", ".h5", ".msgpack", ".gguf", ".tflite")
 
 
 def installed_executable(engine: LocalEngine, home: Path) -> str | None:
@@ -58,3 +62,42 @@ def _uv(*args: str | Path) -> None:
             "uv could not install the engine. The pins are for Linux with NVIDIA GPUs; elsewhere, "
             f"install it as its makers say and give --engine-path.\n{reason}"
         )
+
+
+def fetch(model: str, revision: str | None, folder: Path) -> Path:
+    """Download a model into `folder`, to give as --model-path on machines with no internet.
+
+    Of a GGUF repository, `model:Q4_K_M` takes that one quantization.
+    """
+    from huggingface_hub import HfApi, errors, snapshot_download
+
+    repository, _, quantization = model.partition(":")
+    try:
+        files = _needed(HfApi().list_repo_files(repository, revision=revision), quantization)
+        if not any(file.endswith(WEIGHTS) for file in files):
+            raise SettingsError(f"{model} has no weights; check its name")
+        patterns = [glob.escape(file) for file in files]
+        snapshot_download(repository, revision=revision, local_dir=folder, allow_patterns=patterns)
+    except (errors.RepositoryNotFoundError, errors.GatedRepoError, errors.HFValidationError):
+        raise SettingsError(
+            f"the Hugging Face Hub does not let us have {repository}; check its name, and set "
+            "HF_TOKEN if it is private or gated"
+        ) from None
+    except errors.RevisionNotFoundError:
+        raise SettingsError(f"{repository} has no revision {revision}; check its name") from None
+    except SettingsError:
+        raise
+    except Exception as error:  # The hub client passes on its HTTP library's errors as they are.
+        reason = getattr(error, "strerror", None) or type(error).__name__
+        raise OutageError(f"cannot fetch {model} ({reason}); run it again to resume") from error
+    return folder.resolve()
+
+
+def _needed(files: list[str], quantization: str) -> list[str]:
+    """Repositories often hold the same weights in several formats, each of many GB."""
+    if quantization:
+        wanted = re.compile(rf"[-._]{re.escape(quantization)}[-.]|mmproj", re.IGNORECASE)
+        return [file for file in files if file.endswith(".gguf") and wanted.search(file)]
+    if any(file.endswith(".safetensors") for file in files):
+        return [file for file in files if not file.endswith(OTHER_FORMATS)]
+    return files

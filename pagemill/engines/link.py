@@ -4,13 +4,14 @@ import asyncio
 import enum
 import time
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from pagemill.engines.base import Engine
 from pagemill.engines.client import LONGEST_REST, Client
 from pagemill.engines.flight import Flight
-from pagemill.engines.messages import Reply, Request
+from pagemill.engines.messages import Message, Reply, Request
 from pagemill.engines.offer import Card, is_dead, refused_key
+from pagemill.engines.openai import OpenAi
 from pagemill.engines.overflow import MARGIN
 from pagemill.engines.setbacks import Broken, Busy, Doubt, Refusal, Setback, Silence, Unreachable
 from pagemill.errors import EngineCrash, ReplyError, SettingsError
@@ -72,16 +73,20 @@ class Link:
         """Whether it may look healthy without being so."""
         self._canary, self._cap, self._stream_timeout = canary, cap, stream_timeout
         self._victims: int | None = None
+        self._chats = False
         self._inquiry: tuple[Inquiry, asyncio.Task[Verdict]] | None = None
 
     def last_progress(self) -> float:
         return max([self.heard, *(flight.heard for flight in self.flights if flight.started)])
 
     async def send(self, request: Request, max_tokens: int, flight: Flight) -> Reply:
+        self._chats |= not isinstance(request.content, str)
         if context := self.card.context:
             max_tokens = min(max_tokens, max(1, context - MARGIN))
         try:
             async with self._cap:
+                if self.lost:
+                    raise Unreachable(self.lost)
                 reply = await self.client.send(
                     request, self.engine, self.card.name, max_tokens, flight
                 )
@@ -112,7 +117,9 @@ class Link:
 
     async def judge(self, flight: Flight, doubt: Doubt) -> Verdict:
         """Raises the fault, if it is the request's or a crash. Otherwise it may be sent again."""
-        if self._victims is None:
+        # A failure from a spell of sickness is not put to a server that may since have recovered.
+        verdict = Verdict.SICK
+        if self._victims is None and not self.needs_canary:
             if not self._inquiry:
                 inquiry = Inquiry([other for other in self.flights if other.started])
                 self._inquiry = inquiry, asyncio.create_task(self._inquire(inquiry))
@@ -146,8 +153,6 @@ class Link:
 
     async def _examine(self, silence: float) -> Verdict:
         try:
-            if self.lost and not self.needs_canary:
-                raise Unreachable(self.lost)
             await self.send_canary(silence)
         except Silence:
             self.needs_canary = True
@@ -169,6 +174,9 @@ class Link:
     async def send_canary(self, silence: float) -> None:
         """It may wait in the engine's queue for as long as other replies keep coming."""
         request, flight = self._canary(self.engine.name), Flight()
+        # Many gateways have only the chat route.
+        if isinstance(request.content, str) and self._chats and isinstance(self.engine, OpenAi):
+            request = replace(request, content=[Message("user", request.content)])
         sending = asyncio.create_task(self.send(request, request.sampling.max_tokens, flight))
         try:
             while not (await asyncio.wait([sending], timeout=0.1))[0]:

@@ -59,7 +59,7 @@ async def read_offer(client: Client) -> Offer:
         owner = listed[0].get("owned_by")
         return Offer(identify(owner), [_card(entry) for entry in listed])
     except (ValueError, LookupError, TypeError, AttributeError):
-        return Offer(Engine(), [])
+        return Offer(identify(None), [])
 
 
 def refused_key(url: str) -> SettingsError:

@@ -101,6 +101,7 @@ class Owned:
     async def _start(self, on_start: OnStart) -> tuple[Client, Offer]:
         engine, settings = self._launcher.engine, self._settings
         executable = find_executable(engine, settings.engine_path, self._home)
+        _check_weights(settings)
         gpus = await asyncio.to_thread(find_gpus, settings.gpus)
         self._log = self._log or new_log(self._home, engine.name)
         folder = private_folder(self._home)
@@ -128,3 +129,18 @@ class Owned:
         if self.process:
             await self.process.stop()
         self._client = self.process = None
+
+
+def _check_weights(settings: ModelSettings) -> None:
+    """A wrapper may see other folders than we do, so its engine is left to judge."""
+    path = settings.model_path
+    if (
+        path
+        and not settings.engine_path
+        and "://" not in path
+        and not Path(path).expanduser().exists()
+    ):
+        raise SettingsError(
+            f"--model-path {path} does not exist on this machine; get the weights with "
+            "`pagemill engine fetch`"
+        )

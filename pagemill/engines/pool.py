@@ -39,14 +39,14 @@ class Pool:
     ) -> None:
         self._highest = settings.concurrency or HIGHEST_LIMIT
         cap = asyncio.Semaphore(self._highest)
-        shared = Shared(settings, canary, cap, self._wants_more, self._advance, self._admit)
+        shared = Shared(settings, canary, cap, self.advance, self._admit)
         self.servers = [Server(place, shared) for place in places]
         self.slots = Line(self._take_slot, lambda _: self.free_slot())
         self.seats = Line(self._take_seat, self.free_seat)
         self.engines = Line(self._known_link, lambda _: None)
-        self.resting = 0
-        """Holders of slots who are waiting out a refusal."""
         self.in_flight = 0
+        self.elsewhere = 0
+        """Holders of slots who have left a seat, and want no other yet."""
         self._first_limit = settings.concurrency or FIRST_LIMIT
         self._patience = patience
         self._held = 0
@@ -72,8 +72,9 @@ class Pool:
 
     @property
     def limit(self) -> int:
+        """Slots whose holders are busy elsewhere, as in saving a result, leave no seat empty."""
         room = sum(server.throttle.limit for server in self.servers if server.ready)
-        return min(self._highest, room + min(room, self.resting) or self._first_limit)
+        return min(self._highest, room + min(room, self.elsewhere) or self._first_limit)
 
     async def wake(self) -> None:
         """Call before any wait in one of the lines."""
@@ -129,7 +130,7 @@ class Pool:
         free = [server for server in self.servers if server.has_room(now)]
         if not free or not self._known_link():
             return None
-        server = min(free, key=lambda s: (bool(s.trouble), s.in_flight / s.throttle.limit))
+        server = min(free, key=lambda s: s.in_flight / s.throttle.limit)
         assert server.link
         seat = Seat(server, server.link, Flight())
         seat.link.flights.add(seat.flight)
@@ -142,10 +143,7 @@ class Pool:
         settled = not self._failure and all(server.tried for server in self.servers)
         return self._first_link if settled else None
 
-    def _wants_more(self) -> bool:
-        return bool(self.slots or self.seats)
-
-    def _advance(self) -> None:
+    def advance(self) -> None:
         self.engines.advance()
         self.seats.advance()
         self.slots.advance()
@@ -188,7 +186,7 @@ class Pool:
                         "then run the same command again to resume"
                     )
                 )
-            self._advance()
+            self.advance()
 
     def _watch_links(self, now: float) -> None:
         """A link that is lost can still have replies coming."""

@@ -67,7 +67,7 @@ def _check_gpus(settings: ModelSettings | None) -> Check:
     gpus = find_gpus(settings.gpus if settings else None)
     if gpus.ids:
         maker = "AMD" if gpus.amd else "NVIDIA"
-        return Check("GPUs", True, f"{len(gpus.ids)} {maker}: {', '.join(gpus.ids)}", "")
+        return Check("GPUs", True, f"{len(gpus.ids)} {maker}: {', '.join(gpus.ids)}")
     remedy = "an engine needs a GPU driver or a CPU build; --server and the built-in reader do not"
     return Check("GPUs", None, "none is visible", remedy)
 
@@ -87,7 +87,7 @@ def _check_executable(settings: ModelSettings | None, home: Path) -> Check:
         with contextlib.suppress(SettingsError):
             found.append(f"{engine.name} at {find_executable(engine, None, home)}")
     if found:
-        return Check("engine", True, "; ".join(found), "")
+        return Check("engine", True, "; ".join(found))
     return Check("engine", None, "none is installed", ENGINES["vllm"].how_to_install)
 
 
@@ -104,7 +104,7 @@ async def _check_server(url: str, settings: ModelSettings, api_key: str | None) 
         return _failed(name, error)
     except Setback as setback:
         return Check(name, False, str(setback), "start it, or correct the URL")
-    return Check(name, True, f"{offer.engine.name} offers {offer.names}", "")
+    return Check(name, True, f"{offer.engine.name} offers {offer.names}")
 
 
 def _failed(name: str, error: Exception) -> Check:

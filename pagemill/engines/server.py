@@ -19,7 +19,7 @@ from pagemill.settings import ModelSettings
 logger = logging.getLogger(__name__)
 
 TICK = 0.1
-METRICS_SECONDS = 0.5
+METRICS_SECONDS = 0.4
 NO_METRICS_SECONDS = 10.0
 OVERTAKING_SECONDS = 1.0
 
@@ -31,8 +31,6 @@ class Shared:
     settings: ModelSettings
     canary: Callable[[str], Request]
     cap: asyncio.Semaphore
-    wants_more: Callable[[], bool]
-    """Whether a higher limit would be used."""
     changed: Callable[[], None]
     admit: Callable[[Link], None]
     """Raises if a server that has come up does not go with the others."""
@@ -66,16 +64,17 @@ class Server:
 
     def answered(self, flight: Flight) -> None:
         self.trouble, self._refusals = None, 0
-        self.throttle.finished(flight, time.monotonic())
+        if flight.started:
+            self.throttle.answered(flight.started - flight.sent, flight.heard - flight.started)
         if isinstance(self.place, Owned):
             self.place.failures = 0
 
-    def turned_away(self, busy: Busy) -> None:
-        """With nothing of ours inside, the refusal is meant for all our requests."""
+    def turned_away(self, busy: Busy, has_peers: bool) -> None:
+        """If it holds nothing of ours, or others can take its load, it is left alone a while."""
         self.trouble = f"it is busy ({busy})"
         self.throttle.refused(self.in_flight)
         now = time.monotonic()
-        if not self.in_flight:
+        if has_peers or not self.in_flight:
             self._refusals += now >= self._resume_at
             wait = busy.retry_after + backoff(self._refusals)
             self._resume_at = max(self._resume_at, now + wait)
@@ -130,14 +129,14 @@ class Server:
                 self.trouble, self.tried, self.starting = str(setback), True, False
                 self._shared.changed()
                 tries += 1
+                self.wanted.clear()
                 await asyncio.sleep(backoff(tries + 1, longest=2.0))
             await self.wanted.wait()
 
     def _on_start(self, flight: Flight) -> None:
         if self.link and flight in self.link.flights:
             self._latest_started = max(self._latest_started, flight.sent)
-            self.throttle.started(flight, self._shared.wants_more())
-            self._shared.changed()
+            self.throttle.started(flight.sent, flight.heard)
 
     async def _watch(self, link: Link) -> None:
         """Returns once the link is lost."""
@@ -146,7 +145,9 @@ class Server:
             await asyncio.sleep(TICK)
             if process and (status := process.status) is not None:
                 link.crash(f"it exited with status {status}; see {process.log}")
-            self.throttle.observe(time.monotonic(), link.flights, self.load)
+            streaming = sum(flight.started is not None for flight in link.flights)
+            self.throttle.observe(time.monotonic(), time.time(), len(link.flights), streaming)
+            self._shared.changed()
 
     def enforce_timeouts(self, link: Link, now: float) -> None:
         silence, whole = self._shared.settings.stream_timeout, self._shared.settings.request_timeout
@@ -166,12 +167,14 @@ class Server:
     async def _poll_metrics(self, link: Link) -> None:
         misses = 0
         while True:
+            await asyncio.sleep(TICK)
             if link.flights:
                 self.load = await read_load(link.client, link.engine)
+                self.throttle.measured(self.load, len(link.flights))
                 misses = 0 if self.load else misses + 1
+                await asyncio.sleep(min(NO_METRICS_SECONDS, METRICS_SECONDS * (1 + misses)))
             elif self.load:
                 self.load = Load(0, 0)
-            await asyncio.sleep(min(NO_METRICS_SECONDS, METRICS_SECONDS * (1 + misses)))
 
     async def close(self) -> None:
         if self.link:

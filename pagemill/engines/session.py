@@ -8,6 +8,7 @@ from pagemill.engines.link import Link, Verdict
 from pagemill.engines.messages import Reply, Request
 from pagemill.engines.overflow import room_for_reply
 from pagemill.engines.pool import Pool, Seat
+from pagemill.engines.server import Server
 from pagemill.engines.setbacks import Busy, Doubt, Refusal, Unreachable, backoff
 from pagemill.errors import ContextOverflow, EngineCrash, ReplyError, SettingsError
 
@@ -23,7 +24,7 @@ class Session:
         self.setbacks = 0
         """How many outages were waited out."""
         self._pool = pool
-        self._has_slot = False
+        self._has_slot = self._elsewhere = False
         self._turn = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
@@ -32,7 +33,12 @@ class Session:
     async def __aexit__(self, *error: object) -> None:
         if self._has_slot:
             self._has_slot = False
+            self._be_elsewhere(False)
             self._pool.free_slot()
+
+    def _be_elsewhere(self, elsewhere: bool) -> None:
+        self._pool.elsewhere += elsewhere - self._elsewhere
+        self._elsewhere = elsewhere
 
     async def engine(self) -> str:
         return (await self._link()).engine.name
@@ -58,9 +64,11 @@ class Session:
 
     async def _persist(self, request: Request) -> Reply:
         max_tokens = request.sampling.max_tokens
-        tries = sickenings = 0
+        tries = 0
+        sickened: set[Server] = set()
         while True:
             await self._pool.wake()
+            self._be_elsewhere(False)
             seat = await self._pool.seats.wait()
             link, wait = seat.link, 0.0
             try:
@@ -68,17 +76,12 @@ class Session:
             except Unreachable as error:
                 link.lost = link.lost or str(error)
             except Busy as busy:
-                seat.server.turned_away(busy)
-                # Retry-After speaks for one server, and any other may be tried sooner.
-                wait = busy.retry_after if len(self._pool.servers) == 1 else 0.0
+                wait = self._turned_away(seat, busy)
             except Doubt as doubt:
                 if lowered := _lower_max_tokens(link, doubt, request, max_tokens):
                     max_tokens = lowered
                     continue
-                sickenings += await self._judge(seat, doubt) is Verdict.SICK
-                # Behind a proxy, an engine that this request kills looks only sick.
-                if sickenings > 1:
-                    raise EngineCrash(f"{link.label} went down again: {link.lost}") from None
+                await self._judge(seat, doubt, sickened)
             self.setbacks += 1
             tries += 1
             await self._rest(wait + backoff(tries))
@@ -90,33 +93,41 @@ class Session:
         finally:
             self.in_engine = False
             self._pool.free_seat(seat)
+            self._be_elsewhere(True)
             prompt, completion = tokens_used(request, seat.flight)
             self.prompt_tokens += prompt
             self.completion_tokens += completion
         seat.server.answered(seat.flight)
-        self._pool.seats.advance()
+        self._pool.advance()
         return reply
 
-    async def _judge(self, seat: Seat, doubt: Doubt) -> Verdict:
+    async def _judge(self, seat: Seat, doubt: Doubt, sickened: set[Server]) -> None:
+        """Returns if the request may be sent again at no cost."""
         try:
             verdict = await seat.link.judge(seat.flight, doubt)
         except ReplyError:
             seat.server.trouble = None
             raise
         if verdict is Verdict.BUSY:
-            seat.server.turned_away(Busy(str(doubt)))
-        return verdict
+            self._turned_away(seat, Busy(str(doubt)))
+        elif seat.server in sickened:
+            # Behind a proxy, an engine that this request kills looks only sick.
+            raise EngineCrash(f"{seat.link.label} went down again: {seat.link.lost}")
+        else:
+            sickened.add(seat.server)
+
+    def _turned_away(self, seat: Seat, busy: Busy) -> float:
+        """Seconds to wait. Retry-After speaks for one server, and another may be tried sooner."""
+        has_peers = len(self._pool.servers) > 1
+        seat.server.turned_away(busy, has_peers)
+        return 0.0 if has_peers else busy.retry_after
 
     async def _rest(self, seconds: float) -> None:
         """A long Retry-After must not outlast the news that the run is over."""
-        self._pool.resting += 1
-        try:
-            while seconds > 0:
-                await asyncio.sleep(min(seconds, 0.5))
-                seconds -= 0.5
-                await self._pool.wake()
-        finally:
-            self._pool.resting -= 1
+        while seconds > 0:
+            await asyncio.sleep(min(seconds, 0.5))
+            seconds -= 0.5
+            await self._pool.wake()
 
 
 def _lower_max_tokens(link: Link, doubt: Doubt, request: Request, asked: int) -> int | None:

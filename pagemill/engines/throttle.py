@@ -1,37 +1,122 @@
-"""How many requests to keep in one server."""
+"""How many requests to keep in one server: those that it runs, and a short queue behind them."""
 
-from collections.abc import Collection
 from math import sqrt
 
-from pagemill.engines.flight import Flight
+from pagemill.engines.latency import Latency
 from pagemill.engines.offer import Load
 
 FIRST_LIMIT = 8
+LOWEST_LIMIT = 4
 HIGHEST_LIMIT = 4096
+QUEUE_SECONDS = 0.25
+"""Enough queued work to cover a hiccup of ours, however quick the replies are."""
+GROWTH = 1.5
+SHRINK_SHARE = 0.2
+DRAIN_PERIOD = 16
 
 
 class Throttle:
     def __init__(self, fixed: int | None) -> None:
         self._fixed = fixed
         self._window = float(fixed or FIRST_LIMIT)
-        self._ceiling = float(HIGHEST_LIMIT)
-        self._base = 1e9
+        self._ceiling = float(HIGHEST_LIMIT + (fixed or 0))
+        """What the server accepted when it last turned a request away, slowly forgotten."""
+        self._ceiling_step = 1.0
+        self._latency = Latency()
+        self._drain = Drain(self._latency)
+        self._measured: tuple[float, bool] | None = None
+        self.limit = int(self._window)
 
-    @property
-    def limit(self) -> int:
-        return int(min(self._window, self._ceiling))
+    def started(self, sent: float, now: float) -> None:
+        """A request has had its first token."""
+        self._latency.started(sent, now)
+        self._drain.started(sent)
 
-    def started(self, flight: Flight, wanted: bool) -> None:
-        wait = flight.heard - flight.sent
-        self._base = min(self._base, wait)
-        if not self._fixed and wanted and wait < self._base * 2 + 0.25:
-            self._window = min(256, self._window + 1 + 0 * sqrt(1))
+    def answered(self, waited: float, streamed: float) -> None:
+        self._latency.finished(waited, streamed)
+        self._ceiling += self._ceiling_step
+        self._ceiling_step = min(1.0, self._ceiling_step * 1.1)
+        self._set_limit()
 
-    def finished(self, flight: Flight, now: float) -> None:
-        self._ceiling += 0.5
+    def refused(self, accepted: int) -> None:
+        """With none accepted it was an outage, which says nothing about the server's size."""
+        self._ceiling = min(self._ceiling, max(1, accepted))
+        self._ceiling_step = 0.05 if accepted else 1.0
+        self._set_limit()
 
-    def refused(self, others: int) -> None:
-        self._ceiling = max(1, others)
+    def measured(self, load: Load | None, in_flight: int) -> None:
+        """The server's metrics count every worker's requests; ours are a share of them."""
+        if load and load.running:
+            share = min(1.0, in_flight / (load.running + load.waiting))
+            self._measured = load.running * share, not load.waiting
+        else:
+            self._measured = None
 
-    def observe(self, now: float, flights: Collection[Flight], load: Load | None) -> None:
-        pass
+    def observe(self, now: float, clock: float, in_flight: int, streaming: int) -> None:
+        if self._fixed:
+            return
+        self._latency.observe(now, in_flight - streaming)
+        target = self._target(now, streaming) + self._latency.starts_in(now, QUEUE_SECONDS)
+        target = min(max(target, LOWEST_LIMIT), HIGHEST_LIMIT)
+        if not self._measured and self._drain.is_on(now, clock, streaming):
+            self._window = streaming + 1
+        elif target > self._window:
+            self._window = target
+        elif in_flight > target:
+            # Only a surplus lowers it. A lull in our own work says nothing about the server.
+            self._window += (target - self._window) * SHRINK_SHARE
+        self._set_limit()
+
+    def _target(self, now: float, streaming: int) -> float:
+        if self._measured:
+            running, has_room = self._measured
+            running = max(running, streaming)
+            return running * (GROWTH if has_room else 1) + _spare(running)
+        latency = self._latency
+        if not latency.streams:
+            at_work = latency.at_work(now)
+            # Longer replies look like a queue here, but the server has not lost any slots.
+            return streaming + max(2 * at_work, latency.most_at_work) + _spare(streaming + at_work)
+        prefilling = latency.prefilling(now, streaming)
+        return streaming + prefilling * GROWTH + _spare(streaming + prefilling)
+
+    def _set_limit(self) -> None:
+        self.limit = min(round(self._window), int(self._ceiling))
+
+
+class Drain:
+    """Lets our queue run empty, to see how long a request waits without it.
+
+    With no metrics, a worker that comes late takes the others' queue for the server's own delay,
+    and crowds them out. So a worker drains for as long as that teaches it something, and so does
+    one that has been crowded out. They go by the wall clock, so that they drain together.
+    """
+
+    def __init__(self, latency: Latency) -> None:
+        self._latency = latency
+        self._began: float | None = None
+        self._period: float | None = None
+        self._wait_before = float("inf")
+        self._most_streaming = 0
+
+    def is_on(self, now: float, clock: float, streaming: int) -> bool:
+        self._most_streaming = max(self._most_streaming, streaming)
+        last, self._period = self._period, clock // DRAIN_PERIOD
+        if self._began is None and last not in (None, self._period) and self._is_due(streaming):
+            self._began, self._wait_before = now, self._latency.shortest_wait
+        return self._began is not None
+
+    def _is_due(self, streaming: int) -> bool:
+        learning = QUEUE_SECONDS < self._latency.shortest_wait < 0.8 * self._wait_before
+        crowded_out = streaming < 0.5 * self._most_streaming
+        # Where most of a request's time comes before its first token, a drain idles the engine.
+        return (learning or crowded_out) and self._latency.least_wait_share < 2
+
+    def started(self, sent: float) -> None:
+        if self._began is not None and sent > self._began:
+            self._began = None
+
+
+def _spare(running: float) -> float:
+    """A queue that grows with the square root covers chance, and evens out workers' shares."""
+    return 1 + 2 * sqrt(running)

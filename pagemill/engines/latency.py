@@ -1,0 +1,70 @@
+"""How much of the wait for a first token is work and how much is queue, without any metrics."""
+
+from bisect import bisect_left
+from collections import deque
+
+FIRST_SAMPLES = 8
+ROUND_SAMPLES = 32
+REMEMBERED_STARTS = 8192
+MOST_PREFILL = 0.5
+"""As a share of the time spent streaming."""
+
+
+class Latency:
+    def __init__(self) -> None:
+        self._starts: deque[float] = deque(maxlen=REMEMBERED_STARTS)
+        self.shortest_wait = float("inf")
+        self.least_wait_share = float("inf")
+        """The least that a reply was waited for, as a share of the time for which it streamed."""
+        self._first_start: float | None = None
+        self._first_waits: list[float] = []
+        self._mean_wait = 0.0
+        self._round_waited, self._round_starts = 0.0, 0
+        self._observed: float | None = None
+        self.most_at_work = 0.0
+        """The highest that `at_work` has been."""
+
+    @property
+    def streams(self) -> bool:
+        """Whether a reply has been seen to stream for much longer than it was waited for."""
+        return self.least_wait_share < MOST_PREFILL
+
+    def started(self, sent: float, now: float) -> None:
+        self._starts.append(now)
+        self._round_starts += 1
+        self.shortest_wait = min(self.shortest_wait, now - sent)
+        # The requests that were sent before any had started met the shortest queue.
+        self._first_start = self._first_start or now
+        if sent < self._first_start and len(self._first_waits) < FIRST_SAMPLES:
+            self._first_waits.append(now - sent)
+            self._mean_wait = sum(self._first_waits) / len(self._first_waits)
+
+    def finished(self, waited: float, streamed: float) -> None:
+        if streamed > 0:
+            self.least_wait_share = min(self.least_wait_share, waited / streamed)
+
+    def observe(self, now: float, unstarted: int) -> None:
+        self._round_waited += unstarted * (now - (self._observed or now))
+        self._observed = now
+        if self._round_starts >= max(ROUND_SAMPLES, 2 * unstarted):
+            # By Little's law. A mean of samples would miss the slow ones, which are not in yet.
+            mean = self._round_waited / self._round_starts
+            if mean < self._mean_wait:
+                self.most_at_work *= mean / self._mean_wait
+                self._mean_wait = mean
+            self._round_waited, self._round_starts = 0.0, 0
+        self.most_at_work = max(self.most_at_work, self.at_work(now))
+
+    def prefilling(self, now: float, streaming: int) -> float:
+        """How many of the unstarted are being worked on, in a server that streams."""
+        by_time = min(self.starts_in(now, self.shortest_wait), streaming * MOST_PREFILL)
+        return max(by_time, streaming * self.least_wait_share)
+
+    def at_work(self, now: float) -> float:
+        """The same in one that holds replies back, whose shortest wait is just a short reply."""
+        return self.starts_in(now, self._mean_wait)
+
+    def starts_in(self, now: float, seconds: float) -> float:
+        """How many requests start in this many seconds, at the present rate."""
+        starts, span = self._starts, max(seconds, 1.0)
+        return (len(starts) - bisect_left(starts, now - span)) * seconds / span
