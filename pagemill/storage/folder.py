@@ -18,6 +18,7 @@ from pagemill.kinds.base import LocalFile
 from pagemill.storage.file_reader import FileReader, read_error
 from pagemill.storage.folder_listing import FolderListing, entry_at
 from pagemill.storage.names import is_unicode, to_key, to_name
+from pagemill.storage.renames import disarm_earlier, link, make_folder, place
 from pagemill.storage.store import Entry, Fence, Skip, Store, lease_lost, unwritable
 
 TEMPORARY = "_pagemill/tmp"
@@ -25,7 +26,6 @@ _ABANDONED_AFTER = 24 * 3600
 _LONGEST_NAME = 255
 _LONGEST_PATH = 4095
 _BUFFER = 256 * 1024
-_NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 _BLOCKED = (errno.EISDIR, errno.ENOTDIR, errno.EEXIST, errno.ENOTEMPTY, errno.ELOOP)
 _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
 
@@ -102,10 +102,10 @@ class Folder(Store):
     def write(self, key: str, data: bytes, fence: Fence | None = None) -> None:
         with self._staged(key, lambda file: file.write(data), fence) as (temporary, path):
             if fence:
-                _disarm_earlier(temporary, fence.number)
+                disarm_earlier(temporary, fence.number)
                 fence.check(key)
             try:
-                _place(temporary, path, os.replace)
+                place(temporary, path, os.replace)
             except FileNotFoundError:
                 if fence:
                     raise lease_lost(key) from None
@@ -114,7 +114,7 @@ class Folder(Store):
     def create(self, key: str, data: bytes) -> bool:
         with self._staged(key, lambda file: file.write(data)) as (temporary, path):
             try:
-                _place(temporary, path, _link)
+                place(temporary, path, link)
             except FileExistsError:
                 if not path.is_file():
                     raise
@@ -126,7 +126,7 @@ class Folder(Store):
             path.open("rb") as source,
             self._staged(key, lambda file: shutil.copyfileobj(source, file)) as (temporary, target),
         ):
-            _place(temporary, target, os.replace)
+            place(temporary, target, os.replace)
 
     def delete(self, key: str) -> None:
         if self.key_problem(key) or self._escapes((path := self._root / to_name(key)).parent):
@@ -137,9 +137,16 @@ class Folder(Store):
             return
         except OSError as error:
             raise self._write_error(key, error) from None
+        self._prune(path.parent)
+
+    def tidy(self) -> None:
+        self._prune(self._temporaries)
+
+    def _prune(self, folder: Path) -> None:
         with suppress(OSError):
-            while (path := path.parent) != self._root:
-                path.rmdir()
+            while folder != self._root:
+                folder.rmdir()
+                folder = folder.parent
 
     @contextmanager
     def _staged(
@@ -155,7 +162,7 @@ class Folder(Store):
         name = f"{stem}.{fence.number}" if fence else uuid.uuid4().hex
         temporary = self._temporaries / name
         try:
-            _make_folder(temporary.parent)
+            make_folder(temporary.parent)
             temporary.unlink(missing_ok=True)
             with temporary.open("xb") as file:
                 fill(file)
@@ -191,65 +198,3 @@ class Folder(Store):
         return OutageError(
             f"cannot write to {self.location} ({error.strerror}); {remedy}, then run again"
         )
-
-
-def _disarm_earlier(temporary: Path, number: int) -> None:
-    """Take away what earlier publishers staged, so that one that wakes has nothing to rename."""
-    for name in os.listdir(temporary.parent):  # noqa: PTH208
-        stem, _, suffix = name.partition(".")
-        if stem == temporary.stem and suffix.isdecimal() and int(suffix) < number:
-            temporary.with_name(name).unlink(missing_ok=True)
-
-
-def _place(temporary: Path, path: Path, move: Callable[[Path, Path], None]) -> None:
-    while True:
-        try:
-            _make_folder(path.parent)
-            move(temporary, path)
-        except FileNotFoundError:
-            # Unless the file was taken from us, a delete pruned the new folder: make it again.
-            if not temporary.exists():
-                raise
-        else:
-            _sync(path.parent)
-            return
-
-
-def _link(temporary: Path, path: Path) -> None:
-    """Like a rename that never replaces."""
-    try:
-        path.hardlink_to(temporary)
-    except OSError as error:
-        if error.errno not in _NO_HARD_LINKS:
-            raise
-        from filelock import FileLock
-
-        with FileLock(temporary.with_name("create.lock")):
-            if path.exists():
-                raise FileExistsError(errno.EEXIST, "File exists") from None
-            temporary.rename(path)
-
-
-def _make_folder(folder: Path) -> None:
-    missing = []
-    while not folder.is_dir():
-        missing.append(folder)
-        folder = folder.parent
-    for folder in reversed(missing):
-        try:
-            folder.mkdir()
-        except FileExistsError:
-            # Another writer made it, and a third may have pruned it again: neither blocks us.
-            if folder.is_symlink() or folder.is_file():
-                raise
-        _sync(folder.parent)
-
-
-def _sync(folder: Path) -> None:
-    # Some network file systems cannot sync a folder, and have no need to.
-    with suppress(OSError):
-        descriptor = os.open(folder, os.O_RDONLY)
-        try:
-            os.fsync(descriptor)
-        finally:
-            os.close(descriptor)

@@ -129,5 +129,8 @@ class Store(ABC):
 
         return diagnose(self, writable)
 
+    def tidy(self) -> None:  # noqa: B027
+        """Leave no trace but the files written. Only for a store that nobody else writes to."""
+
     def interrupt(self) -> None:  # noqa: B027
         """Stop waiting out outages, from now on. Calls that succeed promptly still do."""

@@ -1,0 +1,43 @@
+"""What a destination says about the job that wrote it."""
+
+from dataclasses import dataclass
+from typing import Self
+
+from pagemill.destination import ownership
+from pagemill.destination.layout import JOB_FILE
+from pagemill.environment import Environment, reveal
+from pagemill.errors import SettingsError
+from pagemill.kinds.base import Json
+from pagemill.storage import Access, Store
+
+
+@dataclass(frozen=True)
+class Job:
+    name: str
+    kind: str
+    source: str
+    settings: Json
+    """Left unvalidated, so that results outlive changes to the settings."""
+
+    @classmethod
+    def read(cls, store: Store) -> Self:
+        job = ownership.read(store)
+        if job is None:
+            raise SettingsError(
+                f"{store.location} is not a pagemill destination, as it has no {JOB_FILE}; "
+                "give the DEST of a run"
+            )
+        return cls(job.get("name", ""), job["kind"], job["source"], job.get("settings", {}))
+
+    @property
+    def source_access(self) -> Access:
+        return Access(
+            self.settings.get("source_profile"),
+            self.settings.get("source_role"),
+            self.settings.get("source_endpoint"),
+            customer_key=reveal(Environment().source_encryption_key),
+        )
+
+    @property
+    def model(self) -> str | None:
+        return self.settings.get("model")
