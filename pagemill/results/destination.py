@@ -55,15 +55,14 @@ class Results:
     def documents(self) -> Iterator[Document]:
         """In the order of their names. Each pass adds to `left_out`, so make one."""
         vouched = SortedNames()
-        for key, reading in ahead(self._read, self.names()):
+        for _, reading in ahead(self._read, self.names()):
             document, unusable = reading.result()
             for file in document.files if document else ():
                 vouched.add(file["name"])
             if unusable:
                 self.left_out.add(unusable.reason, unusable.name)
             elif document:
-                if self.job.kind == "correct" and document.text and document.original is None:
-                    self.left_out.add("no-original", key)
+                self._note_gaps(document)
                 yield document
         for name in self._listing[1].without(vouched):
             self.left_out.add("unvouched", name)
@@ -99,6 +98,12 @@ class Results:
             return self._with_text(document), None
         except Unusable as unusable:
             return document, unusable
+
+    def _note_gaps(self, document: Document) -> None:
+        if self.job.kind == "correct" and document.text and document.original is None:
+            self.left_out.add("no-original", document.key)
+        if count := document.sidecar.get("bad_line_count"):
+            self.left_out.add("bad-line", f"in {document.key}", count)
 
     def _with_text(self, document: Document) -> Document:
         is_ocr = self.job.kind == "ocr"

@@ -41,3 +41,7 @@ class Job:
     @property
     def model(self) -> str | None:
         return self.settings.get("model")
+
+    @property
+    def id_field(self) -> str | None:
+        return self.settings.get("id_field")

@@ -11,6 +11,7 @@ Reason = Literal[
     "unreadable",
     "unvouched",
     "failed",
+    "bad-line",
     "no-original",
     "no-text",
     "output-path",
@@ -25,6 +26,7 @@ MEANINGS: dict[Reason, str] = {
     "unreadable": "left out: damaged, locked, or written by a newer pagemill",
     "unvouched": "left out: no KEY.json vouches for them (unfinished, or not pagemill's)",
     "failed": "left out: the document could not be opened; see `pagemill failures`",
+    "bad-line": "left out: source lines that could not be read; see `pagemill failures`",
     "no-original": "without their original text: the source has changed or cannot be read",
     "no-text": "left out: they have no text",
     "output-path": "left out: their name cannot be written there",
@@ -43,8 +45,8 @@ class Omissions:
         self.counts: Counter[Reason] = Counter()
         self._examples: defaultdict[Reason, list[str]] = defaultdict(list)
 
-    def add(self, reason: Reason, name: str) -> None:
-        self.counts[reason] += 1
+    def add(self, reason: Reason, name: str, count: int = 1) -> None:
+        self.counts[reason] += count
         if len(self._examples[reason]) < _EXAMPLES:
             self._examples[reason].append(name)
 

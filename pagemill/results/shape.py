@@ -45,6 +45,7 @@ class _Sidecar(TypedDict):
     source: _Source
     files: NotRequired[list[_File]]
     pages: NotRequired[list[_Page]]
+    bad_line_count: NotRequired[int]
     error: NotRequired[_Error | None]
 
 

@@ -2,29 +2,30 @@
 
 import heapq
 import json
+import weakref
 from collections.abc import Iterator
-from pathlib import Path
-from tempfile import TemporaryDirectory
+from tempfile import TemporaryFile
+from typing import IO
 
 IN_MEMORY = 200_000
 
 
 class SortedNames:
-    """Add names, then iterate over them in order, as often as needed."""
+    """Add names, then iterate over them in order, one pass at a time."""
 
     def __init__(self) -> None:
         self._held: list[str] = []
-        self._runs: list[Path] = []
-        self._folder: TemporaryDirectory[str] | None = None
+        self._runs: list[IO[str]] = []
         self._count = 0
 
     def add(self, name: str) -> None:
         self._held.append(name)
         self._count += 1
         if len(self._held) >= IN_MEMORY:
-            self._folder = self._folder or TemporaryDirectory(prefix="pagemill-")
-            self._runs.append(Path(self._folder.name, str(len(self._runs))))
-            self._runs[-1].write_text("".join(json.dumps(n) + "\n" for n in sorted(self._held)))
+            run = TemporaryFile("w+")  # noqa: SIM115 (closed when this object goes)
+            weakref.finalize(self, run.close)
+            run.writelines(json.dumps(held) + "\n" for held in sorted(self._held))
+            self._runs.append(run)
             self._held = []
 
     def __len__(self) -> int:
@@ -43,6 +44,6 @@ class SortedNames:
                 yield name
 
 
-def _read(run: Path) -> Iterator[str]:
-    with run.open() as lines:
-        yield from map(json.loads, lines)
+def _read(run: IO[str]) -> Iterator[str]:
+    run.seek(0)
+    return map(json.loads, run)

@@ -10,6 +10,8 @@ from pagemill.records.unicode import fingerprint
 from pagemill.results import Item, Results
 from pagemill.review.doubts import doubts
 
+_BAD_LINES_SHOWN = 10
+
 
 @dataclass(frozen=True)
 class Card:
@@ -46,9 +48,10 @@ def select(results: Results, sample: int, limit: int, seed: int) -> list[Section
 
     for document in results.documents():
         sidecar = document.sidecar
-        if document.is_unopened or (sidecar.get("error") and document.text is None):
+        errors = [sidecar.get("error"), *sidecar.get("bad_lines", ())[:_BAD_LINES_SHOWN]]
+        if document.text is None and any(errors):
             whole = Item(sidecar["source"], "", {"status": sidecar["status"]})
-            offer(failed, whole, [_describe(sidecar.get("error"))])
+            offer(failed, whole, [_describe(error) for error in errors if error])
         for item in document.items():
             if item.error or item.status != "done":
                 offer(failed, item, [_describe(item.error)])

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from pagemill.errors import Fault, SettingsError
 from pagemill.kinds.base import BadLine, Json
 from pagemill.records import fields, formats
+from pagemill.records.encoding import check_name
 from pagemill.results import Omissions
 from pagemill.results.destination import PATIENCE
 from pagemill.storage import Access, Entry, open_source
@@ -37,12 +38,13 @@ class Truth:
         id_field: str | None = None,
         encoding: str | None = None,
     ) -> None:
+        check_name(encoding)
         self._store = open_source(location, Access(), PATIENCE)
         self.location = self._store.location
         self.field = field
         """The records' field that holds the text, once one has been read."""
         self._text_fields = (field,) if field else _TEXT_FIELDS
-        self._id_fields = (id_field,) if id_field else _ID_FIELDS
+        self._id_fields = (id_field, *_ID_FIELDS) if id_field else _ID_FIELDS
         self._encoding = encoding
         self.problems = Omissions()
         self._entries = {entry.key: entry for batch in self._store.list() for entry in batch}

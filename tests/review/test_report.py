@@ -77,6 +77,15 @@ def test_images_are_turned_as_they_were_read_and_never_stale(tmp_path):
     assert [path.name for path in (tmp_path / "mine").iterdir()] == ["r.html"]
 
 
+async def test_lines_that_never_became_records_are_shown(tmp_path):
+    destination = Destination(tmp_path, "correct")
+    await destination.add_file("a.jsonl", '{"text": "a"}\n{"text"\n[1]\n')
+    results = destination.results()
+    [card] = write_review(results).sections[0].cards
+    assert [note[:16] for note in card.notes] == ["bad-line: line 2", "bad-line: line 3"]
+    assert results.left_out.counts == {"bad-line": 2}
+
+
 def test_output_cannot_replace_a_result(tmp_path):
     destination = Destination(tmp_path, "ocr")
     with pytest.raises(SettingsError, match=r"\.html"):

@@ -93,10 +93,11 @@ def test_documents_are_matched_by_name_and_the_rest_is_reported(tmp_path):
     }
     assert value["overall"]["cer"] == 11 / (12 + 6 + 5 + 7 + 22)
     assert (value["with_failures"], value["correction"]) == (2, None)
-    assert left_out(value) == {
+    notes = left_out(value)
+    assert ["odd.txt" in note and "binary" in note for note in notes.pop("bad-truth")] == [True]
+    assert notes == {
         "no-truth": ["book.pdf, page 1", "book.pdf, page 3", "extra.pdf"],
         "no-result": ["spare.txt"],
-        "bad-truth": ["odd.txt: it holds binary data, not text"],
     }
 
 

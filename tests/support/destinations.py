@@ -66,7 +66,9 @@ class Destination:
         model = FunctionModel(lambda request: answer(last_text(request)))
         outcome = await run_file(kind, self.folder, key, data, model)
         status = "partial" if any(unit.error for unit in outcome.units) else "done"
-        self._publish(key, status, outcome.files, outcome.sidecar)
+        bad = [{"line": line.number, **sidecar.describe(line.error)} for line in outcome.bad_lines]
+        fields = outcome.sidecar | {"bad_line_count": len(bad), "bad_lines": bad}
+        self._publish(key, status, outcome.files, fields)
 
     def add_run(self, name: str, **figures) -> None:
         self.store.write(run_report_path(name, ".json"), json.dumps({"run": figures}).encode())

@@ -1,0 +1,60 @@
+"""`pagemill export`."""
+
+from typing import Annotated, Any
+
+import typer
+
+from pagemill_cli.commands.reading import (
+    ACCESS,
+    MovedSource,
+    exit_on_damage,
+    open_results,
+    say_left_out,
+)
+from pagemill_cli.options import Destination, Json, with_options
+from pagemill_cli.terminal import print_json, say
+
+Out = Annotated[str, typer.Argument(metavar="OUT", help="A folder or s3://bucket/prefix.")]
+Format = Annotated[
+    str, typer.Option("--format", metavar="parquet|dolma|pages|ecco", help="What to write.")
+]
+
+
+def _for_out(description: str) -> Any:
+    return typer.Option(help=description, rich_help_panel=ACCESS.title)
+
+
+@with_options(ACCESS)
+def export(
+    destination: Destination,
+    out: Out,
+    format_name: Format = "parquet",
+    source: MovedSource = None,
+    as_json: Json = False,
+    out_profile: Annotated[str | None, _for_out("The AWS profile for OUT.")] = None,
+    out_role: Annotated[str | None, _for_out("An IAM role to assume for OUT.")] = None,
+    out_endpoint: Annotated[str | None, _for_out("OUT's S3 endpoint URL.")] = None,
+    out_kms_key: Annotated[str | None, _for_out("The KMS key that encrypts OUT.")] = None,
+    **options: Any,
+) -> None:
+    """Write the results as Parquet, Dolma, a file for each page, or ECCO records.
+
+    Example: pagemill export out s3://corpus/dataset --format parquet
+    """
+    from pagemill import export as exporting
+    from pagemill.storage import Access
+
+    results = open_results(destination, options, source)
+    access = Access(out_profile, out_role, out_endpoint, out_kms_key)
+    done = exporting.export(results, out, format_name, access)
+    left_out = results.left_out.to_json()
+    if as_json:
+        print_json(done.to_json() | {"left_out": left_out})
+    else:
+        unit = "page(s)" if format_name == "pages" else "row(s)"
+        rows, files = done.written.rows, done.written.files
+        say(f"Wrote {rows:,} {unit} in {files:,} file(s) to {done.location}")
+    if flawed := done.documents.total() - done.documents["done"]:
+        say(f"{flawed:,} document(s) hold failures, which have their fallback text.", stderr=True)
+    say_left_out(left_out)
+    exit_on_damage(results)
