@@ -20,7 +20,14 @@ from pagemill.errors import OutageError
 
 TICK = 0.1
 LOADING_SECONDS = 300
-ENVIRONMENT = {"OMP_NUM_THREADS": "1", "OPENBLAS_NUM_THREADS": "1", "MALLOC_ARENA_MAX": "2"}
+ENVIRONMENT = {
+    "OMP_NUM_THREADS": "1",
+    "OPENBLAS_NUM_THREADS": "1",
+    # Left alone, glibc maps and unmaps every page image, and the page faults cost more than
+    # the work. Beyond these sizes memory still goes straight back.
+    "MALLOC_MMAP_THRESHOLD_": str(32 * 2**20),
+    "MALLOC_TRIM_THRESHOLD_": str(96 * 2**20),
+}
 
 
 class Crash(Exception):

@@ -63,7 +63,12 @@ class DocumentPool:
         self, path: Path, page: int, *, has_model: bool, force: bool = False
     ) -> Reading | Reroute:
         """Turn the text layer into blocks. With `force`, the page is never rerouted."""
-        answer = await self._on(self._slow, "read_layer", path, page, has_model, force)
+        arguments = (path, page, has_model, force)
+        try:
+            answer = await self._on(self._slow, "read_layer", *arguments, True)
+        except InputError:
+            # The pages nearby are opened to find running heads, and one of them may be at fault.
+            answer = await self._on(self._slow, "read_layer", *arguments, False)
         return cast(Reading | Reroute, answer)
 
     async def read_builtin(self, path: Path, page: int, *, keep_layer: bool = False) -> Reading:

@@ -1,31 +1,45 @@
-"""A child of the pool: answers calls until its parent goes."""
+"""Starts a child of the pool. Its arguments are a socket's descriptor and a niceness."""
 
+import fcntl
 import os
-import pickle
+import signal
 import socket
 import sys
+import warnings
+from contextlib import suppress
+from pathlib import Path
 
-from pagemill.documents.protocol import LENGTH, Answer, Progress, encode
-from pagemill.errors import InputError, PagemillError
+
+def die_with_parent() -> None:
+    """Have the kernel end us when our standard input closes, even while MuPDF is stuck.
+
+    `PR_SET_PDEATHSIG` would not do: it fires when the *thread* that started us ends.
+    """
+    signal.signal(signal.SIGIO, signal.SIG_DFL)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGIO])
+    fcntl.fcntl(0, fcntl.F_SETOWN, os.getpid())
+    fcntl.fcntl(0, fcntl.F_SETFL, os.O_ASYNC)
 
 
 def main() -> None:
-    from pagemill.documents.worker import operations
+    descriptor, niceness = map(int, sys.argv[1:])
+    # Schedulers signal a whole job. The parent then drains, and needs us for that.
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, signal.SIG_IGN)
+    with suppress(OSError):
+        die_with_parent()
+    with suppress(OSError):  # If memory runs out, better us than the parent.
+        Path("/proc/self/oom_score_adj").write_text("800")
+    with suppress(OSError):
+        os.nice(niceness)
 
-    os.nice(int(sys.argv[2]))
-    channel = socket.socket(fileno=int(sys.argv[1]))
-    reader = channel.makefile("rb")
-    operations.PASSWORDS[:] = pickle.loads(reader.read(LENGTH.unpack(reader.read(8))[0]))
-    while head := reader.read(LENGTH.size):
-        call = pickle.loads(reader.read(LENGTH.unpack(head)[0]))
-        channel.sendall(encode(Progress(True)))
-        try:
-            value = getattr(operations, call.operation)(call.path, *call.arguments)
-        except PagemillError as error:
-            value = error
-        except Exception as error:
-            value = InputError("damaged", f"The file is damaged ({type(error).__name__}).")
-        channel.sendall(encode(Answer(value, False)))
+    from pagemill.documents.worker.server import Server
+
+    # From here on errors go to the parent, and C libraries would only quote the document.
+    warnings.simplefilter("ignore")
+    os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
+    with suppress(EOFError):
+        Server(socket.socket(fileno=descriptor)).serve()
 
 
 main()

@@ -1,104 +1,96 @@
-"""What a child can be asked to do."""
+"""What a child can be asked to do. `DocumentPool` describes each."""
 
-import functools
-import io
-
-import PIL.Image
-import pymupdf
-
-from pagemill.documents.types import DocumentInfo, Geometry, Prepared, Reading, Tile
+from pagemill.documents.formats.page import Document, Page, extent, geometry, turned_box
+from pagemill.documents.formats.pdf import Pdf
+from pagemill.documents.imaging import png
+from pagemill.documents.imaging.look import Look
+from pagemill.documents.imaging.pixels import turned, without_idle_colour
+from pagemill.documents.layer.layer import Layer
+from pagemill.documents.layer.neighbours import Neighbours, neighbours
+from pagemill.documents.layer.soundness import flaw
+from pagemill.documents.types import DocumentInfo, Prepared, Reading, Reroute, TextLayerMode, View
+from pagemill.documents.worker import reading, routing
 from pagemill.engines.messages import Image
-from pagemill.errors import InputError, NotADocument
-from pagemill.ocr.blocks import WHOLE_PAGE, Block
+from pagemill.errors import InputError
+from pagemill.ocr.blocks import Box
 
-PASSWORDS: list[str] = []
-
-
-def _open(path):
-    data = path.read_bytes()
-    if b"%PDF-" in data[:1024]:
-        document = pymupdf.open(stream=data, filetype="pdf")
-        if document.needs_pass and not any(document.authenticate(p) for p in PASSWORDS):
-            raise InputError("password", "The PDF needs a password.")
-        if not len(document):
-            raise InputError("damaged", "The PDF has no pages.")
-        return document
-    try:
-        image = PIL.Image.open(io.BytesIO(data))
-    except PIL.UnidentifiedImageError:
-        if path.suffix.lower() in (".pdf", ".png", ".jpg", ".tif"):
-            raise InputError("damaged" if data else "empty", "The file is unreadable.") from None
-        raise NotADocument("not-a-document", "It is neither a PDF nor an image.") from None
-    if image.format == "WEBP":
-        image.save(buffer := io.BytesIO(), "PNG")
-        data = buffer.getvalue()
-    return pymupdf.open(stream=data)
+_FIGURE_PAGE_SIDE = 2400
+"""Figures are cut as if from a page of this many pixels, which is about 200 dpi."""
 
 
-def _pixels(page, side):
-    scale = side / max(page.rect.width, page.rect.height)
-    return page.get_pixmap(matrix=pymupdf.Matrix(scale, scale))
+def inspect(document: Document) -> DocumentInfo:
+    return DocumentInfo(document.pages, document.format)
 
 
-def _geometry(page):
-    return Geometry(page.rect.width, page.rect.height, "pt")
+def prepare(document: Document, number: int, mode: TextLayerMode, view: View | None) -> Prepared:
+    look = Look(_page(document, number), view)
+    decision = routing.decide(look, mode)
+    text = _reference(decision.layer)
+    if decision.route == "image" and view:
+        return _rendered(look, view, decision.reason, text)
+    rotation = decision.layer.rotation if decision.layer else 0
+    return Prepared(decision.route, decision.reason, geometry(look.page, rotation), [], text)
 
 
-def inspect(path):
-    document = _open(path)
-    return DocumentInfo(len(document), "pdf" if document.is_pdf else "png")
+def render(document: Document, number: int, view: View) -> Prepared:
+    return _rendered(Look(_page(document, number), view), view, "rendered on request", None)
 
 
-def prepare(path, number, text_layer, view):
-    page = _open(path)[number]
-    if text_layer != "never" and page.get_text().strip():
-        return Prepared("text-layer", "sound text layer", _geometry(page), [], page.get_text())
-    if _pixels(page, 1000).is_unicolor:
-        return Prepared("blank", "no ink", _geometry(page), [])
-    if view:
-        return render(path, number, view)
-    return Prepared("image", "no text layer", _geometry(page), [])
+def read_layer(
+    document: Document, number: int, has_model: bool, force: bool, look_around: bool
+) -> Reading | Reroute:
+    page = _page(document, number)
+    layer = routing.layer_of(page)
+    if layer is None or not isinstance(document, Pdf):
+        return Reading([], geometry(page, 0)) if force else Reroute("no text layer")
+    nearby = (lambda: neighbours(document, number)) if look_around else Neighbours
+    return reading.from_layer(layer, nearby, has_model, force)
 
 
-def render(path, number, view):
-    page = _open(path)[number]
-    image = Image(_pixels(page, view.longest_side).tobytes("png"))
-    return Prepared("image", "no text layer", _geometry(page), [Tile(image, WHOLE_PAGE)])
+def read_builtin(document: Document, number: int, keep_layer: bool) -> Reading:
+    page = _page(document, number)
+    layer = routing.layer_of(page) if keep_layer else None
+    # A stamp on a whole scan says nothing about which way the scan lies.
+    if (
+        layer
+        and not layer.scanned
+        and (layer.pictured < 0.85 or layer.characters > 500)
+        and not flaw(layer)
+    ):
+        return reading.from_layer_and_image(layer)
+    return reading.from_image(Look(page))
 
 
-def read_layer(path, number, has_model, force):
-    page = _open(path)[number]
-    w, h = page.rect.width, page.rect.height
-    blocks = [
-        Block("text", (b[0] / w, b[1] / h, b[2] / w, b[3] / h), " ".join(b[4].split()))
-        for b in page.get_text("blocks")
-    ]
-    return Reading(blocks, _geometry(page))
+def plain_text(document: Document, number: int) -> str:
+    layer = routing.layer_of(_page(document, number))
+    return layer.text if layer and not flaw(layer) else ""
 
 
-@functools.cache
-def _reader():
-    from rapidocr import RapidOCR
-
-    return RapidOCR(params={"Global.use_cls": False, "Global.log_level": "error"})
-
-
-def read_builtin(path, number, keep_layer):
-    page = _open(path)[number]
-    pixels = _pixels(page, 1200)
-    result = _reader()(pixels.tobytes("png"))
-    blocks = []
-    for quad, text in zip(result.boxes, result.txts, strict=True) if result.txts else ():
-        quad = quad / (pixels.width, pixels.height)
-        blocks.append(Block("text", (*quad.min(0).tolist(), *quad.max(0).tolist()), text))
-    return Reading(blocks, _geometry(page))
+def crop(document: Document, number: int, rotation: int, box: Box) -> Image:
+    page = _page(document, number)
+    x0, y0, x1, y1 = turned_box(box, -rotation)
+    left, top = (min(0.999, max(0.0, edge)) for edge in (min(x0, x1), min(y0, y1)))
+    box = left, top, min(1.0, max(x0, x1, left + 0.001)), min(1.0, max(y0, y1, top + 0.001))
+    side = min(max(page.width, page.height), 1.5 * min(page.width, page.height))
+    scale = min(page.finest_scale, _FIGURE_PAGE_SIDE / max(side, *extent(page, box)))
+    return png.encode(turned(without_idle_colour(page.draw(scale, box)), rotation))
 
 
-def plain_text(path, number):
-    return _open(path)[number].get_text()
+def _page(document: Document, number: int) -> Page:
+    if not 0 <= number < document.pages:
+        raise InputError("damaged", f"The file has no page {number + 1}. Replace or repair it.")
+    return document.page(number)
 
 
-def crop(path, number, rotation, box):
-    page = _open(path)[number]
-    clip = pymupdf.Rect(box) * pymupdf.Matrix(page.rect.width, page.rect.height)
-    return Image(page.get_pixmap(clip=clip, dpi=150).tobytes("png"))
+def _rendered(look: Look, view: View, reason: str, text: str | None) -> Prepared:
+    tiles = look.tiles(view)
+    return Prepared(
+        "image", reason, geometry(look.page, (look.rotation + view.turn) % 360), tiles, text
+    )
+
+
+def _reference(layer: Layer | None) -> str | None:
+    """Old OCR is no standard to hold a model to, nor is a layer beside pictures that may hold text."""
+    if layer is None or layer.scanned or layer.pictured > 0.3 and layer.characters <= 500:
+        return None
+    return layer.text

@@ -1,0 +1,1 @@
+"""The built-in reader: RapidOCR's PP-OCR models on the CPU."""

@@ -1,0 +1,138 @@
+"""The lines that the built-in reader finds in an image, each with its words."""
+
+import math
+from dataclasses import dataclass
+from itertools import groupby
+
+import cv2
+import numpy as np
+
+from pagemill.documents import clock
+from pagemill.documents.builtin.detection import Trace
+from pagemill.documents.builtin.recognition import HEIGHT, Transcript, recognise
+from pagemill.documents.formats.page import Pixels
+from pagemill.documents.imaging.pixels import grey
+from pagemill.documents.scripts import is_unspaced, word_count
+
+_CAP_HEIGHT = 0.7
+"""Of the font size."""
+
+
+@dataclass(frozen=True)
+class Word:
+    text: str
+    start: float
+    end: float
+    """As fractions of the line's length."""
+
+
+@dataclass(frozen=True)
+class Line:
+    trace: Trace
+    words: list[Word]
+    confidence: float
+    size: float
+    """The font size in pixels, estimated."""
+    stroke: float
+    """The mean width of its strokes in pixels."""
+
+    @property
+    def text(self) -> str:
+        return " ".join(word.text for word in self.words)
+
+    @property
+    def angle(self) -> float:
+        """Clockwise degrees from level, left to right."""
+        return math.degrees(math.atan2(*self.trace.direction[::-1]))
+
+    @property
+    def legible(self) -> bool:
+        """Specks and drawings read as a letter or two. Unknown scripts leave most of a line out."""
+        letters = sum(2 if is_unspaced(letter) else 1 for letter in self.text if letter.isalnum())
+        least = 0.6 if letters > 6 else 0.75 if letters > 1 else 0.9
+        return self.confidence > least and (letters > 0 or self.confidence > 0.97)
+
+    @property
+    def foreign(self) -> bool:
+        """A line of some length, of which little could be read."""
+        room = self.trace.length / self.size
+        letters = sum(2 if is_unspaced(letter) else 1 for letter in self.text if letter != " ")
+        return room > 5 and (self.confidence < 0.8 or (letters < room and self.confidence < 0.95))
+
+    @property
+    def wordy(self) -> bool:
+        return word_count(self.text) >= 5 and sum(map(str.isalpha, self.text)) > 8
+
+
+def read_line(pixels: Pixels, trace: Trace) -> Line:
+    clock.restart()
+    strip = trace.strip(pixels)
+    transcript = recognise(strip)
+    if transcript.confidence < (0.97 if abs(trace.direction[1]) > 0.5 else 0.7):
+        other = trace.reversed().strip(pixels)
+        flipped = recognise(other)
+        if flipped.confidence > 0.9 and flipped.evidence > 1.2 * transcript.evidence + 1:
+            trace, strip, transcript = trace.reversed(), other, flipped
+    found = _ink(strip)
+    unit = trace.height / HEIGHT
+    top, bottom, baseline = _levels(found)
+    size = (
+        (bottom - top) / 0.92
+        if any(map(is_unspaced, transcript.text))
+        else (baseline - top) / _CAP_HEIGHT
+    )
+    size = float(np.clip(size, 0.4 * HEIGHT, 1.1 * HEIGHT))
+    outline = np.count_nonzero(found[:, 1:] != found[:, :-1]) + np.count_nonzero(
+        found[1:] != found[:-1]
+    )
+    stroke = 2 * np.count_nonzero(found) / max(1, outline)
+    words = _words(transcript, found[top : baseline + 1].any(axis=0), size)
+    return Line(trace, words, transcript.confidence, size * unit, float(stroke * unit))
+
+
+def _ink(strip: Pixels) -> np.ndarray:
+    dark = cv2.threshold(grey(strip), 0, 1, cv2.THRESH_OTSU | cv2.THRESH_BINARY_INV)[1] > 0
+    found = dark if dark.mean() < 0.55 else ~dark
+    # Underlines and the borders of a table's cells.
+    found[found.mean(axis=1) > 0.93] = False
+    found[:, found.mean(axis=0) > 0.97] = False
+    return np.asarray(found)
+
+
+def _levels(found: np.ndarray) -> tuple[int, int, int]:
+    """The rows of the line's top, bottom and baseline. Bits of its neighbours are left out."""
+    profile = found.sum(axis=1)
+    peak = HEIGHT // 4 + int(profile[HEIGHT // 4 : -HEIGHT // 4].argmax())
+    faint = np.flatnonzero(profile <= 0.035 * profile[peak])
+    top = int(faint[faint < peak].max(initial=-1)) + 1
+    bottom = int(faint[faint > peak].min(initial=HEIGHT))
+    dense = np.flatnonzero(profile[:bottom] >= 0.4 * profile[peak])
+    return top, bottom, int(dense.max(initial=peak)) + 1
+
+
+def _words(transcript: Transcript, inked: np.ndarray, size: float) -> list[Word]:
+    """Words end at spaces and at wide gaps, and their edges are moved to where their ink ends."""
+    length = len(inked)
+    columns = np.flatnonzero(inked)
+    wide = columns[:-1][np.diff(columns) > 0.9 * size] + 0.45 * size
+    places = np.array(transcript.places) * length
+    is_space = np.array([letter.isspace() for letter in transcript.characters], bool)
+    numbers = np.cumsum(is_space) + np.searchsorted(wide, places)
+    groups = [list(group) for _, group in groupby(np.flatnonzero(~is_space), numbers.__getitem__)]
+    cuts = [0.0]
+    for before, after in zip(groups, groups[1:], strict=False):
+        cuts.append(_widest_gap(columns, places[before[-1]], places[after[0]]))
+    words = []
+    for group, left, right in zip(groups, cuts, [*cuts[1:], length], strict=False):
+        first, last = places[group[0]], places[group[-1]]
+        own = columns[(columns >= max(left, first - size)) & (columns <= min(right, last + size))]
+        start, end = (own[0], own[-1] + 1) if len(own) else (first - 1, last + 1)
+        text = "".join(transcript.characters[index] for index in group)
+        words.append(Word(text, float(start / length), float(end / length)))
+    return words
+
+
+def _widest_gap(columns: np.ndarray, left: float, right: float) -> float:
+    edges = np.r_[left, columns[(columns > left) & (columns < right)], right]
+    widest = int(np.diff(edges).argmax())
+    return float(edges[widest : widest + 2].mean())

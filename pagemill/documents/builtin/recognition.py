@@ -1,0 +1,73 @@
+"""Reads one straight line of text."""
+
+from dataclasses import dataclass
+
+import cv2
+import numpy as np
+
+from pagemill.documents.builtin import models
+from pagemill.documents.formats.page import Pixels
+from pagemill.documents.imaging.pixels import as_pixels, resized
+
+HEIGHT = 48
+_STEP = 8
+"""The model gives one prediction for this many columns."""
+_WIDEST = 3200
+
+
+@dataclass(frozen=True)
+class Transcript:
+    characters: list[str]
+    places: list[float]
+    """Each character's middle, as a fraction of the line's length."""
+    confidence: float
+
+    @property
+    def text(self) -> str:
+        return "".join(self.characters).strip()
+
+    @property
+    def evidence(self) -> float:
+        """Grows with how much was read, and steeply with how surely."""
+        return sum(map(str.isalnum, self.characters)) * self.confidence**6
+
+
+def recognise(line: Pixels) -> Transcript:
+    width = max(_STEP, round(line.shape[1] * HEIGHT / line.shape[0]))
+    if width > _WIDEST:
+        return _in_halves(line)
+    padded = cv2.copyMakeBorder(
+        resized(line, width, HEIGHT),
+        0,
+        0,
+        0,
+        max(-width % _STEP, HEIGHT - width),
+        cv2.BORDER_REPLICATE,
+    )
+    scores = models.run("rec", as_pixels(padded))
+    best = scores.argmax(axis=1)
+    steps = np.flatnonzero((best != 0) & (best != np.r_[0, best[:-1]]))
+    alphabet = models.alphabet()
+    characters = [alphabet[index] for index in best[steps]]
+    inked = [step for step, letter in zip(steps, characters, strict=True) if letter != " "]
+    confidence = float(scores[inked, best[inked]].mean()) if inked else 0.0
+    return Transcript(characters, np.minimum(1, (steps + 0.5) * _STEP / width).tolist(), confidence)
+
+
+def _in_halves(line: Pixels) -> Transcript:
+    """Memory grows with the square of a line's length, so a long one is cut at a space."""
+    rows, columns = line.shape[:2]
+    start = columns * 2 // 5
+    middle = line[:, start : columns - start].reshape(rows, columns - 2 * start, -1)
+    busy = np.convolve(middle.std(axis=(0, 2)), np.ones(rows // 4 + 1), "valid")
+    cut = start + int(busy.argmin()) + rows // 8
+    left, right, share = recognise(line[:, :cut]), recognise(line[:, cut:]), cut / columns
+    return Transcript(
+        [*left.characters, " ", *right.characters],
+        [
+            *(x * share for x in left.places),
+            share,
+            *(share + x * (1 - share) for x in right.places),
+        ],
+        (left.confidence + right.confidence) / 2,
+    )

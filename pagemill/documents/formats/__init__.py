@@ -1,0 +1,1 @@
+"""PDFs and image files behind one interface."""

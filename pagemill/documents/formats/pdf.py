@@ -1,0 +1,145 @@
+"""PDFs, through MuPDF."""
+
+import math
+import re
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal
+
+import numpy as np
+import pymupdf
+
+from pagemill.documents import limits
+from pagemill.documents.formats.page import Pixels, damaged
+from pagemill.errors import InputError
+from pagemill.ocr.blocks import WHOLE_PAGE, Box
+
+TextLine = dict[str, Any]
+"""A line as PyMuPDF's `dict` and `rawdict` extraction give it."""
+
+_TEXT_FLAGS = pymupdf.TEXT_MEDIABOX_CLIP | pymupdf.TEXT_CLIP | pymupdf.TEXT_PRESERVE_LIGATURES
+# MuPDF draws what it can and only warns of the rest. Healthy files warn too, but not of these.
+_LOST_CONTENT = re.compile(
+    r"^(?:\w+ error: |zlib error|read error|premature end|padding truncated|ignoring zlib"
+    r"|content stream is not a stream|cannot (?:load|find|draw)|non-page object|jbig2dec error"
+    r"|openjpeg error|jpeg error|encountered syntax errors)",
+    re.MULTILINE | re.IGNORECASE,
+)
+
+pymupdf.TOOLS.mupdf_display_errors(False)
+
+
+class Pdf:
+    format = "pdf"
+
+    def __init__(self, path: Path, passwords: Sequence[str]) -> None:
+        try:
+            self._document = pymupdf.open(path, filetype="pdf")
+        except pymupdf.FileDataError:
+            raise damaged("it has no readable PDF structure") from None
+        if self._document.needs_pass and not any(map(self._document.authenticate, passwords)):
+            tried = "none of those given opens it" if passwords else "none was given"
+            raise InputError(
+                "password",
+                f"The PDF needs a password, and {tried}. "
+                "Set PAGEMILL_PDF_PASSWORD or use --password-file.",
+            )
+        self.pages: int = self._document.page_count
+        if not self.pages:
+            raise damaged("no page can be found in it")
+        limits.check_pages(self.pages)
+        self._refuse_wrappers()
+
+    def page(self, number: int) -> "PdfPage":
+        pymupdf.TOOLS.reset_mupdf_warnings()
+        return PdfPage(self._document.load_page(number))
+
+    def close(self) -> None:
+        self._document.close()
+
+    def _refuse_wrappers(self) -> None:
+        """These show a page that says to use Acrobat, and keep their content elsewhere."""
+        catalog = self._document.pdf_catalog()
+        if self._document.xref_get_key(catalog, "NeedsRendering")[1] == "true":
+            raise InputError(
+                "unsupported-format",
+                "The PDF is a dynamic XFA form, whose content is not in its pages. "
+                "Print it to a plain PDF with Acrobat.",
+            )
+        collection = self._document.xref_get_key(catalog, "Collection")[0] != "null"
+        if collection and self._document.embfile_count():
+            raise InputError(
+                "unsupported-format",
+                "The PDF is a portfolio of other files. Extract them and read those.",
+            )
+
+
+class PdfPage:
+    """The page is interpreted once, with its annotations and form fields, and then replayed."""
+
+    unit: Literal["pt", "px"] = "pt"
+    finest_scale = math.inf
+
+    def __init__(self, page: pymupdf.Page) -> None:
+        self._page = page
+        self._list = page.get_displaylist()
+        self.width: float = page.rect.width
+        self.height: float = page.rect.height
+        self._complained = False
+
+    @property
+    def incomplete(self) -> bool:
+        """Whether something on the page, as far as it has been drawn, could not be decoded."""
+        self._complained |= bool(_LOST_CONTENT.search(pymupdf.TOOLS.mupdf_warnings()))
+        return self._complained
+
+    def draw(self, scale: float, box: Box = WHOLE_PAGE) -> Pixels:
+        self._check_images()
+        left, top = box[0] * self.width, box[1] * self.height
+        across, down = box[2] * self.width - left, box[3] * self.height - top
+        columns, rows = max(1, round(across * scale)), max(1, round(down * scale))
+        matrix = pymupdf.Matrix(1, 0, 0, 1, -left, -top) * pymupdf.Matrix(
+            columns / across, rows / down
+        )
+        clip = None if box == WHOLE_PAGE else (left, top, left + across, top + down)
+        pixmap = self._list.get_pixmap(matrix=matrix, alpha=False, clip=clip)
+        samples = np.frombuffer(pixmap.samples, np.uint8)
+        return samples.reshape(pixmap.height, pixmap.width, 3)[:rows, :columns]
+
+    @cached_property
+    def lines(self) -> list[TextLine]:
+        """The embedded text in the order it is painted, as spans of one font."""
+        return _lines(self._text.extractDICT())
+
+    @cached_property
+    def glyph_lines(self) -> list[TextLine]:
+        """The same with each character's place, which costs more."""
+        return _lines(self._text.extractRAWDICT())
+
+    @cached_property
+    def painted(self) -> list[tuple[Box, str | None]]:
+        """Blocks of text and images (`None`) in the order they are painted, in points."""
+        flags = _TEXT_FLAGS | pymupdf.TEXT_PRESERVE_IMAGES
+        blocks = self._text_page(flags).extractBLOCKS()
+        return [(block[:4], None if block[6] else block[4]) for block in blocks]
+
+    @cached_property
+    def _text(self) -> pymupdf.TextPage:
+        return self._text_page(_TEXT_FLAGS)
+
+    def _text_page(self, flags: int) -> pymupdf.TextPage:
+        return pymupdf.TextPage(self._list.get_textpage(flags))
+
+    def _check_images(self) -> None:
+        for _, _, width, height, *_ in self._page.get_images():
+            limits.check_image(width, height)
+
+
+def _lines(page: dict[str, Any]) -> list[TextLine]:
+    return [line for block in page["blocks"] for line in block.get("lines", ())]
+
+
+def release_caches() -> None:
+    """Drop the decoded images and fonts that MuPDF keeps for all documents."""
+    pymupdf.TOOLS.store_shrink(100)

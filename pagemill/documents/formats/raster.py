@@ -1,0 +1,184 @@
+"""Image files, through Pillow. Their size is in pixels, because dpi tags lie."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from PIL import ExifTags, Image, Jpeg2KImagePlugin, TiffImagePlugin
+
+from pagemill.documents import limits
+from pagemill.documents.formats.colour import flattened, white_level
+from pagemill.documents.formats.page import Pixels, damaged
+from pagemill.documents.imaging.pixels import cut, resized
+from pagemill.ocr.blocks import WHOLE_PAGE, Box
+
+Image.MAX_IMAGE_PIXELS = None  # Our own limits apply.
+
+_BAND_PIXELS = 16_000_000
+_NEARLY = 0.95
+"""A reduced decoding may fall this short of the size asked for."""
+_REDUCED_COPY, _MASK = 1, 4
+_TRANSPOSE = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+
+
+class Raster:
+    def __init__(self, path: Path, image_format: str) -> None:
+        self.format = image_format
+        self._path = path
+        self._tiff: Image.Image | None = None
+        self._frames: list[list[tuple[int, int]]] = []
+        """For each page, the frame number and width of its image and of each smaller copy."""
+        if image_format == "tiff":
+            # Kept open, since finding a frame afresh means walking through all before it.
+            self._tiff = self._open()
+            self._list_frames(self._tiff)
+        else:
+            with self._open() as image:
+                limits.check_image(*image.size)
+                self._frames = [[(0, image.width)]]
+        self.pages = len(self._frames)
+
+    def page(self, number: int) -> "RasterPage":
+        image = self._frame(number, 1)
+        # Pillow applies a TIFF's orientation itself.
+        orientation = 1 if self._tiff else _orientation(image)
+        return RasterPage(self, number, image.size, _TRANSPOSE.get(orientation))
+
+    def decode(self, number: int, scale: float) -> Image.Image:
+        """The page in grey or RGB, at no less than about this share of its full size."""
+        image = self._frame(number, scale)
+        wanted = self._frames[number][0][1] * scale * _NEARLY
+        try:
+            if self.format == "jpeg2000":
+                image = self._reduced_jpeg2000(int(math.log2(max(1, image.width / wanted))))
+            elif wanted < image.width:
+                image.draft(None, (math.ceil(wanted), 1))
+            limits.check_image(*image.size, _bytes_per_pixel(image.mode))
+            image.load()
+        except (OSError, SyntaxError, ValueError, EOFError):
+            raise damaged("the image's data is cut short or corrupt") from None
+        plain = _shrunk(image, max(1, int(image.width / wanted)))
+        if self._tiff and self.pages == 1:
+            self._tiff = self._open()  # Lets go of the full-size pixels.
+        return plain.copy() if plain is self._tiff else plain
+
+    def close(self) -> None:
+        if self._tiff:
+            self._tiff.close()
+
+    def _open(self) -> Image.Image:
+        try:
+            return Image.open(self._path)
+        except (Image.UnidentifiedImageError, SyntaxError, ValueError, EOFError):
+            raise damaged(f"its {self.format.upper()} header cannot be read") from None
+
+    def _frame(self, number: int, scale: float) -> Image.Image:
+        if not self._tiff:
+            return self._open()
+        frames = self._frames[number]
+        wanted = frames[0][1] * min(1, scale * _NEARLY)
+        self._tiff.seek(min((width, frame) for frame, width in frames if width >= wanted)[1])
+        return self._tiff
+
+    def _list_frames(self, image: Image.Image) -> None:
+        """Thumbnails, the levels of a pyramid and masks are not pages."""
+        assert isinstance(image, TiffImagePlugin.TiffImageFile)
+        for frame in _seek_all(image):
+            role = image.tag_v2.get(ExifTags.Base.NewSubfileType, 0)
+            limits.check_image(*image.size)
+            if role & _MASK and self._frames:
+                continue
+            if role & _REDUCED_COPY and self._frames and image.width < self._frames[-1][0][1]:
+                self._frames[-1].append((frame, image.width))
+            else:
+                self._frames.append([(frame, image.width)])
+                limits.check_pages(len(self._frames))
+
+    def _reduced_jpeg2000(self, halvings: int) -> Image.Image:
+        """A file may hold fewer resolutions than we ask for, and only trying tells."""
+        for level in range(min(halvings, 5), 0, -1):
+            image = self._open()
+            assert isinstance(image, Jpeg2KImagePlugin.Jpeg2KImageFile)
+            # Pillow rounds a reduced size to the nearest pixel where the codec rounds it up.
+            image._size = (-(-image.width >> level) << level, -(-image.height >> level) << level)
+            image.reduce = level
+            with suppress(OSError):
+                image.load()
+                return image._new(image.im)
+        return self._open()
+
+
+class RasterPage:
+    unit: Literal["pt", "px"] = "px"
+    finest_scale = 1.0
+
+    def __init__(
+        self, file: Raster, number: int, size: tuple[int, int], transpose: Image.Transpose | None
+    ) -> None:
+        self._file, self._number, self._transpose = file, number, transpose
+        swapped = transpose in (_TRANSPOSE[orientation] for orientation in (5, 6, 7, 8))
+        self.width: float = size[swapped]
+        self.height: float = size[not swapped]
+        self._decoded: Pixels | None = None
+
+    def draw(self, scale: float, box: Box = WHOLE_PAGE) -> Pixels:
+        wanted = self.width * min(1, scale) * _NEARLY
+        if self._decoded is None or self._decoded.shape[1] < int(wanted):
+            self._decoded = None
+            image = self._file.decode(self._number, min(1, scale))
+            if self._transpose is not None:
+                image = image.transpose(self._transpose)
+            self._decoded = np.asarray(image)
+        columns = round((box[2] - box[0]) * self.width * scale)
+        rows = round((box[3] - box[1]) * self.height * scale)
+        return resized(cut(self._decoded, box), columns, rows)
+
+
+def _seek_all(image: Image.Image) -> Iterator[int]:
+    for frame in range(8 * limits.PAGES):
+        try:
+            image.seek(frame)
+        except EOFError:
+            return
+        except (OSError, SyntaxError, TypeError, ValueError):
+            raise damaged(f"image {frame + 1} of the TIFF is missing or unreadable") from None
+        yield frame
+
+
+def _orientation(image: Image.Image) -> int:
+    if "exif" not in image.info:  # Looking further would decode a whole PNG.
+        return 1
+    try:
+        return int(image.getexif().get(ExifTags.Base.Orientation, 1))
+    except (SyntaxError, TypeError, ValueError):
+        return 1
+
+
+def _bytes_per_pixel(mode: str) -> int:
+    return 1 if mode in ("1", "L", "P") else 2 if mode.startswith("I;16") else 4
+
+
+def _shrunk(image: Image.Image, factor: int) -> Image.Image:
+    """Flattened and reduced a band at a time, so that a huge image is never held twice."""
+    white = white_level(image)
+    band_rows = max(1, _BAND_PIXELS // image.width // factor) * factor
+    if band_rows >= image.height:
+        plain = flattened(image, white)
+        return plain.reduce(factor) if factor > 1 else plain
+    size = (math.ceil(image.width / factor), math.ceil(image.height / factor))
+    whole = Image.new(flattened(image.crop((0, 0, 1, 1)), white).mode, size)
+    for top in range(0, image.height, band_rows):
+        band = image.crop((0, top, image.width, min(image.height, top + band_rows)))
+        whole.paste(flattened(band, white).reduce(factor), (0, top // factor))
+    return whole

@@ -1,0 +1,117 @@
+"""One look at a page's pixels: whether it is blank, which way is up, and what to show a model."""
+
+import math
+from functools import cached_property
+
+from pagemill.documents import clock
+from pagemill.documents.formats.page import Page, Pixels, extent, turned_box
+from pagemill.documents.imaging import ink, png, tiling
+from pagemill.documents.imaging.blank import is_blank
+from pagemill.documents.imaging.letters import Letters, survey
+from pagemill.documents.imaging.orientation import upright_turn
+from pagemill.documents.imaging.pixels import cut, grey, scaled, turned, without_idle_colour
+from pagemill.documents.types import Tile, View
+from pagemill.ocr.blocks import WHOLE_PAGE, Box
+
+_SIDE = 1288
+_USABLE_SIDES = range(1000, 1700)
+"""A model's image of this size serves for our own checks too, so the page is drawn once."""
+_MOST_ENLARGED = 3
+
+
+class Look:
+    def __init__(self, page: Page, view: View | None = None) -> None:
+        self.page = page
+        self._drawn: dict[tuple[float, Box], Pixels] = {}
+        self.scale = self._scale(View(_SIDE), WHOLE_PAGE)
+        if view:
+            wanted = self._scale(view, WHOLE_PAGE)
+            side = round(wanted * max(page.width, page.height))
+            if side in _USABLE_SIDES:
+                self.scale = wanted
+            elif side > _SIDE:
+                self._drawn[self.scale, WHOLE_PAGE] = scaled(
+                    self._draw(wanted), self.scale / wanted
+                )
+
+    @cached_property
+    def pixels(self) -> Pixels:
+        return grey(self._draw(self.scale))
+
+    @cached_property
+    def ink(self) -> Pixels:
+        return ink.mask(ink.darkness(self.pixels))
+
+    @cached_property
+    def blank(self) -> bool:
+        if self.letters.level and (self.letters.baseline > 4 or self.letters.beside > 150):
+            return False
+        return is_blank(self.pixels) and (not self._crowded or self._blank_close_up())
+
+    @cached_property
+    def rotation(self) -> int:
+        """Clockwise degrees that make the page upright."""
+        if self.letters.upright or not self._crowded:
+            return upright_turn(self.pixels, self.ink, self.letters)
+        # The text is too small to judge from afar, so look at the piece that has most of it.
+        box = max(self._tiles(0), key=lambda box: int(cut(self.overview_ink, box).sum()))
+        piece = cut(self._overview, box)
+        piece = scaled(piece, min(_MOST_ENLARGED, _SIDE / max(piece.shape)))
+        found = ink.mask(ink.darkness(piece))
+        return upright_turn(piece, found, survey(found))
+
+    @cached_property
+    def overview_ink(self) -> Pixels:
+        """The ink at a scale where its letters can be measured."""
+        return ink.mask(ink.darkness(self._overview)) if self._crowded else self.ink
+
+    def tiles(self, view: View) -> list[Tile]:
+        """The page as a model should see it, turned by `rotation` and the view's own turn."""
+        rotation = self.rotation + view.turn
+        tiles = []
+        for upright_box in self._tiles(self.rotation):
+            clock.restart()
+            box = turned_box(upright_box, -self.rotation)
+            image = png.encode(turned(self._draw(self._scale(view, box), box), rotation))
+            tiles.append(Tile(image, turned_box(box, rotation)))
+        return tiles
+
+    @cached_property
+    def letters(self) -> Letters:
+        return survey(self.ink)
+
+    @cached_property
+    def _crowded(self) -> bool:
+        finer = tiling.overview_scale(self.page) > 1.5 * self.scale
+        return finer and tiling.may_hide_text(self.page, self.ink)
+
+    @cached_property
+    def _overview(self) -> Pixels:
+        return grey(self.page.draw(tiling.overview_scale(self.page)))
+
+    def _blank_close_up(self) -> bool:
+        # Dust on an ordinary sheet scanned finely would look like writing from this close.
+        sheet = not tiling.is_long(self.page) and max(self.page.width, self.page.height) < 8000
+        return (sheet and self.page.unit == "px") or is_blank(self._overview)
+
+    def _tiles(self, rotation: int) -> list[Box]:
+        whole = [WHOLE_PAGE]
+        return (
+            (tiling.tiles(turned(self.overview_ink, rotation)) or whole) if self._crowded else whole
+        )
+
+    def _scale(self, view: View, box: Box) -> float:
+        width, height = extent(self.page, box)
+        scale = min(view.longest_side / max(width, height), _MOST_ENLARGED * self.page.finest_scale)
+        if view.max_pixels and round(width * scale) * round(height * scale) > view.max_pixels:
+            scale = math.sqrt(view.max_pixels / (width * height))
+            scale = min(max(1, math.floor(side * scale)) / side for side in (width, height))
+        return scale
+
+    def _draw(self, scale: float, box: Box = WHOLE_PAGE) -> Pixels:
+        if (scale, box) in self._drawn:
+            return self._drawn[scale, box]
+        pixels = without_idle_colour(self.page.draw(scale, box))
+        if box == WHOLE_PAGE:
+            self._drawn[scale, box] = pixels
+        return pixels

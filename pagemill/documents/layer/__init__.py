@@ -1,0 +1,1 @@
+"""A PDF's embedded text: whether to trust it, and its words."""

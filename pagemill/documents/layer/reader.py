@@ -1,0 +1,152 @@
+"""Reads a page from its text layer, and finds what the layer lacks."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+
+from pagemill.documents.builtin import words as recognised
+from pagemill.documents.builtin.lines import Line
+from pagemill.documents.builtin.scan import Scan
+from pagemill.documents.imaging.pixels import grey
+from pagemill.documents.layer.layer import Layer
+from pagemill.documents.layer.neighbours import Neighbours
+from pagemill.documents.layer.proof import ocr_agreement
+from pagemill.documents.layer.words import placed_words
+from pagemill.documents.layout.furniture import MARGIN
+from pagemill.documents.layout.pieces import Rect, Sheet, Text, merged, usual_size
+from pagemill.documents.layout.rows import joined, phrases, rows
+from pagemill.documents.layout.scenery import Scenery, drawing_scale
+from pagemill.documents.scripts import word_count
+
+_LEAST_AGREEMENT = 0.96
+_MOST_UNREAD = 0.2
+_FORMULA_CHARACTERS = 10
+_MOST_LABELS = 120
+"""More words than this in pictures are more than a figure's labels."""
+
+
+class LayerReader:
+    def __init__(self, layer: Layer) -> None:
+        self._layer = layer
+        self.warnings: list[str] = []
+        words = placed_words(layer)
+        self._words = _evened(words) if layer.scanned else words
+        self._em = usual_size(self._words)
+        scale = drawing_scale(*layer.frame.size, self._em)
+        self._pixels = layer.frame.image(grey(layer.page.draw(scale)))
+        self._scenery = self._survey(self._words)
+        if not layer.scanned:
+            self._drop_hidden_words()
+
+    @property
+    def has_formulas(self) -> bool:
+        return sum(word.maths for word in self._words) >= _FORMULA_CHARACTERS
+
+    def is_poor_ocr(self) -> bool:
+        if not self._layer.scanned:
+            return False
+        lines = [joined(row) for row in rows(phrases(self._words, ()))]
+        if self._scenery.unread_share(Rect.around(lines)) > _MOST_UNREAD and self.lacks_text():
+            return True
+        score = ocr_agreement(self._layer, phrases(self._words, ()))
+        return score is not None and score < _LEAST_AGREEMENT
+
+    def lacks_text(self) -> bool:
+        """Whether pictures or outlines on the page hold real text, and not only a few labels."""
+        if any(line.wordy for line in self.pictured_lines if line.legible):
+            return True
+        words = sum(word_count(line.text) for line in self.pictured_lines if line.legible)
+        foreign = sum(
+            line.foreign and line.trace.length > 12 * line.size for line in self.pictured_lines
+        )
+        own = sum(word_count(word.text) for word in self._words)
+        return foreign > 3 or words > min(_MOST_LABELS, max(2, 0.5 * own))
+
+    @cached_property
+    def pictured_lines(self) -> list[Line]:
+        return [line for region in self._unread_regions() for line in self._read(region)]
+
+    def sheet(self, nearby: Neighbours, lines: Sequence[Line]) -> Sheet:
+        """The layer's words, and those of lines that were read from the image."""
+        layer = self._layer
+        extra = recognised.placed_words(lines, layer.frame, first=len(self._words) * 2)
+        words = self._words + extra
+        scenery = self._survey(words) if extra else self._scenery
+        digital = not layer.scanned and len(extra) < len(self._words)
+        width, height = layer.frame.size
+        images = [Rect(*layer.frame.box(image.box)) for image in layer.pictures]
+        drawn = scenery.pictures()
+        # An image's own edges are truer than those of its ink.
+        images = [
+            image
+            for image in images
+            if image.area < 0.7 * width * height and any(map(image.holds, drawn))
+        ]
+        sparse = layer.characters < 200 and nearby.body_size
+        body = nearby.body_size if sparse else max(self._em, min(nearby.body_size, 1.5 * self._em))
+        return Sheet(
+            width,
+            height,
+            words,
+            digital,
+            scenery.rules,
+            drawn + images,
+            nearby.margins,
+            body if digital else None,
+        )
+
+    def _survey(self, words: Sequence[Text]) -> Scenery:
+        return Scenery(self._pixels, self._layer.frame.size[0], words, not self._layer.scanned)
+
+    def _drop_hidden_words(self) -> None:
+        shown = [word for word in self._words if self._scenery.shows(word)]
+        hidden = sum(
+            any(map(str.isalnum, word.text))
+            for word in self._words
+            if not self._scenery.shows(word)
+        )
+        if shown and hidden:
+            self.warnings.append(
+                f"{hidden} words of the text layer are not visible on the page and were left out."
+            )
+            self._words = shown
+
+    def _unread_regions(self) -> list[Rect]:
+        width, height = self._layer.frame.size
+        regions = []
+        for patch in merged(self._scenery.patches(), reach=2 * self._em):
+            marginal = min(patch.y1, height - patch.y0) < MARGIN * height
+            logo = marginal and patch.width < 0.3 * width
+            if patch.width > 3 * self._em and not logo:
+                regions.append(patch)
+        return regions if len(regions) < 8 else [Rect.around(regions)]
+
+    def _read(self, region: Rect) -> Iterator[Line]:
+        frame, page, em = self._layer.frame, self._layer.page, self._em
+        padded = Rect(region.x0 - em, region.y0 - em, region.x1 + em, region.y1 + em)
+        glyph = min(0.5 * em, max(page.width, page.height) / 160)
+        scan = Scan(page, frame.on_page(padded.box), self._layer.rotation, glyph, least_side=0)
+        known = [
+            frame.on_page(word.box)
+            for word in self._words
+            if padded.shared_area(word) and not word.tilt % 90
+        ]
+        scan.hide(
+            (x0 * page.width, y0 * page.height, x1 * page.width, y1 * page.height)
+            for x0, y0, x1, y1 in known
+        )
+        return scan.lines()
+
+
+def _evened(words: list[Text]) -> list[Text]:
+    """OCR programs stretch a font to each word, so sizes and styles in their layers mean little."""
+    usual = usual_size(words)
+    evened = []
+    for word in words:
+        size = usual if 0.65 < word.size / usual < 1.45 else word.size
+        baseline = word.y1 - 0.2 * word.size
+        top, bottom = (
+            (word.y0, word.y1) if word.tilt else (baseline - 0.8 * size, baseline + 0.2 * size)
+        )
+        evened.append(replace(word, y0=top, y1=bottom, size=size, bold=False, monospaced=False))
+    return evened

@@ -1,0 +1,138 @@
+"""Tells columns that are read one after another from the columns of a table."""
+
+import re
+from collections.abc import Sequence
+from itertools import pairwise
+from statistics import median
+
+from pagemill.documents.layout import gutters
+from pagemill.documents.layout.gutters import Span
+from pagemill.documents.layout.pieces import Piece, Rect, Solid, Text, texts
+from pagemill.documents.layout.rows import BULLET, is_number, joined, rows
+from pagemill.documents.scripts import word_count
+
+_LIKELY, _SOLID, _PROSE, _CERTAIN = 1, 2, 3, 4
+
+
+class Columns:
+    """Pieces that stand side by side, with at least one gutter all the way down."""
+
+    def __init__(self, pieces: Sequence[Piece], em: float, digital: bool) -> None:
+        self._em = em
+        self._digital = digital
+        self._gutters = gutters.gaps(pieces, 0.45 * em)
+        self._columns = gutters.divided(pieces, self._gutters)
+        self._lines = [[joined(row) for row in rows(texts(column))] for column in self._columns]
+
+    def parting(self) -> Span | None:
+        """The gutter to read on either side of in turn, or None if the rows run across."""
+        scores = [self._independence(place) for place in range(len(self._gutters))]
+        best = max(range(len(scores)), key=lambda place: (scores[place], self._width(place)))
+        return self._gutters[best] if scores[best] else None
+
+    def has_prose_apart(self) -> bool:
+        return any(self._independence(place) >= _PROSE for place in range(len(self._gutters)))
+
+    def _width(self, place: int) -> float:
+        return self._gutters[place][1] - self._gutters[place][0]
+
+    def _independence(self, place: int) -> int:
+        """How sure it is that the two sides of a gutter are unrelated, from 0."""
+        near = self._lines[place], self._lines[place + 1]
+        left = [line for lines in self._lines[: place + 1] for line in lines]
+        right = [line for lines in self._lines[place + 1 :] for line in lines]
+        if any(
+            isinstance(piece, Solid) for piece in self._columns[place] + self._columns[place + 1]
+        ):
+            return _PROSE if any(map(self._is_prose, near)) else _SOLID
+        apart = self._digital and _painted_apart(left, right)
+        prose = [self._is_prose(lines) for lines in near]
+        if all(prose):
+            tabular = (
+                self._digital
+                and not apart
+                and len(self._lines) > 2
+                and not self._is_prose(self._lines[0])
+            )
+            return 0 if tabular else _CERTAIN
+        aligned = _aligned(left, right)
+        if any(prose):
+            text, other = (near[0], right) if prose[0] else (near[1], left)
+            markers = median(len(line.text) for line in other) <= 4
+            return (
+                _PROSE
+                if (apart and not markers) or aligned < 0.7 or _flows_past(text, other)
+                else 0
+            )
+        if aligned < 0.5 or all(map(_is_list, near)):
+            return _LIKELY
+        numeric = any(
+            sum(is_number(line.text) for line in lines) > len(lines) / 2 for lines in near
+        )
+        # A table may be painted by columns too, but then every gutter looks the same.
+        return _LIKELY if apart and (not numeric or self._only_parting(place)) else 0
+
+    def _only_parting(self, place: int) -> bool:
+        others = [pair for index, pair in enumerate(pairwise(self._lines)) if index != place]
+        return any(all(pair) and not _painted_apart(*pair) for pair in others)
+
+    def _is_prose(self, lines: Sequence[Text]) -> bool:
+        if len(lines) < 2:
+            return False
+        width = Rect.around(lines).width
+        full = [line for line in lines if line.width > 0.7 * width and word_count(line.text) >= 3]
+        if width < 8 * min(self._em, median(line.size for line in lines)) or len(full) < 0.4 * len(
+            lines
+        ):
+            return False
+        wrapped = sum(_wraps(above, below, width) for above, below in pairwise(lines))
+        return wrapped >= 0.25 * (len(lines) - 1)
+
+
+def _wraps(above: Text, below: Text, width: float) -> bool:
+    """Whether a sentence runs on from one line to the next."""
+    letter = below.text[0]
+    runs_on = (
+        letter.islower() or (letter.isalpha() and not letter.isupper()) or above.text[-1] in "-,"
+    )
+    shouting = above.text.isupper() and word_count(above.text) > 4
+    return (
+        (runs_on or shouting)
+        and above.width > 0.65 * width
+        and below.y - above.y < 2.6 * above.size
+    )
+
+
+def _flows_past(prose: Sequence[Text], other: Sequence[Text]) -> bool:
+    """In a table, an entry's neighbours begin where it does, and not in mid-sentence."""
+    width = Rect.around(prose).width
+    inner = [below for above, below in pairwise(prose) if _wraps(above, below, width)]
+    starts = [line for line in other if not line.text[0].islower()]
+    met = sum(any(abs(line.y - start.y) < 0.5 * line.size for start in starts) for line in inner)
+    return met >= max(2, 0.5 * len(inner))
+
+
+def _aligned(left: Sequence[Text], right: Sequence[Text]) -> float:
+    """The share of the emptier side's lines that are level with a line on the other side."""
+    fewer, more = sorted((left, right), key=lambda side: len({round(line.y) for line in side}))
+    heights = {round(line.y, 1) for line in more}
+    level = sum(any(abs(line.y - y) < 0.35 * line.size for y in heights) for line in fewer)
+    return level / max(1, len(fewer))
+
+
+def _painted_apart(left: Sequence[Text], right: Sequence[Text]) -> bool:
+    """Whether the author wrote one side and then the other, and not row by row."""
+    sides = [
+        side
+        for _, side in sorted(
+            [(line.order, 0) for line in left] + [(line.order, 1) for line in right]
+        )
+    ]
+    switches = sum(a != b for a, b in pairwise(sides))
+    return switches <= 1 + min(len(left), len(right)) // 8
+
+
+def _is_list(lines: Sequence[Text]) -> bool:
+    return sum(bool(re.match(rf"{BULLET} ?\w", line.text)) for line in lines) >= max(
+        2, len(lines) / 4
+    )

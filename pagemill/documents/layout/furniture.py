@@ -1,0 +1,184 @@
+"""Running heads, footers, page numbers and line numbers. In doubt, a line is left in the text."""
+
+import re
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+
+from pagemill.documents.layout import gutters
+from pagemill.documents.layout.labels import CAPTION
+from pagemill.documents.layout.pieces import Piece, Rect, Sheet, Text, texts, usual_size
+from pagemill.documents.layout.rows import joined, rows
+from pagemill.documents.scripts import word_count
+from pagemill.ocr.blocks import Block
+
+MARGIN = 0.16
+"""Nothing further than this from the top or bottom is a running head."""
+_OUTER = 0.085
+_NUMERAL = r"(?:\d{1,5}|(?=[ivxl])l?x{0,3}(?:ix|iv|v?i{0,3})|[A-Z]-\d{1,3})"
+_PAGE_NUMBER = re.compile(
+    rf"[-–—(\[|· ]*(?:(?:page|seite|página|pagina|p\.|第) ?)?{_NUMERAL}"
+    rf"(?: ?(?:/|of|von|de|sur) ?\d{{1,5}})?[-–—)\]|·页. ]*",
+    re.IGNORECASE,
+)
+_NUMBERED_END = re.compile(r"^\d{1,4} \D|\D \d{1,4}$")
+_NOTE = re.compile(r"[⁰¹²³⁴-⁹*†‡]|\d{1,2}\)? ?[A-Z].*\.$|(?:Source|Note)s?:")
+
+
+class Furniture:
+    """Takes the furniture out of a page's pieces, and leaves `body`."""
+
+    def __init__(self, sheet: Sheet, pieces: Sequence[Piece]) -> None:
+        self._sheet = sheet
+        self._em = sheet.body_size or usual_size(sheet.words)
+        self.body = list(pieces)
+        self.before: list[Block] = []
+        self.after: list[Block] = []
+        self._take_stamps()
+        self._take_edge("header", self.before)
+        self._take_edge("footer", self.after)
+        self._take_line_numbers()
+
+    def _take(self, pieces: Sequence[Text]) -> None:
+        taken = set(pieces)
+        self.body = [piece for piece in self.body if piece not in taken]
+
+    def _take_stamps(self) -> None:
+        """Text that runs up a margin, and watermarks across the page."""
+        level = [piece for piece in texts(self.body) if not piece.tilt]
+        if len(level) < 3:
+            return
+        extent, width = Rect.around(level), self._sheet.width
+        for piece in [piece for piece in texts(self.body) if piece.tilt]:
+            marginal = piece.x1 < min(extent.x0, 0.1 * width) or piece.x0 > max(
+                extent.x1, 0.9 * width
+            )
+            if marginal or (15 < piece.tilt % 90 < 75 and piece.size > 2 * self._em):
+                self._take([piece])
+                self.after.append(Block("footer", piece.box, piece.text))
+
+    def _take_edge(self, label: str, blocks: list[Block]) -> None:
+        top = label == "header"
+        stack = rows(texts(self.body))[:: 1 if top else -1]
+        taken = 0
+        for count in range(1, min(5, len(stack) + 1)):
+            group = [piece for row in stack[taken:count] for piece in row]
+            rect = Rect.around(group)
+            rest = [piece for piece in self.body if piece not in group]
+            inner = [piece for piece in rest if (piece.y > rect.y1 if top else piece.y < rect.y0)]
+            if not inner:
+                break
+            gap = min(-rect.shared_height(piece) for piece in inner) / self._em
+            reach = (rect.y1 if top else self._sheet.height - rect.y0) / self._sheet.height
+            outermost = not any(
+                piece.label == "table"
+                for piece in rest
+                if not isinstance(piece, Text) and piece not in inner
+            )
+            following = stack[count][0].text if top and count < len(stack) else ""
+            if outermost and self._is_furniture(
+                stack[taken:count], gap, reach, len(inner), following
+            ):
+                found = [
+                    block
+                    for row in stack[taken:count][:: 1 if top else -1]
+                    for block in _blocks(row, label, self._em)
+                ]
+                blocks[len(blocks) * top : len(blocks) * top] = found
+                self._take(group)
+                taken = count
+
+    def _is_furniture(
+        self, lines: list[list[Text]], gap: float, reach: float, others: int, following: str
+    ) -> bool:
+        """`gap` is in ems to the rest of the page, and `reach` a share of the page from its edge."""
+        pieces = [piece for line in lines for piece in line]
+        text = " ".join(joined(line).text for line in lines)
+        size = usual_size(pieces) / self._em
+        digital = self._sheet.digital
+        if _PAGE_NUMBER.fullmatch(text):
+            return size < 1.6 and (reach < MARGIN or (reach < 0.3 and gap > 0.6 and others > 8))
+        if reach > (MARGIN if digital else 0.22) or gap < 0.35 or CAPTION.match(text):
+            return False
+        parts = [part.text for line in lines for part in _parts(line, self._em)]
+        numbered = any(map(_PAGE_NUMBER.fullmatch, parts)) and len(parts) <= 4 * len(lines)
+        if digital and all(map(self._is_repeated, pieces)):
+            return (reach < _OUTER and size < 1.25) or (gap > 0.8 and (numbered or size < 0.96))
+        if (
+            size > (1.12 if digital else 1.35)
+            or others < 4
+            or word_count(text) > 22 * len(lines)
+            or _NOTE.match(text)
+        ):
+            return False
+        if len(lines) == 1 and numbered and gap > 0.5 and not self._is_section_number(lines[0]):
+            return True
+        if len(lines) == 1 and not digital and (text.isupper() or gap > 0.9):
+            return bool(
+                following[:1].islower()
+                or (
+                    _NUMBERED_END.search(text)
+                    and size < 1
+                    and not text.upper().startswith(("CHAP", "PART", "BOOK"))
+                )
+            )
+        return (
+            reach < _OUTER
+            and gap > 0.9
+            and size < 0.96
+            and not text[0].islower()
+            and (digital or reach < 0.06)
+        )
+
+    def _is_section_number(self, line: list[Text]) -> bool:
+        return (
+            line[0].bold
+            and line[-1].bold
+            and len(line) == 2
+            and line[1].x0 - line[0].x1 < 3 * self._em
+        )
+
+    def _is_repeated(self, piece: Text) -> bool:
+        """Whether a page nearby has the same at this height, apart from its numbers."""
+        level = [
+            other.text for other in self._sheet.running if abs(other.y - piece.y) < 0.6 * piece.size
+        ]
+        return bool(level) and _shape(piece.text) in "".join(map(_shape, level))
+
+    def _take_line_numbers(self) -> None:
+        """Numbers down the left margin of a manuscript or a court paper."""
+        pieces = texts(self.body)
+        white = gutters.gaps(pieces, 0.4 * self._em)
+        numbers = sorted(
+            (piece for piece in pieces if white and piece.x < white[0][0]),
+            key=lambda piece: piece.y,
+        )
+        if len(numbers) < 10 or not all(
+            piece.text.isdecimal() and len(piece.text) < 5 for piece in numbers
+        ):
+            return
+        counting = {int(b.text) - int(a.text) for a, b in pairwise(numbers)} == {1}
+        lines = [joined(row) for row in rows(piece for piece in pieces if piece not in numbers)]
+        wrapped = sum(line.text[0].islower() for line in lines) > 0.3 * len(lines)
+        if counting and wrapped and len(white) == 1 and len(numbers) > 0.8 * len(lines):
+            self._take(numbers)
+            text = " ".join(piece.text for piece in numbers)
+            self.after.append(Block("page_number", Rect.around(numbers).box, text))
+
+
+def _parts(row: list[Text], em: float) -> list[Text]:
+    edges = gutters.gaps(row, 1.2 * em)
+    return [
+        joined(list(part))
+        for _, part in groupby(row, lambda piece: sum(piece.x > x for x, _ in edges))
+    ]
+
+
+def _blocks(row: list[Text], label: str, em: float) -> list[Block]:
+    return [
+        Block("page_number" if _PAGE_NUMBER.fullmatch(part.text) else label, part.box, part.text)
+        for part in _parts(row, em)
+    ]
+
+
+def _shape(text: str) -> str:
+    return "".join(filter(str.isalpha, text)).lower()

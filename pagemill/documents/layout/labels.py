@@ -1,0 +1,73 @@
+"""What each paragraph is: a title, a list item, a caption, a footnote, code or plain text."""
+
+import re
+from collections.abc import Sequence
+
+from pagemill.documents.layout.paragraphs import LIST_ITEM
+from pagemill.documents.layout.pieces import Rect, Sheet, Text, usual_size
+from pagemill.documents.layout.rows import BULLET
+from pagemill.documents.scripts import word_count
+from pagemill.ocr.blocks import Block
+
+CAPTION = re.compile(
+    r"(?:Fig(?:ure|ura|\.)?|Tab(?:le|leau|elle|la|\.)|Abb(?:ildung|\.)|Plate|Exhibit|Chart|[图圖図表])"
+    r" ?[A-Z]?[\dIVX]+(?:[.-]\d+)*[a-z]?(?:\s*[.:|—–-]|\s+(?-i:[^a-z\s])|$)",
+    re.IGNORECASE,
+)
+_SECTION = re.compile(r"((?:\d{1,2}\.)*\d{1,2})\.? +[^\W\d_a-z]")
+_NOTE = re.compile(r"[⁰¹²³⁴-⁹*†‡§]|\d{1,3}\)? ?[^\d.,]")
+
+
+class Labeller:
+    def __init__(self, sheet: Sheet) -> None:
+        self._sheet = sheet
+        self._body = sheet.body_size or usual_size(sheet.words)
+        letters = sum(len(word.text) for word in sheet.words)
+        self._mostly_bold = sum(len(word.text) for word in sheet.words if word.bold) > 0.6 * letters
+        self._typewritten = (
+            sum(len(word.text) for word in sheet.words if word.monospaced) > 0.85 * letters
+        )
+
+    def block(self, lines: Sequence[Text], text: str) -> Block:
+        rect = Rect.around(lines)
+        size = usual_size(lines) / self._body
+        if CAPTION.match(text):
+            return Block("caption", rect.box, text)
+        if all(line.monospaced for line in lines) and not self._typewritten and len(lines) > 1:
+            return Block("code", rect.box, _code(lines))
+        if level := self._level(lines, text, size):
+            return Block("title", rect.box, " ".join(text.split()), level)
+        if size < 0.92 and rect.y0 > 0.65 * self._sheet.height and _NOTE.match(text):
+            return Block("footnote", rect.box, text)
+        return Block("list_item" if _is_item(text) else "text", rect.box, text)
+
+    def _level(self, lines: Sequence[Text], text: str, size: float) -> int | None:
+        words, letters = word_count(text), sum(map(str.isalpha, text))
+        maths = sum(line.maths for line in lines) > 0.2 * len(text)
+        if len(lines) > 4 or words > 30 or letters < 0.4 * len(text) or maths or lines[0].tilt:
+            return None
+        if re.match(rf"{BULLET}|[-–*] |[a-z]+ ", text) or text[-1] in ",;":
+            return None
+        section = _SECTION.match(text)
+        depth = section[1].count(".") if section else 0
+        sentence = text[-1] in ".。" and not text.isupper()
+        if size > (1.14 if self._sheet.digital else 1.3) and not (sentence and words > 6):
+            return 1 if size > 1.55 and not depth else min(6, 2 + max(depth, size < 1.19))
+        if len(lines) > 3 or words > 16 or sentence or size < 0.85 or letters < 3:
+            return None
+        if all(line.bold for line in lines) and not self._mostly_bold:
+            return min(6, 2 + depth) if section else 3
+        capitals = text.isupper() and len(lines) == 1 and letters > 4 and ":" not in text
+        return min(6, 2 + depth) if capitals or (depth and words < 8 and len(lines) == 1) else None
+
+
+def _is_item(text: str) -> bool:
+    """Markdown can number a list only with digits, so `(a)` and `iv.` stay text."""
+    return bool(LIST_ITEM.match(text)) and not re.match(r"[(\[A-Za-z]", text)
+
+
+def _code(lines: Sequence[Text]) -> str:
+    left = min(line.x0 for line in lines)
+    return "\n".join(
+        " " * round((line.x0 - left) / (0.6 * line.size)) + line.text for line in lines
+    )

@@ -1,0 +1,120 @@
+"""The lines of one column as paragraphs."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import pairwise
+
+from pagemill.documents.layout.pieces import Rect, Text
+from pagemill.documents.layout.rows import BULLET, NUMBERING, joined, rows
+from pagemill.documents.layout.wrapping import Unwrapper, ends_mid_word
+from pagemill.documents.scripts import is_right_to_left, is_unspaced
+
+LIST_ITEM = re.compile(rf"{BULLET}|(?:[-–*]|{NUMBERING}) +\S")
+_NOTE_MARK = re.compile("[⁰¹²³⁴-⁹*†‡]")
+_SENTENCE_END = re.compile(r"[.!?:;。！？][\"'”’)\]」⁰¹²³⁴-⁹]*$")
+
+
+class Column:
+    def __init__(self, phrases: Sequence[Text], digital: bool) -> None:
+        self._digital = digital
+        self._lines = _with_initials([joined(row) for row in rows(phrases)])
+        backwards = is_right_to_left("".join(line.text for line in self._lines))
+        # Mirroring lets one set of rules serve both directions.
+        self._places = {
+            line: Rect(-line.x1, line.y0, -line.x0, line.y1) if backwards else line
+            for line in self._lines
+        }
+        steps = sorted((b.y - a.y) / self._size(a, b) for a, b in pairwise(self._lines))
+        self._leading = max(1.0, steps[len(steps) // 3]) if len(steps) > 2 else 1.3
+        wrapped = sum(b.text[0].islower() for b in self._lines[1:])
+        if wrapped < 0.3 * len(steps):
+            self._leading = min(self._leading, 1.5)
+
+    def paragraphs(self) -> list[list[Text]]:
+        found: list[list[Text]] = []
+        for place, line in enumerate(self._lines):
+            following = self._lines[place + 1] if place + 1 < len(self._lines) else None
+            if found and not self._begins(found[-1], line, following):
+                found[-1].append(line)
+            else:
+                found.append([line])
+        return found
+
+    def text(self, paragraph: Sequence[Text], unwrapper: Unwrapper) -> str:
+        """Lines that were ended on purpose, as in a poem or an address, stay lines."""
+        text = paragraph[0].text
+        for above, below in pairwise(paragraph):
+            deliberate = self._is_short(above, below) and not below.text[0].islower()
+            text = f"{text}\n{below.text}" if deliberate else unwrapper.join(text, below.text)
+        return text
+
+    def _begins(self, paragraph: list[Text], line: Text, following: Text | None) -> bool:
+        above = paragraph[-1]
+        em = self._size(above, line)
+        step = (line.y - above.y) / em
+        runs_on = ends_mid_word(above.text) or (
+            line.text[0].islower() and not LIST_ITEM.match(line.text)
+        )
+        if step > self._leading * (1.6 if runs_on else 1.28) or above.tilt or line.tilt:
+            return True
+        if max(above.size, line.size) > (1.1 if self._digital else 1.35) * min(
+            above.size, line.size
+        ):
+            return self._digital or not runs_on
+        if above.monospaced and line.monospaced and not self._is_typewritten():
+            return False
+        short, ended = self._is_short(above, line), bool(_SENTENCE_END.search(above.text))
+        if LIST_ITEM.match(line.text) or _NOTE_MARK.match(line.text):
+            return bool(
+                short or ended or re.match(BULLET, line.text) or LIST_ITEM.match(paragraph[0].text)
+            )
+        if runs_on:
+            return False
+        if above.bold != line.bold and (short or ended or (len(paragraph) == 1 and above.bold)):
+            return True
+        return self._is_indented(paragraph, line, following, short or ended) or (short and ended)
+
+    def _is_indented(
+        self, paragraph: list[Text], line: Text, following: Text | None, closed: bool
+    ) -> bool:
+        """A first line that is set in, or one that hangs out to the left of the entry above."""
+        above, here = self._places[paragraph[-1]], self._places[line]
+        shift = (here.x0 - above.x0) / line.size
+        if abs(shift) < 0.6 or (abs(here.x - above.x) < 0.3 * line.size and not closed):
+            return False
+        if len(paragraph) > 1:
+            return closed
+        returns = following is not None and self._places[following].x0 < here.x0 - 0.6 * line.size
+        hanging = LIST_ITEM.match(paragraph[0].text)
+        return closed and (shift < 0 and bool(hanging) or shift > 0 and returns and not hanging)
+
+    def _is_short(self, above: Text, below: Text) -> bool:
+        """Whether the next line's first word would have fitted at the end of this one."""
+        place = self._lines.index(above)
+        edge = max(self._places[line].x1 for line in self._lines[max(0, place - 4) : place + 5])
+        word = 2 if is_unspaced(below.text[0]) else len(below.text.split()[0])
+        needed = below.width * (word + 1) / len(below.text) + below.size
+        return edge - self._places[above].x1 > needed
+
+    def _is_typewritten(self) -> bool:
+        return all(line.monospaced for line in self._lines)
+
+    def _size(self, first: Text, second: Text) -> float:
+        return (first.size + second.size) / 2
+
+
+def _with_initials(lines: list[Text]) -> list[Text]:
+    """Put a large initial letter back at the start of its word."""
+    for initial in [line for line in lines if len(line.text) == 1 and line.text.isupper()]:
+        beside = [
+            line
+            for line in lines
+            if line.shared_height(initial) > 0.3 * line.height and line.size < 0.6 * initial.size
+        ]
+        if beside:
+            lines[lines.index(beside[0])] = replace(
+                beside[0], x0=initial.x0, text=initial.text + beside[0].text
+            )
+            lines.remove(initial)
+    return lines

@@ -1,0 +1,137 @@
+"""What a layout is made of. Coordinates are in a frame where lines run level."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Self
+
+from pagemill.ocr.blocks import Block, Box
+
+
+@dataclass(slots=True, eq=False)
+class Rect:
+    x0: float
+    y0: float
+    x1: float
+    y1: float
+
+    @classmethod
+    def around(cls, rects: Iterable["Rect"]) -> Self:
+        x0, y0, x1, y1 = zip(*(rect.box for rect in rects), strict=True)
+        return cls(min(x0), min(y0), max(x1), max(y1))
+
+    @property
+    def box(self) -> Box:
+        return self.x0, self.y0, self.x1, self.y1
+
+    @property
+    def width(self) -> float:
+        return self.x1 - self.x0
+
+    @property
+    def height(self) -> float:
+        return self.y1 - self.y0
+
+    @property
+    def area(self) -> float:
+        return self.width * self.height
+
+    @property
+    def x(self) -> float:
+        return (self.x0 + self.x1) / 2
+
+    @property
+    def y(self) -> float:
+        return (self.y0 + self.y1) / 2
+
+    def holds(self, other: "Rect", margin: float = 0) -> bool:
+        """Whether the other's middle is inside."""
+        return (
+            self.y0 - margin <= other.y <= self.y1 + margin
+            and self.x0 - margin <= other.x <= self.x1 + margin
+        )
+
+    def shared_width(self, other: "Rect") -> float:
+        """Negative for the gap between two that share none."""
+        return min(self.x1, other.x1) - max(self.x0, other.x0)
+
+    def shared_height(self, other: "Rect") -> float:
+        return min(self.y1, other.y1) - max(self.y0, other.y0)
+
+    def shared_area(self, other: "Rect") -> float:
+        return max(0, self.shared_width(other)) * max(0, self.shared_height(other))
+
+
+@dataclass(slots=True, eq=False)
+class Text(Rect):
+    """A word, or several that have been joined."""
+
+    text: str
+    size: float
+    order: int = 0
+    """Its place in the order of painting."""
+    bold: bool = False
+    monospaced: bool = False
+    maths: int = 0
+    """How many of its characters are mathematical."""
+    tilt: float = 0
+    """Clockwise degrees, for text that does not run with the rest."""
+
+
+@dataclass(slots=True, eq=False)
+class Solid(Rect):
+    """A finished table or figure, which the text flows around."""
+
+    label: str
+    text: str
+    doubtful: bool = False
+    """A table whose cells may be wrongly divided."""
+
+    def block(self) -> Block:
+        return Block(self.label, self.box, self.text)
+
+
+Piece = Text | Solid
+
+
+@dataclass(frozen=True)
+class Sheet:
+    width: float
+    height: float
+    words: list[Text]
+    digital: bool
+    """Sizes, weights and the order of painting are the author's, and not estimates."""
+    rules: Sequence[Rect] = ()
+    pictures: Sequence[Rect] = ()
+    running: Sequence[Text] = ()
+    """Lines in the margins of the pages nearby."""
+    body_size: float | None = None
+    """The size of ordinary text, where the pages nearby tell it better than this one."""
+
+
+def texts(pieces: Iterable[Piece]) -> list[Text]:
+    return [piece for piece in pieces if isinstance(piece, Text)]
+
+
+def usual_size(words: Sequence[Text]) -> float:
+    """The size that the median character has."""
+    remaining = sum(len(word.text) for word in words) / 2
+    for word in sorted(words, key=lambda word: word.size):
+        remaining -= len(word.text)
+        if remaining <= 0:
+            return word.size
+    return 10.0
+
+
+def merged(rects: Iterable[Rect], reach: float = 0) -> list[Rect]:
+    """Rectangles that overlap, or come within reach of each other, as one."""
+    found: list[Rect] = []
+    for rect in rects:
+        while near := [
+            other
+            for other in found
+            if min(other.shared_width(rect), other.shared_height(rect)) > -reach
+        ]:
+            found = [other for other in found if other not in near]
+            rect = Rect.around([rect, *near])
+        found.append(rect)
+    return found

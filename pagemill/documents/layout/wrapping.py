@@ -1,0 +1,53 @@
+"""Undoes the wrapping of lines."""
+
+import re
+from collections.abc import Iterable
+
+from pagemill.documents.scripts import is_unspaced
+
+_WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
+_BROKEN = re.compile(r"((?:[^\W\d_]+-)*[^\W\d_]+)[-‐¬]$")
+_ALWAYS_HYPHENATED = frozenset(
+    {"self", "well", "non", "half", "cross", "ill", "quasi", "twenty", "thirty"}
+)
+_CONJUNCTIONS = frozenset({"and", "or", "und", "oder"})
+SOFT_HYPHEN = "\u00ad"
+
+
+class Unwrapper:
+    """Whether a hyphen at a line's end belongs to its word is told by the rest of the page."""
+
+    def __init__(self, page: Iterable[str]) -> None:
+        self._words = {word.lower() for text in page for word in _WORD.findall(text)}
+
+    def join_all(self, lines: Iterable[str]) -> str:
+        text = ""
+        for line in lines:
+            text = self.join(text, line) if text else line
+        return text
+
+    def join(self, first: str, second: str) -> str:
+        if first.endswith(SOFT_HYPHEN):
+            return first[:-1] + second
+        broken, rest = _BROKEN.search(first[-60:]), _WORD.match(second)
+        if broken and rest:
+            head, tail = broken[1], rest[0]
+            if tail in _CONJUNCTIONS and (head + tail).lower() not in self._words:
+                return f"{first} {second}"
+            return first[:-1] + ("-" if self._is_compound(head, tail) else "") + second
+        attached = len(first) > 1 and first[-1] in "-–—/" and first[-2] != " "
+        if attached or is_unspaced(first[-1]) or is_unspaced(second[0]):
+            return first + second
+        return f"{first} {second}"
+
+    def _is_compound(self, head: str, tail: str) -> bool:
+        if (head + tail).lower() in self._words:
+            return False
+        if f"{head}-{tail}".lower() in self._words or head.lower() in _ALWAYS_HYPHENATED:
+            return True
+        both_words = min(len(head), len(tail)) > 3 and {head.lower(), tail.lower()} <= self._words
+        return both_words or "-" in head or tail[0].isupper() != (head.isupper() and len(head) > 1)
+
+
+def ends_mid_word(text: str) -> bool:
+    return text.endswith(SOFT_HYPHEN) or _BROKEN.search(text[-60:]) is not None

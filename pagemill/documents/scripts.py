@@ -1,0 +1,35 @@
+"""Writing systems, as far as they change how text is joined, ordered or checked."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+_UNSPACED = re.compile(
+    "[\u2e80-\u30ff\u3400-\u9fff\uf900-\ufaff\uff00-\uffef\U00020000-\U0003ffff]"
+)
+_RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
+
+
+def is_unspaced(character: str) -> bool:
+    """Chinese and Japanese put no spaces between words."""
+    return _UNSPACED.match(character) is not None
+
+
+def has_right_to_left(text: str) -> bool:
+    return _RIGHT_TO_LEFT.search(text) is not None
+
+
+def is_right_to_left(text: str) -> bool:
+    """Whether much of the text's lettering runs from right to left."""
+    return 2.5 * len(_RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))
+
+
+def word_count(text: str) -> float:
+    """Two unspaced characters count as one word."""
+    return len(_UNSPACED.sub(" ", text).split()) + len(_UNSPACED.findall(text)) / 2
+
+
+@lru_cache(maxsize=4096)
+def script(letter: str) -> str:
+    """`LATIN`, `CYRILLIC`, `CJK` and so on."""
+    return "CJK" if is_unspaced(letter) else unicodedata.name(letter, "UNKNOWN").split()[0]

@@ -1,0 +1,114 @@
+"""Reads a page on the CPU: from its text layer, from its image, or from both."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+
+from pagemill.documents.builtin import words as recognised
+from pagemill.documents.builtin.lines import Line
+from pagemill.documents.builtin.scan import Scan
+from pagemill.documents.formats.page import Page, geometry, turned_box
+from pagemill.documents.formats.pdf import PdfPage
+from pagemill.documents.imaging import ink
+from pagemill.documents.imaging.look import Look
+from pagemill.documents.imaging.pixels import grey
+from pagemill.documents.layer.layer import Layer
+from pagemill.documents.layer.neighbours import Neighbours
+from pagemill.documents.layer.reader import LayerReader
+from pagemill.documents.layer.soundness import flaw
+from pagemill.documents.layout.frame import Frame
+from pagemill.documents.layout.page import lay_out
+from pagemill.documents.layout.pieces import Sheet, usual_size
+from pagemill.documents.layout.scenery import Scenery, drawing_scale
+from pagemill.documents.types import Reading, Reroute
+from pagemill.ocr.blocks import WHOLE_PAGE, Block
+
+FOREIGN_SCRIPT = (
+    "Much of this page is in a script or a hand that the built-in reader cannot read. It knows "
+    "printed Latin, Chinese and Japanese. Read the page with a model (--engine or --server)."
+)
+NO_TEXT = "The page is not blank, but the built-in reader found no text on it."
+INCOMPLETE = "Part of the page's content is damaged and could not be drawn, so text may be missing."
+
+_LEAST_SIDE = 900
+
+
+def from_layer(
+    layer: Layer, nearby: Callable[[], Neighbours], has_model: bool, force: bool
+) -> Reading | Reroute:
+    if not force and (reason := flaw(layer)):
+        return Reroute(reason)
+    reader = LayerReader(layer)
+    labels: list[Line] = []
+    if not force:
+        if has_model and reader.has_formulas:
+            return Reroute("the page has formulas, which its text layer would mangle")
+        if reader.is_poor_ocr():
+            return Reroute("the text layer is poor OCR")
+        if reader.lacks_text():
+            return Reroute("the page has text in pictures or outlines")
+        labels = [line for line in reader.pictured_lines if line.legible and line.confidence > 0.9]
+    warnings = reader.warnings + _damage(layer.page)
+    layout = lay_out(reader.sheet(nearby(), labels))
+    if has_model and not force and layout.doubtful_tables:
+        return Reroute("the page has tables that its text layer would mangle")
+    return _reading(layer.page, layout.blocks, layer.frame, layer.rotation, warnings)
+
+
+def from_layer_and_image(layer: Layer) -> Reading:
+    reader = LayerReader(layer)
+    lines, warnings = _sifted(reader.pictured_lines)
+    blocks = lay_out(reader.sheet(Neighbours(), lines)).blocks
+    warnings += reader.warnings + _damage(layer.page)
+    return _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
+
+
+def from_image(look: Look) -> Reading:
+    page, found = look.page, look.overview_ink
+    glyph = ink.glyph_height(found) or 10
+    # Faint text may lie outside the ink that was noticed, so only a vast page is cropped.
+    box = ink.bounds(found, 12 * glyph) if found.size > 3 * look.ink.size else WHOLE_PAGE
+    scan = Scan(page, box, look.rotation, glyph * page.width / found.shape[1], _LEAST_SIDE)
+    lines, warnings = _sifted(list(scan.lines()))
+    warnings += _damage(page)
+    if not lines:
+        blocks = (
+            []
+            if look.blank
+            else [Block("figure", turned_box(ink.bounds(found, 0), look.rotation), "")]
+        )
+        return Reading(
+            blocks, geometry(page, look.rotation), tuple(warnings or [NO_TEXT] * len(blocks))
+        )
+    frame = recognised.levelling_frame(page, lines, look.rotation)
+    words = recognised.placed_words(lines, frame)
+    pixels = frame.image(grey(page.draw(drawing_scale(*frame.size, usual_size(words)))))
+    scenery = Scenery(pixels, frame.size[0], words, digital=False)
+    sheet = Sheet(*frame.size, words, False, scenery.rules, scenery.pictures())
+    rotation = look.rotation if recognised.is_vertical(lines, frame, look.rotation) else frame.turn
+    return _reading(page, lay_out(sheet).blocks, frame, rotation, warnings)
+
+
+def _sifted(lines: Sequence[Line]) -> tuple[list[Line], list[str]]:
+    """The lines worth keeping, and a warning if the page is beyond the model."""
+    foreign = sum(line.trace.length for line in lines if line.foreign)
+    beyond = foreign > 0.25 * sum(line.trace.length for line in lines)
+    kept = [
+        line
+        for line in lines
+        if line.legible and not (beyond and line.foreign and line.confidence < 0.8)
+    ]
+    return kept, [FOREIGN_SCRIPT] * beyond
+
+
+def _damage(page: Page) -> list[str]:
+    return [INCOMPLETE] if isinstance(page, PdfPage) and page.incomplete else []
+
+
+def _reading(
+    page: Page, blocks: list[Block], frame: Frame, rotation: int, warnings: list[str]
+) -> Reading:
+    placed = []
+    for block in blocks:
+        x0, y0, x1, y1 = (round(edge, 5) for edge in turned_box(frame.on_page(block.box), rotation))
+        placed.append(replace(block, box=(x0, y0, x1, y1)))
+    return Reading(placed, geometry(page, rotation), tuple(warnings))

@@ -1,0 +1,58 @@
+"""Decides quickly how a page is to be read. What needs a closer look is left to the reader."""
+
+from dataclasses import dataclass
+
+from pagemill.documents.formats.page import Page, damaged
+from pagemill.documents.formats.pdf import PdfPage
+from pagemill.documents.imaging.look import Look
+from pagemill.documents.layer.layer import Layer
+from pagemill.documents.layer.soundness import flaw
+from pagemill.documents.types import Route, TextLayerMode
+
+
+@dataclass(frozen=True)
+class Decision:
+    route: Route
+    reason: str
+    layer: Layer | None = None
+    """The text layer, if it is sound or is to be used regardless."""
+
+
+def decide(look: Look, mode: TextLayerMode) -> Decision:
+    layer = None if mode == "never" else layer_of(look.page)
+    if layer is None:
+        if is_blank(look):
+            return Decision("blank", "nothing is on the page")
+        return Decision(
+            "image", "text layers are turned off" if mode == "never" else "no text layer"
+        )
+    if mode == "always":
+        return Decision("text-layer", "text layers are always used", layer)
+    if reason := flaw(layer):
+        return (
+            Decision("blank", "nothing is on the page")
+            if is_blank(look)
+            else Decision("image", reason)
+        )
+    if _is_stamped_scan(layer, look):
+        return Decision("image", "most of the page's text is in pictures", layer)
+    return Decision("text-layer", "sound OCR layer" if layer.scanned else "sound text layer", layer)
+
+
+def layer_of(page: Page) -> Layer | None:
+    layer = Layer(page) if isinstance(page, PdfPage) else None
+    return layer if layer and layer.characters else None
+
+
+def is_blank(look: Look) -> bool:
+    """A page that is empty because it could not be drawn is a failure, and not blank."""
+    if look.blank and isinstance(look.page, PdfPage) and look.page.incomplete:
+        raise damaged("the page's content cannot be decoded")
+    return look.blank
+
+
+def _is_stamped_scan(layer: Layer, look: Look) -> bool:
+    """A scan under a digital running head or stamp shows many more letters than it holds."""
+    if layer.pictured < 0.3 or layer.characters > 500:
+        return False
+    return look.letters.upright and look.letters.beside > layer.characters + 100

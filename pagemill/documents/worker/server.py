@@ -1,0 +1,90 @@
+"""A child's loop: take a call, answer it, give memory back."""
+
+import ctypes
+import gc
+import pickle
+import socket
+import traceback
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import psutil
+import pymupdf
+
+from pagemill.documents import clock, limits
+from pagemill.documents.formats.page import damaged
+from pagemill.documents.formats.pdf import release_caches
+from pagemill.documents.protocol import LENGTH, Answer, Call, Progress, encode
+from pagemill.documents.worker import operations
+from pagemill.documents.worker.shelf import Shelf
+from pagemill.errors import InputError, PagemillError
+
+_SLACK = 64 * 2**20
+"""How far a child may grow before it drops its caches."""
+_WORN_OUT = 400 * 2**20
+"""A child that stays above this with its caches dropped is replaced."""
+
+
+class Server:
+    def __init__(self, channel: socket.socket) -> None:
+        self._channel = channel
+        self._reader = channel.makefile("rb")
+        self._shelf = Shelf(self._receive())
+        self._usage = psutil.Process()
+        self._settled = self._usage.memory_info().rss
+        clock.listen(lambda timed: channel.sendall(encode(Progress(timed))))
+        gc.freeze()
+
+    def serve(self) -> None:
+        with suppress(EOFError, ConnectionError):
+            while True:
+                value = self._answer(self._receive())
+                self._channel.sendall(encode(Answer(value, retiring=self._tidy())))
+
+    def _receive(self) -> Any:
+        head = self._reader.read(LENGTH.size)
+        if len(head) < LENGTH.size:
+            raise EOFError
+        return pickle.loads(self._reader.read(*LENGTH.unpack(head)))
+
+    def _answer(self, call: Call) -> object:
+        clock.restart()
+        try:
+            return getattr(operations, call.operation)(self._shelf.get(call.path), *call.arguments)
+        except PagemillError as error:
+            return error.with_traceback(None)
+        except MemoryError:
+            return limits.too_much_memory()
+        except Exception as error:
+            return _input_error(error)
+
+    def _tidy(self) -> bool:
+        """Whether too much memory is left even so."""
+        if self._usage.memory_info().rss > self._settled + _SLACK:
+            release_caches()
+            _trim_heap()
+            if self._usage.memory_info().rss > 0.7 * _WORN_OUT:
+                self._shelf.clear()
+                gc.collect()
+                _trim_heap()
+            self._settled = self._usage.memory_info().rss
+        return self._settled > _WORN_OUT
+
+
+def _input_error(error: Exception) -> InputError:
+    """The error's own message is left out, because it may quote the document."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    library = Path(frame.filename).parent.name in ("pymupdf", "PIL")
+    if library or isinstance(error, pymupdf.mupdf.FzErrorBase):
+        return damaged("its structure cannot be read")
+    place = f"{type(error).__name__} in {Path(frame.filename).name}, line {frame.lineno}"
+    return InputError(
+        "reader-error",
+        f"pagemill failed on this file ({place}). Save the file again, and please report this.",
+    )
+
+
+def _trim_heap() -> None:
+    with suppress(AttributeError, OSError, TypeError):  # Only glibc has it, or needs it.
+        ctypes.CDLL(None).malloc_trim(0)
