@@ -61,8 +61,10 @@ class ModelReader:
     ) -> Page:
         """Raises `ReplyError` unless the reply can be believed."""
         self._profile.check_image_mode(await model.engine())
-        layer, turn = prepared.layer_text, approach.view.turn
-        ask = partial(_ask, approach.profile, model, may_repeat=bool(layer and has_loop(layer)))
+        layer, turn = prepared.layer_text or "", approach.view.turn
+        # A model keeps the lines of a list, and joins those of a paragraph.
+        may_repeat = has_loop(layer) or has_loop(" ".join(layer.split()))
+        ask = partial(_ask, approach.profile, model, may_repeat=may_repeat)
         read = await ask(prepared)
         tried = {turn: read}
         while read.turn and (turn := (turn + read.turn) % 360) not in tried:
@@ -77,8 +79,6 @@ class ModelReader:
         checks.check_not_empty(page.blocks)
         if not _length(page):
             warnings.append("The model saw only pictures on the page, and no text.")
-        if layer:
-            checks.check_against_layer(page.blocks, layer, layer_is_whole=True)
         return replace(page, warnings=[*page.warnings, *warnings])
 
 

@@ -11,6 +11,7 @@ from pagemill.engines.messages import Model, Request
 from pagemill.errors import Fault
 from pagemill.kinds.base import Done, Handoff, Json, Source, Stage, Unit
 from pagemill.ocr.blocks import WHOLE_PAGE, Block
+from pagemill.ocr.checks import check_against_layer
 from pagemill.ocr.page import Page
 from pagemill.ocr.planning import FIRST_STAGE, check_member, locate
 from pagemill.ocr.reader import ModelReader
@@ -18,6 +19,8 @@ from pagemill.ocr.reader import ModelReader
 READERS_VERSION = 1
 """Raise it when routing, the text-layer reader or the built-in reader changes results."""
 
+_TEXT_IN_PICTURES = "in pictures"
+"""In a route's reason, it means that the page shows more than its text layer holds."""
 _EXHAUSTING = {"render-timeout", "open-timeout", "too-much-memory"}
 """A fallback for these would only run into the same limit again."""
 
@@ -102,15 +105,23 @@ class _ModelStage(_PageStage):
             return page
         return replace(_page(await self._pool.read_builtin(path, index)), fallback="builtin")
 
+    async def _prepare(self, unit: Unit, path: Path, index: int) -> Prepared:
+        view = self._reader.approach(unit).view
+        return await self._pool.prepare(path, index, text_layer=self._text_layer, view=view)
+
     async def _ask(
-        self, unit: Unit, path: Path, index: int, model: Model, prepared: Prepared | None = None
+        self, unit: Unit, path: Path, index: int, model: Model, prepared: Prepared
     ) -> Page:
+        """Show the model the page, whatever its route."""
         approach = self._reader.approach(unit)
         render = partial(self._pool.render, path, index)
-        prepared = prepared or await render(approach.view)
-        if self._text_layer == "never":
-            prepared = replace(prepared, layer_text=None)
-        return await self._reader.read(prepared, approach, model, render)
+        if not prepared.tiles:
+            prepared = replace(await render(approach.view), layer_text=prepared.layer_text)
+        page = await self._reader.read(prepared, approach, model, render)
+        if prepared.layer_text:
+            is_whole = _TEXT_IN_PICTURES not in unit.spec.get("reason", prepared.reason)
+            check_against_layer(page.blocks, prepared.layer_text, layer_is_whole=is_whole)
+        return page
 
 
 class ReadStage(_ModelStage):
@@ -120,26 +131,25 @@ class ReadStage(_ModelStage):
 
     async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
         path, index = await locate(source, unit.number, unit.spec)
-        if unit.spec.get("rerouted"):
-            return _done("model", await self._ask(unit, path, index, model), unit.spec["reason"])
         await check_member(self._pool, unit, path)
-        view = self._reader.approach(unit).view
-        prepared = await self._pool.prepare(path, index, text_layer=self._text_layer, view=view)
+        prepared = await self._prepare(unit, path, index)
         if prepared.route == "blank":
             return _blank(prepared)
-        if prepared.route == "text-layer":
+        if prepared.route == "text-layer" and not unit.spec.get("rerouted"):
             return Handoff(TextStage.name, {**unit.spec, "reason": prepared.reason})
-        return _done("model", await self._ask(unit, path, index, model, prepared), prepared.reason)
+        page = await self._ask(unit, path, index, model, prepared)
+        return _done("model", page, unit.spec.get("reason", prepared.reason))
 
 
 class SecondModelStage(_ModelStage):
-    """Takes the pages that the first model failed, which are not routed again."""
+    """Reads each page that the first model failed, and hands none on."""
 
     name = "second_model"
 
     async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
         path, index = await locate(source, unit.number, unit.spec)
-        return _done("model", await self._ask(unit, path, index, model), "the first model failed")
+        page = await self._ask(unit, path, index, model, await self._prepare(unit, path, index))
+        return _done("model", page, "the first model failed")
 
 
 def _page(reading: Reading) -> Page:

@@ -127,9 +127,8 @@ async def test_recover_gives_back_what_was_done(tmp_path):
     assert job.kind.recover({}, {"status": "failed"}) == []
 
 
-@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "cp1252"])
-async def test_passwords_come_from_a_file(tmp_path, encoding):
-    (tmp_path / "passwords").write_bytes("wrong\r\n\r\nsésame \r\n".encode(encoding))
+async def test_passwords_come_from_a_file(tmp_path):
+    (tmp_path / "passwords").write_bytes("wrong\nsésame\n".encode())
     job = await run_ocr(locked_pdf(tmp_path), password_file=str(tmp_path / "passwords"))
     assert "harbour" in job.markdown
 

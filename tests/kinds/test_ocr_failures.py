@@ -4,13 +4,14 @@ import io
 from dataclasses import replace
 
 import PIL.Image
+import pymupdf
 import pytest
 
 from pagemill.documents.pool import DocumentPool
 from pagemill.documents.types import Reroute
 from pagemill.engines.messages import Reply
 from pagemill.errors import InputError
-from tests.support.documents import scan_pdf, text_pdf
+from tests.support.documents import encoded, page_image, save, scan_pdf, text_pdf
 from tests.support.ocr_jobs import SERVER, image_of, ocr_kind, replying, run_ocr
 
 WORDS = (
@@ -70,6 +71,17 @@ async def test_skipped_text_is_caught_and_the_layer_stands_in(tmp_path, layer_ne
     (page,) = job.pages
     assert (page["error"]["cause"], page["fallback"]) == ("skipped-text", "text-layer")
     assert " ".join(page["text"].split()) == WORDS
+
+
+async def test_the_text_of_a_picture_is_not_taken_for_an_invention(tmp_path):
+    pictured = "Quarterly profits doubled because customers bought umbrellas in November. " * 6
+    pictured += "Warehouse clerks counted twelve thousand raincoats, galoshes and hats. " * 12
+    with pymupdf.open(text_pdf(tmp_path / "text.pdf", [WORDS * 3])) as document:
+        picture = page_image(pictured, font_size=16).crop((0, 150, 1020, 900))
+        document[0].insert_image(pymupdf.Rect(40, 320, 570, 720), stream=encoded(picture))
+        path = save(document, tmp_path / "a.pdf")
+    job = await run_ocr(path, replying(WORDS * 3 + pictured))
+    assert (job.pages[0]["status"], job.pages[0]["method"]) == ("done", "model")
 
 
 async def test_a_page_that_really_repeats_itself_is_no_loop(tmp_path, layer_needs_model):

@@ -12,7 +12,7 @@ from pagemill.ocr.parsers.markdown import split_blocks
 # The third form is what is left of the first when a server drops special tokens.
 _DET = re.compile(
     r"""
-    <\|ref\|>(?P<ref>[^<]{0,200})<\|/ref\|>\s*<\|det\|>(?P<boxes>[^<]{0,2000})<\|/det\|>
+    <\|ref\|>(?P<ref>[\w-]{0,40})<\|/ref\|>\s*<\|det\|>(?P<boxes>[^<]{0,2000})<\|/det\|>
     | <\|det\|>(?P<det>\s*[\w-]*\s*\[[^<]{0,2000}|\w*)<\|/det\|>
     | ^(?P<bare>[a-z_]{3,20}[ ]?\[\[?(?:\d{1,4},[ ]){3}\d{1,4}\]\]?)
     """,
