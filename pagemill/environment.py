@@ -14,8 +14,14 @@ class Environment(BaseSettings):
     database_url: SecretStr | None = None
     api_key: SecretStr | None = None
     pdf_password: SecretStr | None = None
+    source_encryption_key: SecretStr | None = None
+    destination_encryption_key: SecretStr | None = None
 
     @field_validator("home")
     @classmethod
     def _absolute(cls, home: Path) -> Path:
         return home.expanduser().resolve()
+
+
+def reveal(secret: SecretStr | None) -> str | None:
+    return secret.get_secret_value() if secret else None

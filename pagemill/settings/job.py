@@ -3,7 +3,7 @@
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-from pydantic import Field, PositiveInt, field_validator, model_validator
+from pydantic import AliasChoices, Field, PositiveInt, field_validator, model_validator
 
 from pagemill.settings.fields import Duration, Settings, Strings
 from pagemill.settings.model import CorrectionSettings, CorrectionStage, ModelSettings
@@ -27,10 +27,13 @@ class Selection(Settings):
     """Take only keys that match this glob. May be repeated."""
     exclude: Strings = Field(default_factory=list)
     """Leave out keys that match this glob. May be repeated."""
-    keys: str | None = None
+    # Not `keys`: Prefect calls dict() on a parameter, which would take it for the method.
+    keys_file: str | None = Field(None, validation_alias=AliasChoices("keys_file", "keys"))
     """A file of keys, one a line, to take instead of listing the source."""
     settle: Duration | None = None
     """Leave alone what changed this recently."""
+    sample: PositiveInt | None = None
+    """Take only this many files, and records of each record file, chosen at random."""
 
 
 class StorageAccess(Settings):
@@ -48,6 +51,12 @@ class StorageAccess(Settings):
     """The destination's S3 endpoint URL."""
     destination_kms_key: str | None = None
     """The KMS key that encrypts results."""
+
+    @property
+    def share_an_endpoint(self) -> bool:
+        """False only where two are named, since one left out may be the other."""
+        endpoints = (self.source_endpoint, self.destination_endpoint)
+        return len({url.rstrip("/") for url in endpoints if url}) < 2
 
     @field_validator("source_endpoint", "destination_endpoint")
     @classmethod
@@ -70,6 +79,8 @@ class Budgets(Settings):
     """Start no more work once this run has used this many prompt and reply tokens."""
     patience: Duration = 120
     """How long an engine, the database or storage may be away before the run ends."""
+    hourly_price: float | None = Field(None, ge=0)
+    """What one GPU costs for an hour, for the costs in reports and estimates."""
 
     @field_validator("timezone")
     @classmethod
@@ -144,6 +155,10 @@ class JobSettings(
     Selection,
     Identity,
 ):
+    @property
+    def job_name(self) -> str:
+        return self.name or self.destination.rstrip("/").rpartition("/")[2] or self.kind
+
     @model_validator(mode="after")
     def _stages_have_models(self) -> Self:
         if self.kind != "ocr" and not self.uses_model:

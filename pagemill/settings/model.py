@@ -1,5 +1,6 @@
 """Which model answers a stage, where it runs, and how it is asked."""
 
+import re
 from typing import Any, Literal, Self
 from urllib.parse import urlsplit
 
@@ -43,6 +44,16 @@ class LaunchSettings(Settings):
     """Let the engine run code that comes with the model."""
     prompt_lookup: bool = False
     """Speculate from the prompt, which suits replies that mostly copy it."""
+
+    @field_validator("engine_args")
+    @classmethod
+    def _no_secret(cls, args: str | None) -> str | None:
+        if args and re.search(r"--(\w+[-_])?(api[-_]key|hf[-_]token)(?![-\w])", args):
+            raise ValueError(
+                "settings are stored, so they must hold no secret. pagemill makes the engine's "
+                "key itself; put a Hugging Face token in HF_TOKEN"
+            )
+        return args
 
 
 class ServerSettings(Settings):

@@ -1,0 +1,146 @@
+"""Choosing documents to do again."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from db import documents
+from db.connection import Transaction
+
+PRIORITY = 1
+"""Behind all that any run has discovered."""
+
+
+@dataclass(frozen=True)
+class Filter:
+    outdated: bool
+    modified_from: float
+    modified_before: float
+    causes: Sequence[str]
+
+    @property
+    def takes_whole_files(self) -> bool:
+        """If not, only those parts of a record file that are outdated or failed are redone."""
+        return not self.outdated and not self.causes
+
+
+@dataclass(frozen=True)
+class Size:
+    documents: int = 0
+    pages: int = 0
+    chunks: int = 0
+    model_units: int = 0
+    """Those that a model answered last time."""
+
+
+_WANTED = """
+    d.state IN ('done', 'partial', 'failed') AND d.aside IS NULL
+    AND (NOT %(outdated)s OR d.state <> 'failed' AND NOT d.spooled
+         AND d.recipe <> (SELECT recipe FROM jobs WHERE id = %(job)s))
+    AND (cardinality(%(causes)s::text[]) = 0 OR d.id IN (
+        SELECT document_id FROM failures
+        WHERE job_id = %(job)s AND cause = ANY(%(causes)s::text[])))
+"""
+
+
+def candidates(
+    tx: Transaction, job_id: int, wanted: Filter, after: int, through: int
+) -> list[tuple[int, str]]:
+    """The id and key of each file that has something to redo, for a range of its rows' ids."""
+    rows = tx.run(
+        f"""
+        SELECT DISTINCT file.id, file.key
+        FROM documents d JOIN documents file ON file.id = coalesce(d.parent_id, d.id)
+        WHERE d.id > %(after)s AND d.id <= %(through)s AND d.job_id = %(job)s AND {_WANTED}
+          AND file.modified >= %(start)s AND file.modified < %(end)s
+        """,
+        job=job_id,
+        after=after,
+        through=through,
+        outdated=wanted.outdated,
+        causes=list(wanted.causes),
+        start=wanted.modified_from,
+        end=wanted.modified_before,
+    )
+    return [(row.id, row.key) for row in rows]
+
+
+def _rows_of(tx: Transaction, job_id: int, wanted: Filter, file_ids: list[int]) -> list[int]:
+    return tx.column(
+        f"""
+        SELECT id FROM documents d
+        WHERE (id = ANY(%(ids)s::bigint[]) OR parent_id = ANY(%(ids)s::bigint[])) AND {_WANTED}
+        """,
+        job=job_id,
+        ids=file_ids,
+        outdated=wanted.outdated,
+        causes=list(wanted.causes),
+    )
+
+
+def size(tx: Transaction, job_id: int, wanted: Filter, file_ids: list[int]) -> Size:
+    row = tx.run(
+        """
+        SELECT (SELECT coalesce(sum(records), 0) FROM documents WHERE id = ANY(%(ids)s::bigint[])),
+               count(*) FILTER (WHERE kind = 'page'), count(*) FILTER (WHERE kind = 'chunk'),
+               count(*) FILTER (WHERE kind = 'chunk' OR method = 'model' OR state = 'failed')
+        FROM units WHERE document_id = ANY(%(ids)s::bigint[]) AND state IN ('done', 'failed')
+        """,
+        ids=_rows_of(tx, job_id, wanted, file_ids),
+    ).one()
+    return Size(*map(int, row))
+
+
+def unfinished(tx: Transaction, job_id: int, selection: str) -> int | None:
+    found: int | None = tx.value(
+        """
+        SELECT max(id) FROM backfills
+        WHERE job_id = %(job)s AND selection = %(selection)s AND finished_at IS NULL
+        """,
+        job=job_id,
+        selection=selection,
+    )
+    return found
+
+
+def start(
+    tx: Transaction, job_id: int, selection: str, wanted: Filter, file_ids: list[int]
+) -> bool:
+    """Mark all of it in one transaction, so that a resumed backfill never chooses again.
+
+    False if the same backfill is already under way.
+    """
+    tx.lock(f"backfill {job_id}")
+    if unfinished(tx, job_id, selection):
+        return False
+    backfill_id = tx.value(
+        "INSERT INTO backfills (job_id, selection) VALUES (%(job)s, %(selection)s) RETURNING id",
+        job=job_id,
+        selection=selection,
+    )
+    ids = _rows_of(tx, job_id, wanted, file_ids)
+    documents.plan_again(tx, ids)
+    tx.run(
+        """
+        UPDATE documents
+        SET redo = true, priority = %(priority)s, backfill_id = %(backfill)s,
+            reuse_floor = CASE WHEN %(afresh)s THEN (SELECT coalesce(max(id), 0) FROM units)
+                               ELSE 0 END
+        WHERE id = ANY(%(ids)s::bigint[])
+        """,
+        ids=ids,
+        priority=PRIORITY,
+        backfill=backfill_id,
+        afresh=wanted.takes_whole_files,
+    )
+    return True
+
+
+def finish(tx: Transaction, job_id: int, selection: str) -> None:
+    tx.run(
+        """
+        UPDATE backfills SET finished_at = now()
+        WHERE job_id = %(job)s AND selection = %(selection)s AND finished_at IS NULL
+        """,
+        job=job_id,
+        selection=selection,
+    )

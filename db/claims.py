@@ -1,0 +1,181 @@
+"""Leasing units to a worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from db import documents
+from db.connection import Transaction
+from db.documents import Claimant, Document
+from pagemill import jsontext
+from pagemill.kinds.base import Unit, UnitKind
+from pagemill.runs.retries import CRASHES_TO_RUN_ALONE, SUSPECTS_AT_ONCE
+
+
+@dataclass(frozen=True)
+class Reusable:
+    """The success of a unit with the same content and recipe."""
+
+    stage: str
+    method: str
+    recipe: str
+    result: str
+
+
+@dataclass(frozen=True)
+class Claimed:
+    id: int
+    claim: int
+    document: Document
+    kind: UnitKind
+    stage: str
+    unit: Unit
+    crashes: int
+    reusable: Reusable | None
+
+
+@dataclass(frozen=True)
+class Want:
+    stage: str
+    limit: int
+    recipes: Sequence[str]
+    """The recipes whose results may be reused."""
+    shared_engine: bool
+    """Whether other workers' requests may go to the same engine as ours."""
+
+
+_DUE = "(not_before IS NULL OR not_before <= now())"
+
+NEXT = f"""
+SELECT id FROM units
+WHERE job_id = %(job)s AND stage = %(stage)s
+  AND state = 'pending' AND claim IS NULL AND NOT aside AND crashes < 2 AND {_DUE}
+ORDER BY priority, id LIMIT %(limit)s
+"""
+
+_CANDIDATES = """
+SELECT u.id, u.document_id, u.kind, u.number, u.index, u.spec, u.attempts, u.cause, u.crashes,
+       u.identity::text, twin.stage, twin.method, twin.recipe, twin.result,
+       (SELECT true FROM units WHERE job_id = u.job_id AND identity = u.identity
+                                 AND claim IS NOT NULL LIMIT 1) AS twin_is_claimed
+FROM units u
+LEFT JOIN LATERAL (
+    SELECT stage, method, recipe, result FROM units
+    WHERE identity = u.identity AND job_id = u.job_id AND state IN ('done', 'retired')
+      AND recipe = ANY(%(recipes)s) AND result IS NOT NULL
+      AND id > (SELECT reuse_floor FROM documents WHERE id = u.document_id)
+    LIMIT 1
+) twin ON true
+WHERE u.id = ANY({ids}) AND u.state || '' = 'pending' AND u.claim IS NULL AND NOT u.aside
+FOR NO KEY UPDATE OF u SKIP LOCKED
+"""
+CANDIDATES = _CANDIDATES.format(ids=f"%(suspects)s::bigint[] || ARRAY({NEXT})")
+
+
+def claim(tx: Transaction, claimant: Claimant, token: int, want: Want) -> list[Claimed] | None:
+    """Lease the next units of a stage. None if there are none; empty if it is worth asking again.
+
+    A unit whose twin is being worked on is put off, so that the two are inferred once.
+    """
+    tx.lock(f"claim {claimant.job_id} {want.stage}")
+    if tx.repeated:
+        tx.run(
+            """
+            UPDATE units SET claim = NULL, worker_id = NULL
+            WHERE job_id = %(job)s AND claim = %(claim)s
+            """,
+            job=claimant.job_id,
+            claim=token,
+        )
+    suspects, room = _admit_suspects(tx, claimant, want)
+    rows = tx.run(
+        CANDIDATES,
+        job=claimant.job_id,
+        stage=want.stage,
+        limit=room,
+        recipes=list(want.recipes),
+        suspects=suspects,
+    ).all()
+    if not rows:
+        return None
+    taken = _one_of_each(sorted(rows, key=lambda row: row.id))
+    tx.run(
+        """
+        UPDATE units
+        SET worker_id = CASE WHEN id = ANY(%(taken)s::bigint[]) THEN %(worker)s END,
+            claim = CASE WHEN id = ANY(%(taken)s::bigint[]) THEN %(claim)s END,
+            not_before = CASE WHEN id <> ALL(%(taken)s::bigint[]) THEN now() + interval '1s' END
+        WHERE id = ANY(%(ids)s::bigint[])
+        """,
+        ids=[row.id for row in rows],
+        taken=[row.id for row in taken],
+        worker=claimant.worker_id,
+        claim=token,
+    )
+    owners = documents.load(tx, {row.document_id for row in taken})
+    return [_claimed(row, token, owners[row.document_id], want.stage) for row in taken]
+
+
+def _one_of_each(rows: list[Any]) -> list[Any]:
+    taken, identities = [], set()
+    for row in rows:
+        if row.result is not None or not (row.twin_is_claimed or row.identity in identities):
+            taken.append(row)
+            identities.add(row.identity)
+    return taken
+
+
+def _claimed(row: Any, token: int, document: Document, stage: str) -> Claimed:
+    unit = Unit(row.number, row.index, jsontext.loads(row.spec), row.attempts, row.cause)
+    twin = None if row.result is None else Reusable(row.stage, row.method, row.recipe, row.result)
+    return Claimed(row.id, token, document, row.kind, stage, unit, row.crashes, twin)
+
+
+def _admit_suspects(tx: Transaction, claimant: Claimant, want: Want) -> tuple[list[int], int]:
+    """Which units that were in crashes may go now, and how many others with them.
+
+    They go in small groups, and after one more crash each goes alone into an empty engine.
+    """
+    scope = {
+        "job": claimant.job_id,
+        "stage": want.stage,
+        "shared": want.shared_engine,
+        "worker": claimant.worker_id,
+    }
+    suspects = tx.run(
+        f"""
+        SELECT id, crashes, claim IS NOT NULL AS running FROM units
+        WHERE job_id = %(job)s AND stage = %(stage)s AND state = 'pending' AND NOT aside
+          AND crashes >= 2 AND {_DUE} AND (claim IS NULL OR %(shared)s OR worker_id = %(worker)s)
+        ORDER BY running DESC, crashes DESC, id LIMIT 100
+        """,
+        **scope,
+    ).all()
+    if alone := [row.id for row in suspects if row.crashes >= CRASHES_TO_RUN_ALONE]:
+        busy = tx.value(
+            """
+            SELECT true FROM units
+            WHERE job_id = %(job)s AND claim IS NOT NULL AND stage = %(stage)s
+              AND (%(shared)s OR worker_id = %(worker)s) LIMIT 1
+            """,
+            **scope,
+        )
+        return ([] if busy else alone[:1]), 0
+    waiting = [row.id for row in suspects[:SUSPECTS_AT_ONCE] if not row.running][: want.limit]
+    return waiting, want.limit - len(waiting)
+
+
+def any_due(tx: Transaction, job_id: int, stage: str) -> bool:
+    return bool(
+        tx.value(
+            f"""
+            SELECT EXISTS ({NEXT}) OR EXISTS (
+                SELECT FROM units
+                WHERE job_id = %(job)s AND stage = %(stage)s AND state = 'pending' AND NOT aside
+                  AND crashes >= 2 AND claim IS NULL AND {_DUE})
+            """,
+            job=job_id,
+            stage=stage,
+            limit=1,
+        )
+    )

@@ -1,0 +1,103 @@
+"""Ending a lease on a unit. The result, the state and the attempt commit together."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from db import documents
+from db.claims import Claimed
+from db.connection import Transaction, recordset, storable
+from pagemill.errors import Fault
+from pagemill.runs.figures import Usage
+
+Outcome = Literal["done", "reused", "error", "crash", "cut-off", "handoff"]
+
+
+@dataclass(frozen=True)
+class Completion:
+    claimed: Claimed
+    outcome: Outcome
+    state: Literal["pending", "done", "failed"]
+    stage: str
+    attempts: int
+    """The unit's count after this one."""
+    crashes: int
+    usage: Usage
+    error: Fault | None = None
+    delay: float = 0
+    spec: str | None = None
+    method: str | None = None
+    recipe: str | None = None
+    result: str | None = None
+
+
+@dataclass(frozen=True)
+class Committed:
+    unit_ids: set[int]
+    """Those whose leases still held."""
+    ready_documents: int
+
+
+def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -> Committed:
+    owners = {completion.claimed.document.id for completion in completions}
+    documents.lock(tx, owners)
+    accepted = tx.column(
+        """
+        WITH r AS (
+            SELECT * FROM json_to_recordset(%(rows)s) AS r(
+                id bigint, claim bigint, outcome text, state text, stage text, next_stage text,
+                attempts integer, crashes integer, cause text, message text, delay float8,
+                spec text, method text, recipe text, result text,
+                prompt_tokens integer, completion_tokens integer, seconds real)
+        ), ended AS (
+            UPDATE units u
+            SET state = r.state, stage = r.next_stage, attempts = r.attempts, crashes = r.crashes,
+                cause = CASE WHEN r.outcome = 'cut-off' THEN u.cause ELSE r.cause END,
+                message = CASE WHEN r.outcome = 'cut-off' THEN u.message ELSE r.message END,
+                not_before = CASE WHEN r.delay > 0 THEN now() + r.delay * interval '1s' END,
+                spec = coalesce(r.spec, u.spec), method = r.method, recipe = r.recipe,
+                result = r.result, prompt_tokens = u.prompt_tokens + r.prompt_tokens,
+                completion_tokens = u.completion_tokens + r.completion_tokens,
+                seconds = u.seconds + r.seconds, claim = NULL, worker_id = NULL
+            FROM r WHERE u.id = ANY(%(ids)s::bigint[]) AND u.id = r.id AND u.claim + 0 = r.claim
+            RETURNING u.id, u.job_id, u.document_id, u.number, u.index, r.stage, r.outcome,
+                      r.cause, r.message, r.prompt_tokens, r.completion_tokens, r.seconds
+        ), noted AS (
+            INSERT INTO attempts (job_id, document_id, number, index, stage, worker_id, outcome,
+                                  cause, message, prompt_tokens, completion_tokens, seconds)
+            SELECT job_id, document_id, number, index, stage, %(worker)s, outcome,
+                   cause, message, prompt_tokens, completion_tokens, seconds
+            FROM ended
+            WHERE outcome <> 'handoff' AND (outcome <> 'cut-off' OR prompt_tokens > 0)
+        )
+        SELECT id FROM ended
+        """,
+        rows=recordset(map(_row, completions)),
+        ids=[completion.claimed.id for completion in completions],
+        worker=worker_id,
+    )
+    return Committed(set(accepted), documents.advance(tx, owners))
+
+
+def _row(completion: Completion) -> dict[str, Any]:
+    error, usage = completion.error, completion.usage
+    return {
+        "id": completion.claimed.id,
+        "claim": completion.claimed.claim,
+        "outcome": completion.outcome,
+        "state": completion.state,
+        "stage": completion.claimed.stage,
+        "next_stage": completion.stage,
+        "attempts": completion.attempts,
+        "crashes": completion.crashes,
+        "cause": error.cause if error else None,
+        "message": storable(error.message) if error else None,
+        "delay": completion.delay,
+        "spec": completion.spec,
+        "method": completion.method,
+        "recipe": completion.recipe,
+        "result": completion.result,
+        "prompt_tokens": usage.prompt_tokens,
+        "completion_tokens": usage.completion_tokens,
+        "seconds": usage.seconds,
+    }

@@ -1,0 +1,333 @@
+"""Documents: what the source holds, and the leases on planning and publishing them."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from db.connection import Transaction, recordset, storable
+from pagemill import jsontext
+from pagemill.corpus.item import Item
+from pagemill.destination.sidecar import Published
+from pagemill.storage import Entry
+
+Step = Literal["spool", "plan", "publish"]
+
+
+@dataclass(frozen=True)
+class Document:
+    id: int
+    parent_id: int | None
+    item: Item
+    content_hash: str | None
+    settled: str | None
+    priority: int
+    redo: bool
+    in_backfill: bool
+    records: int
+    published: Published | None
+    claim: int | None
+    fence: int
+
+    @property
+    def key(self) -> str:
+        return self.item.entry.key
+
+
+@dataclass(frozen=True)
+class Claimant:
+    job_id: int
+    worker_id: int
+    recipe: str
+
+
+@dataclass(frozen=True)
+class Registered:
+    known_ids: list[int]
+    new: int
+    changed: int
+
+
+def new_claim() -> int:
+    return secrets.randbits(62)
+
+
+def _document(row: Any) -> Document:
+    entry = Entry(row.key, row.size, row.stamp, row.modified, row.etag, row.problem)
+    members = tuple(Entry(*fields) for fields in jsontext.loads(row.members or "[]"))
+    return Document(
+        id=row.id,
+        parent_id=row.parent_id,
+        item=Item(entry, members, row.spooled, is_part=row.parent_id is not None),
+        content_hash=row.content_hash,
+        settled=row.settled,
+        priority=row.priority,
+        redo=row.redo,
+        in_backfill=row.backfill_id is not None,
+        records=row.records,
+        published=jsontext.loads(row.published or "null"),
+        claim=row.claim,
+        fence=row.fence,
+    )
+
+
+def load(tx: Transaction, ids: Iterable[int]) -> dict[int, Document]:
+    rows = tx.run("SELECT * FROM documents WHERE id = ANY(%(ids)s::bigint[])", ids=list(ids))
+    return {row.id: _document(row) for row in rows}
+
+
+def lock(tx: Transaction, ids: Iterable[int]) -> dict[int, int | None]:
+    """Lock documents, and return the claim that each is under."""
+    rows = tx.run(
+        """
+        SELECT id, claim FROM documents WHERE id = ANY(%(ids)s::bigint[])
+        ORDER BY id FOR NO KEY UPDATE
+        """,
+        ids=list(ids),
+    )
+    return {row.id: row.claim for row in rows}
+
+
+def lock_held(tx: Transaction, claimed: Sequence[Document]) -> set[int]:
+    """Lock documents and their record files, and return those whose claims still hold."""
+    parents = {document.parent_id for document in claimed if document.parent_id}
+    claims = lock(tx, parents | {document.id for document in claimed})
+    return {document.id for document in claimed if claims.get(document.id) == document.claim}
+
+
+def _by_key(tx: Transaction, job_id: int, keys: Sequence[str]) -> Sequence[Any]:
+    rows = tx.run(
+        """
+        SELECT d.* FROM json_array_elements_text(%(keys)s) AS wanted(key), LATERAL (
+            SELECT key, id, stamp, aside FROM documents
+            WHERE job_id = %(job)s AND parent_id IS NULL AND key = wanted.key LIMIT 1) d
+        """,
+        job=job_id,
+        keys=jsontext.dumps(keys),
+    )
+    return list(rows.all())
+
+
+def ids_by_key(
+    tx: Transaction, job_id: int, keys: Sequence[str], unless_stamped: str | None = None
+) -> dict[str, int]:
+    return {row.key: row.id for row in _by_key(tx, job_id, keys) if row.stamp != unless_stamped}
+
+
+def register(tx: Transaction, job_id: int, items: Sequence[Item], priority: int) -> Registered:
+    """Note listed files, and send those that are new, changed or back again to planning."""
+    known = _by_key(tx, job_id, [item.entry.key for item in items])
+    current = {key: stamp for key, _, stamp, aside in known if aside is None}
+    due = {
+        item.entry.key: item for item in items if current.get(item.entry.key) != item.entry.stamp
+    }
+    written = _upsert(tx, job_id, due.values(), priority) if due else []
+    known_ids = [row.id for row in known]
+    changed = set(written).intersection(known_ids)
+    _withhold_pending_units(tx, list(changed))
+    return Registered(known_ids, new=len(written) - len(changed), changed=len(changed))
+
+
+def _upsert(tx: Transaction, job_id: int, items: Iterable[Item], priority: int) -> list[int]:
+    return tx.column(
+        """
+        INSERT INTO documents AS d
+            (job_id, key, size, stamp, modified, etag, problem, members, spooled, priority)
+        SELECT %(job)s, r.*, %(priority)s
+        FROM json_to_recordset(%(rows)s) AS r(
+            key text, size bigint, stamp text, modified float8, etag text, problem text,
+            members text, spooled boolean)
+        ORDER BY r.key
+        ON CONFLICT (job_id, key) WHERE parent_id IS NULL DO UPDATE
+        SET size = excluded.size, stamp = excluded.stamp, modified = excluded.modified,
+            etag = excluded.etag, problem = excluded.problem, members = excluded.members,
+            priority = excluded.priority, state = 'new', aside = NULL,
+            claim = NULL, worker_id = NULL, records = greatest(d.records, 1)
+        WHERE d.stamp <> excluded.stamp OR d.aside IS NOT NULL
+        RETURNING id
+        """,
+        job=job_id,
+        priority=priority,
+        rows=recordset(map(_row, items)),
+    )
+
+
+def _row(item: Item) -> dict[str, Any]:
+    entry = item.entry
+    members = [[m.key, m.size, m.stamp, m.modified, m.etag, m.problem] for m in item.members]
+    return {
+        "key": entry.key,
+        "size": entry.size,
+        "stamp": entry.stamp,
+        "modified": entry.modified,
+        "etag": entry.etag,
+        "problem": storable(entry.problem),
+        "members": jsontext.dumps(members) if members else None,
+        "spooled": item.is_record_file,
+    }
+
+
+def plan_again(tx: Transaction, ids: Sequence[int]) -> None:
+    """Send documents back to planning. Their record files then wait for them."""
+    ids = list(ids)
+    parents = tx.column(
+        """
+        SELECT DISTINCT parent_id FROM documents
+        WHERE id = ANY(%(ids)s::bigint[]) AND parent_id IS NOT NULL
+        """,
+        ids=ids,
+    )
+    lock(tx, [*parents, *ids])
+    tx.run(
+        """
+        UPDATE documents
+        SET state = CASE WHEN id = ANY(%(ids)s::bigint[]) THEN 'new' ELSE 'working' END,
+            records = CASE WHEN id = ANY(%(ids)s::bigint[]) THEN greatest(records, 1)
+                           ELSE records END,
+            settled = NULL, claim = NULL, worker_id = NULL
+        WHERE id = ANY(%(ids)s::bigint[]) AND state <> 'obsolete'
+           OR id = ANY(%(parents)s::bigint[]) AND state <> 'new'
+        """,
+        ids=ids,
+        parents=parents,
+    )
+    _withhold_pending_units(tx, ids)
+
+
+def _withhold_pending_units(tx: Transaction, ids: list[int]) -> None:
+    """They were planned for bytes or a recipe that may be gone."""
+    if ids:
+        tx.run(
+            """
+            UPDATE units SET aside = true
+            WHERE document_id = ANY(%(ids)s::bigint[]) AND state = 'pending' AND NOT aside
+            """,
+            ids=ids,
+        )
+
+
+def last_id(tx: Transaction) -> int:
+    return int(tx.value("SELECT coalesce(max(id), 0) FROM documents"))
+
+
+def present_ids(tx: Transaction, job_id: int, after: int, through: int) -> list[int]:
+    """The job's files in a range of ids, less those known to be missing."""
+    found: list[int] | None = tx.value(
+        """
+        SELECT array_agg(id) FROM documents
+        WHERE id > %(after)s AND id <= %(through)s AND job_id = %(job)s AND parent_id IS NULL
+          AND aside IS DISTINCT FROM 'missing'
+        """,
+        job=job_id,
+        after=after,
+        through=through,
+    )
+    return found or []
+
+
+def set_aside(tx: Transaction, ids: Sequence[int], why: Literal["missing", "excluded"]) -> int:
+    """Take files out of the work and the counts. One that is done is not worth excluding."""
+    files = tx.column(
+        """
+        SELECT id FROM documents
+        WHERE id = ANY(%(ids)s::bigint[]) AND aside IS DISTINCT FROM %(why)s
+          AND (%(why)s = 'missing' OR state <> 'done')
+        ORDER BY id FOR NO KEY UPDATE
+        """,
+        ids=list(ids),
+        why=why,
+    )
+    tx.run(
+        """
+        WITH moved AS (
+            UPDATE documents SET aside = %(why)s, claim = NULL, worker_id = NULL
+            WHERE id = ANY(%(ids)s::bigint[]) OR parent_id = ANY(%(ids)s::bigint[])
+            RETURNING id
+        )
+        UPDATE units SET aside = true WHERE document_id = ANY(ARRAY(SELECT id FROM moved))
+        """,
+        ids=files,
+        why=why,
+    )
+    return len(files)
+
+
+CLAIM = """
+UPDATE documents SET worker_id = %(worker)s, claim = %(claim)s, fence = fence + 1
+WHERE id = ANY(ARRAY(
+    SELECT id FROM documents
+    WHERE job_id = %(job)s AND state = %(state)s AND state IN ('new', 'ready')
+      AND (spooled AND state = 'new') = %(spool)s
+      AND aside IS NULL AND claim IS NULL AND priority <= %(worst)s
+      AND (SELECT recipe FROM jobs WHERE id = %(job)s) = %(recipe)s
+    ORDER BY priority, size DESC, id LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
+))
+RETURNING *
+"""
+ANY_PRIORITY = 2**31 - 1
+
+
+def claim(
+    tx: Transaction,
+    claimant: Claimant,
+    token: int,
+    step: Step,
+    limit: int,
+    worst_priority: int = ANY_PRIORITY,
+) -> list[Document]:
+    """Lease the documents that are next for a step: fresh first, then large first."""
+    if tx.repeated:
+        tx.run(
+            """
+            UPDATE documents SET claim = NULL, worker_id = NULL
+            WHERE job_id = %(job)s AND claim = %(claim)s
+            """,
+            job=claimant.job_id,
+            claim=token,
+        )
+    rows = tx.run(
+        CLAIM,
+        job=claimant.job_id,
+        worker=claimant.worker_id,
+        recipe=claimant.recipe,
+        claim=token,
+        state="ready" if step == "publish" else "new",
+        spool=step == "spool",
+        limit=limit,
+        worst=worst_priority,
+    )
+    return sorted(map(_document, rows), key=lambda d: (d.priority, -d.item.entry.size, d.id))
+
+
+def holds(tx: Transaction, document: Document) -> bool:
+    claim = tx.value("SELECT claim FROM documents WHERE id = %(id)s", id=document.id)
+    return bool(claim == document.claim)
+
+
+def advance(tx: Transaction, ids: Iterable[int]) -> int:
+    """Make ready those of these locked documents that wait for no unit and no part."""
+    advanced: int = tx.run(
+        """
+        UPDATE documents d SET state = 'ready'
+        WHERE id = ANY(%(ids)s::bigint[]) AND state = 'working'
+          AND (SELECT 1 FROM units WHERE document_id = d.id AND state = 'pending' LIMIT 1) IS NULL
+          AND (SELECT 1 FROM documents
+               WHERE parent_id = d.id AND state IN ('new', 'working', 'ready') LIMIT 1) IS NULL
+        """,
+        ids=list(ids),
+    ).rowcount
+    return advanced
+
+
+def note_dismissals(tx: Transaction, ids: Sequence[int]) -> None:
+    """A locked document is dismissed when it has failures and all of them are."""
+    tx.run(
+        """
+        UPDATE documents d SET dismissed = coalesce((
+            SELECT bool_and(dismissed) FROM (
+                SELECT dismissed FROM units WHERE document_id = d.id AND state = 'failed'
+                UNION ALL SELECT dismissed FROM faults WHERE document_id = d.id) f), false)
+        WHERE id = ANY(%(ids)s::bigint[])
+        """,
+        ids=list(ids),
+    )

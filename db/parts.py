@@ -1,0 +1,162 @@
+"""The parts that a record file is spooled into."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from db import documents, planning
+from db.connection import Transaction, recordset
+from db.documents import Document
+from pagemill import jsontext
+from pagemill.destination.sidecar import Published
+from pagemill.errors import Fault, NotADocument
+from pagemill.kinds.base import BadLine
+
+
+@dataclass(frozen=True)
+class Part:
+    key: str
+    digest: str
+    records: int
+    size: int
+
+
+@dataclass(frozen=True)
+class PartResult:
+    key: str
+    digest: str
+    records: int
+    state: str
+    published: Published | None
+
+
+def begin(tx: Transaction, file: Document, adopted: Published | None) -> dict[str, str | None]:
+    """Start spooling. Returns the digest of each earlier part whose segment can be counted on."""
+    if not documents.lock_held(tx, [file]):
+        return {}
+    planning.replace_faults(tx, {file.id: None})
+    tx.run(
+        """
+        UPDATE documents
+        SET settled = NULL, dismissed = false, records = 1, failed_records = 0,
+            published = coalesce(%(adopted)s, published)
+        WHERE id = %(id)s
+        """,
+        id=file.id,
+        adopted=jsontext.dumps(adopted) if adopted else None,
+    )
+    tx.run(
+        """
+        WITH back AS (
+            UPDATE documents SET aside = NULL WHERE parent_id = %(id)s AND aside IS NOT NULL
+            RETURNING id, state
+        )
+        UPDATE units SET aside = false
+        WHERE document_id = ANY(ARRAY(SELECT id FROM back WHERE state <> 'new'))
+        """,
+        id=file.id,
+    )
+    rows = tx.run("SELECT key, stamp, state FROM documents WHERE parent_id = %(id)s", id=file.id)
+    return {row.key: None if row.state == "obsolete" else row.stamp for row in rows}
+
+
+def add(tx: Transaction, file: Document, new: Sequence[Part], bad: Sequence[BadLine]) -> bool:
+    """Register parts that are new or changed, and bad lines. False if the claim is lost."""
+    if not documents.lock_held(tx, [file]):
+        return False
+    written = tx.column(
+        """
+        INSERT INTO documents AS d
+            (job_id, parent_id, key, stamp, records, size, modified, priority)
+        SELECT file.job_id, file.id, r.*, file.modified, file.priority
+        FROM json_to_recordset(%(rows)s) AS r(key text, digest text, records integer, size bigint),
+             documents file
+        WHERE file.id = %(id)s
+        ON CONFLICT (parent_id, key) WHERE parent_id IS NOT NULL DO UPDATE
+        SET stamp = excluded.stamp, records = excluded.records, size = excluded.size,
+            modified = excluded.modified, priority = excluded.priority, failed_records = 0,
+            state = 'new'
+        WHERE d.stamp <> excluded.stamp OR d.state = 'obsolete'
+        RETURNING id
+        """,
+        id=file.id,
+        rows=recordset(map(vars, new)),
+    )
+    documents.plan_again(tx, written)
+    if bad and tx.repeated:
+        tx.run(
+            "DELETE FROM faults WHERE document_id = %(id)s AND line >= %(first)s",
+            id=file.id,
+            first=bad[0].number,
+        )
+    planning.add_faults(tx, [(file.id, line.number, line.error) for line in bad])
+    return True
+
+
+def finish(
+    tx: Transaction, file: Document, keys: list[str], content_hash: str | None, error: Fault | None
+) -> None:
+    """End spooling. `keys` are all the parts that the file now has."""
+    if not documents.lock_held(tx, [file]):
+        return
+    gone = tx.column(
+        """
+        SELECT id FROM documents
+        WHERE parent_id = %(id)s AND key NOT IN (SELECT unnest(%(keys)s::text[]))
+        """,
+        id=file.id,
+        keys=keys,
+    )
+    _make_obsolete(tx, gone)
+    planning.add_faults(tx, [(file.id, None, error)] if error else [])
+    skipped = isinstance(error, NotADocument) and not gone and not file.published
+    tx.run(
+        """
+        UPDATE documents
+        SET state = %(state)s, content_hash = %(hash)s, claim = NULL, worker_id = NULL,
+            records = (SELECT count(*) FROM faults WHERE document_id = %(id)s)
+        WHERE id = %(id)s
+        """,
+        id=file.id,
+        hash=content_hash,
+        state="skipped" if skipped else "working",
+    )
+    documents.advance(tx, [file.id])
+
+
+def spool_again(tx: Transaction, file_ids: list[int]) -> None:
+    """For record files whose segments are lost. Their results are reused."""
+    documents.plan_again(tx, file_ids)
+    _make_obsolete(
+        tx,
+        tx.column("SELECT id FROM documents WHERE parent_id = ANY(%(f)s::bigint[])", f=file_ids),
+    )
+
+
+def _make_obsolete(tx: Transaction, ids: list[int]) -> None:
+    documents.lock(tx, ids)
+    tx.run(
+        """
+        UPDATE documents SET state = 'obsolete', claim = NULL, worker_id = NULL
+        WHERE id = ANY(%(ids)s::bigint[])
+        """,
+        ids=ids,
+    )
+    planning.replace_faults(tx, dict.fromkeys(ids))
+    units = tx.column("SELECT id FROM units WHERE document_id = ANY(%(ids)s::bigint[])", ids=ids)
+    planning.retire(tx, units)
+
+
+def results(tx: Transaction, file_id: int) -> list[PartResult]:
+    rows = tx.run(
+        """
+        SELECT key, stamp, records, state, published FROM documents
+        WHERE parent_id = %(id)s ORDER BY key
+        """,
+        id=file_id,
+    )
+    return [
+        PartResult(
+            row.key, row.stamp, row.records, row.state, jsontext.loads(row.published or "null")
+        )
+        for row in rows
+    ]

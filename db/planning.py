@@ -1,0 +1,246 @@
+"""Turning a claimed document into units."""
+
+import hashlib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from db import documents
+from db.connection import Transaction, recordset, storable
+from db.documents import Document
+from pagemill import jsontext
+from pagemill.destination.sidecar import Published
+from pagemill.errors import Fault, NotADocument
+from pagemill.kinds.base import Finished, UnitPlan
+
+Place = tuple[int, int]
+"""A unit's number and index."""
+
+
+@dataclass(frozen=True)
+class Plan:
+    document: Document
+    content_hash: str | None
+    units: Sequence[UnitPlan] = ()
+    error: Fault | None = None
+    recovered: Mapping[Place, Finished] = field(default_factory=dict)
+    """Units that another ledger has done."""
+    adopted: Published | None = None
+    """What another ledger has published for this document."""
+    state: str | None = None
+    """Set if what is published holds as it is."""
+
+
+def identity(unit: UnitPlan) -> str:
+    return hashlib.blake2b(unit.identity.encode(errors="surrogatepass"), digest_size=16).hexdigest()
+
+
+def commit(tx: Transaction, stages: Sequence[str], plans: Sequence[Plan]) -> set[int]:
+    """Store the plans whose claims still hold, and return their documents' ids."""
+    held = documents.lock_held(tx, [plan.document for plan in plans])
+    plans = [plan for plan in plans if plan.document.id in held]
+    unchanged = {plan.document.id for plan in plans if plan.state and not plan.adopted}
+    changed = [plan for plan in plans if plan.document.id not in unchanged]
+    kept = _clear_old_units(tx, changed, stages)
+    _insert_units(tx, (row for plan in changed for row in _unit_rows(plan, kept)))
+    replace_faults(tx, {plan.document.id: plan.error for plan in changed})
+    tx.run(
+        "UPDATE units SET aside = false WHERE document_id = ANY(%(ids)s::bigint[]) AND aside",
+        ids=list(held),
+    )
+    tx.run(
+        """
+        UPDATE documents d
+        SET state = coalesce(r.state, 'working'), settled = r.state, content_hash = r.content_hash,
+            published = coalesce(r.published, d.published), recipe = coalesce(r.recipe, d.recipe),
+            dismissed = d.dismissed AND r.state IS NOT NULL,
+            failed_records = CASE WHEN r.state IS NULL THEN 0 ELSE d.failed_records END,
+            redo = false, claim = NULL, worker_id = NULL
+        FROM json_to_recordset(%(rows)s)
+            AS r(id bigint, state text, content_hash text, published text, recipe text)
+        WHERE d.id = r.id AND d.id = ANY(%(ids)s::bigint[])
+        """,
+        rows=recordset(map(_document_row, plans)),
+        ids=list(held),
+    )
+    documents.advance(tx, held | {p.document.parent_id for p in plans if p.document.parent_id})
+    return held
+
+
+def _document_row(plan: Plan) -> dict[str, Any]:
+    nothing_to_write = isinstance(plan.error, NotADocument) and not plan.document.published
+    return {
+        "id": plan.document.id,
+        "state": "skipped" if nothing_to_write else plan.state,
+        "content_hash": plan.content_hash,
+        "published": jsontext.dumps(plan.adopted) if plan.adopted else None,
+        "recipe": plan.adopted["recipe"] if plan.adopted else None,
+    }
+
+
+def _clear_old_units(
+    tx: Transaction, plans: Sequence[Plan], stages: Sequence[str]
+) -> set[tuple[int, Place]]:
+    """Keep the units that a new plan still has in the same place, and retire the rest."""
+    old = tx.run(
+        """
+        SELECT id, document_id, number, index, identity,
+               CASE state WHEN 'done' THEN result IS NOT NULL WHEN 'failed' THEN true
+                          ELSE attempts > 0 AND stage = ANY(%(stages)s) END AS worth_keeping
+        FROM units WHERE document_id = ANY(%(ids)s::bigint[]) AND state <> 'retired'
+        """,
+        ids=[plan.document.id for plan in plans],
+        stages=list(stages),
+    ).all()
+    if not old:
+        return set()
+    wanted = {
+        (plan.document.id, unit.number, unit.index): unit
+        for plan in plans
+        if not plan.document.redo
+        for unit in plan.units
+    }
+    kept, specs, dropped = set(), [], []
+    for row in old:
+        unit = wanted.get((row.document_id, row.number, row.index))
+        if row.worth_keeping and unit and identity(unit) == row.identity.hex:
+            kept.add((row.document_id, (row.number, row.index)))
+            specs.append({"id": row.id, "spec": jsontext.dumps(unit.spec)})
+        else:
+            dropped.append(row.id)
+    retire(tx, dropped)
+    tx.run(
+        """
+        UPDATE units u SET spec = r.spec
+        FROM json_to_recordset(%(rows)s) AS r(id bigint, spec text)
+        WHERE u.id = r.id AND u.spec <> r.spec AND (u.state <> 'pending' OR u.kind = 'chunk')
+        """,
+        rows=recordset(specs),
+    )
+    return kept
+
+
+def retire(tx: Transaction, unit_ids: list[int]) -> None:
+    """Take units from their document. Successes stay, for others to reuse."""
+    tx.run(
+        """
+        DELETE FROM units
+        WHERE id = ANY(%(ids)s::bigint[]) AND (state IN ('pending', 'failed') OR result IS NULL)
+        """,
+        ids=unit_ids,
+    )
+    tx.run("UPDATE units SET state = 'retired' WHERE id = ANY(%(ids)s::bigint[])", ids=unit_ids)
+
+
+def _unit_rows(plan: Plan, kept: set[tuple[int, Place]]) -> Iterable[dict[str, Any]]:
+    for unit in plan.units:
+        place = (unit.number, unit.index)
+        if (plan.document.id, place) in kept:
+            continue
+        row = _unit_row(plan.document, unit)
+        if found := plan.recovered.get(place):
+            result = jsontext.dumps(found.result)
+            row.update(state="done", method=found.method, recipe=found.recipe, result=result)
+        elif plan.state:
+            row.update(state="done", method="adopted", recipe="")
+        yield row
+
+
+def _unit_row(document: Document, unit: UnitPlan) -> dict[str, Any]:
+    return {
+        "document_id": document.id,
+        "kind": unit.kind,
+        "stage": unit.stage,
+        "number": unit.number,
+        "index": unit.index,
+        "identity": identity(unit),
+        "spec": jsontext.dumps(unit.spec),
+        "state": "pending",
+    }
+
+
+def _insert_units(tx: Transaction, rows: Iterable[dict[str, Any]]) -> None:
+    tx.run(
+        """
+        INSERT INTO units (document_id, kind, stage, number, index, identity, spec, state,
+                           method, recipe, result, job_id, priority)
+        SELECT r.*, d.job_id, d.priority
+        FROM json_to_recordset(%(rows)s) AS r(
+            document_id bigint, kind text, stage text, number integer, index integer,
+            identity uuid, spec text, state text, method text, recipe text, result text),
+        LATERAL (SELECT job_id, priority FROM documents WHERE id = r.document_id LIMIT 1) d
+        """,
+        rows=recordset(rows),
+    )
+
+
+def replace_faults(tx: Transaction, errors: Mapping[int, Fault | None]) -> None:
+    tx.run("DELETE FROM faults WHERE document_id = ANY(%(ids)s::bigint[])", ids=list(errors))
+    add_faults(tx, [(id_, None, error) for id_, error in errors.items() if error])
+
+
+def add_faults(tx: Transaction, faults: Sequence[tuple[int, int | None, Fault]]) -> None:
+    """Each is a document's id, a line's number or None for the whole file, and what is wrong."""
+    if faults:
+        tx.run(
+            """
+            INSERT INTO faults (job_id, document_id, line, cause, message, skipped)
+            SELECT d.job_id, r.*
+            FROM json_to_recordset(%(rows)s)
+                AS r(id bigint, line bigint, cause text, message text, skipped boolean)
+            JOIN documents d USING (id)
+            """,
+            rows=recordset(
+                {
+                    "id": id_,
+                    "line": line,
+                    "cause": error.cause,
+                    "message": storable(error.message),
+                    "skipped": isinstance(error, NotADocument),
+                }
+                for id_, line, error in faults
+            ),
+        )
+
+
+def extend(tx: Transaction, document: Document, units: Sequence[UnitPlan]) -> bool:
+    """Give a document that was about to be published more units. False if it has them all."""
+    if not documents.lock_held(tx, [document]):
+        return True
+    old = {
+        (row.number, row.index): row
+        for row in tx.run(
+            """
+            SELECT id, number, index, identity FROM units
+            WHERE document_id = %(id)s AND state <> 'retired'
+            """,
+            id=document.id,
+        )
+    }
+    have = {(*place, row.identity.hex) for place, row in old.items()}
+    new = [unit for unit in units if (unit.number, unit.index, identity(unit)) not in have]
+    if not new:
+        return False
+    retire(tx, [old[u.number, u.index].id for u in new if (u.number, u.index) in old])
+    _insert_units(tx, (_unit_row(document, unit) for unit in new))
+    tx.run(
+        "UPDATE documents SET state = 'working', claim = NULL, worker_id = NULL WHERE id = %(id)s",
+        id=document.id,
+    )
+    return True
+
+
+def priority_needed(tx: Transaction, job_id: int, stage: str, lookahead: int) -> int:
+    """The worst priority worth planning now: better ones have fewer units waiting than this."""
+    last = tx.value(
+        """
+        SELECT priority FROM units
+        WHERE job_id = %(job)s AND stage = %(stage)s
+          AND state = 'pending' AND claim IS NULL AND NOT aside AND crashes < 2
+        ORDER BY priority, id OFFSET %(lookahead)s LIMIT 1
+        """,
+        job=job_id,
+        stage=stage,
+        lookahead=lookahead,
+    )
+    return documents.ANY_PRIORITY if last is None else int(last) - 1

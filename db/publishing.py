@@ -1,0 +1,152 @@
+"""What publishing reads from the ledger, and what it leaves there."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from db import changes, documents, planning
+from db.connection import Transaction, recordset
+from db.documents import Document
+from pagemill import jsontext
+from pagemill.destination.sidecar import Published
+from pagemill.errors import Fault, NotADocument
+from pagemill.kinds.base import BadLine, Finished, Json
+from pagemill.runs.figures import Usage
+
+LISTED_BAD_LINES = 1000
+
+
+@dataclass(frozen=True)
+class Contents:
+    units: list[Finished]
+    usage: Usage
+    error: Fault | None
+    bad_lines: list[BadLine]
+    is_compacted: bool
+
+
+@dataclass(frozen=True)
+class Settlement:
+    document: Document
+    state: str
+    published: Published | None
+    failed_records: int
+    changes: Sequence[Json] = ()
+    error: Fault | None = None
+    """Why its files could not be written."""
+
+
+def contents(tx: Transaction, document: Document) -> Contents:
+    rows = tx.run(
+        """
+        SELECT kind, number, index, spec, method, recipe, result, state, cause, message,
+               prompt_tokens, completion_tokens, seconds
+        FROM units WHERE document_id = %(id)s AND state IN ('done', 'failed')
+        ORDER BY number, index
+        """,
+        id=document.id,
+    ).all()
+    faults = tx.run(
+        """
+        SELECT line, cause, message, skipped FROM faults WHERE document_id = %(id)s
+        ORDER BY line NULLS FIRST LIMIT %(limit)s
+        """,
+        id=document.id,
+        limit=LISTED_BAD_LINES,
+    ).all()
+    units = [
+        Finished(
+            row.kind,
+            row.number,
+            row.index,
+            jsontext.loads(row.spec),
+            row.method,
+            row.recipe,
+            jsontext.loads(row.result or "null"),
+            Fault(row.cause, row.message) if row.state == "failed" else None,
+        )
+        for row in rows
+    ]
+    usage = Usage(
+        sum(row.prompt_tokens for row in rows),
+        sum(row.completion_tokens for row in rows),
+        sum(row.seconds for row in rows),
+    )
+    return Contents(
+        units,
+        usage,
+        error=next(
+            (
+                (NotADocument if row.skipped else Fault)(row.cause, row.message)
+                for row in faults
+                if row.line is None
+            ),
+            None,
+        ),
+        bad_lines=[
+            BadLine(row.line, Fault(row.cause, row.message))
+            for row in faults
+            if row.line is not None
+        ],
+        is_compacted=any(r.spec == "null" or (r.state == "done" and not r.result) for r in rows),
+    )
+
+
+def settle(tx: Transaction, job_id: int, settlements: Sequence[Settlement]) -> set[int]:
+    """Record what was written, and return the documents whose claims still held."""
+    held = documents.lock_held(tx, [settlement.document for settlement in settlements])
+    # A follower must hear of a write even if its writer lost the lease afterwards.
+    changes.add(tx, job_id, [line for settlement in settlements for line in settlement.changes])
+    settlements = [settlement for settlement in settlements if settlement.document.id in held]
+    if errors := {s.document.id: s.error for s in settlements if s.error}:
+        planning.replace_faults(tx, errors)
+    tx.run(
+        """
+        UPDATE documents d
+        SET state = r.state, settled = r.state, published = r.published, recipe = r.recipe,
+            failed_records = r.failed_records, records = greatest(d.records, r.failed_records),
+            backfill_id = CASE WHEN r.state <> 'done' THEN d.backfill_id END, reuse_floor = 0,
+            claim = NULL, worker_id = NULL
+        FROM json_to_recordset(%(rows)s)
+            AS r(id bigint, state text, published text, recipe text, failed_records integer)
+        WHERE d.id = r.id AND d.id = ANY(%(ids)s::bigint[])
+        """,
+        ids=list(held),
+        rows=recordset(
+            {
+                "id": s.document.id,
+                "state": s.state,
+                "published": jsontext.dumps(s.published) if s.published else None,
+                "recipe": s.published["recipe"] if s.published else None,
+                "failed_records": s.failed_records,
+            }
+            for s in settlements
+        ),
+    )
+    if flawed := [s.document.id for s in settlements if s.state != "done"]:
+        documents.note_dismissals(tx, flawed)
+    if files := [s.document.id for s in settlements if s.document.item.is_record_file]:
+        obsolete = "SELECT id FROM documents WHERE parent_id = ANY(%(f)s) AND state = 'obsolete'"
+        forget(tx, tx.column(obsolete, f=files))
+    if parents := {s.document.parent_id for s in settlements if s.document.parent_id}:
+        documents.advance(tx, parents)
+    return held
+
+
+def publish_again(tx: Transaction, document: Document) -> None:
+    """For a publisher that lost its lease, and may have left a file where a newer one left none."""
+    tx.run(
+        """
+        UPDATE documents SET state = 'ready'
+        WHERE id = %(id)s AND fence > %(fence)s AND state IN ('done', 'partial', 'failed')
+        """,
+        id=document.id,
+        fence=document.fence,
+    )
+
+
+def forget(tx: Transaction, ids: list[int]) -> None:
+    """Delete documents, with their parts, units and attempts."""
+    ids = ids + tx.column("SELECT id FROM documents WHERE parent_id = ANY(%(i)s::bigint[])", i=ids)
+    tx.run("DELETE FROM documents WHERE id = ANY(%(ids)s::bigint[])", ids=ids)
+    for table in ("units", "attempts"):
+        tx.run(f"DELETE FROM {table} WHERE document_id = ANY(%(ids)s::bigint[])", ids=ids)

@@ -1,0 +1,117 @@
+"""Runs, and what their workers have reported."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Any
+
+from db.connection import Transaction, storable
+from db.workers import LEASE_SECONDS
+from pagemill.runs.figures import Figures
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    id: int
+    purpose: str
+    flow_run: str | None
+    started_at: datetime
+    seconds: float
+    outcome: str
+    """An `Ending`, `running`, or `crashed` for one whose workers vanished."""
+    message: str | None
+    backlog: int | None
+    figures: Figures
+
+
+@dataclass(frozen=True)
+class WorkerRecord:
+    id: int
+    run_id: int
+    host: str
+    machine: str
+    process: str
+    state: str
+    silent_seconds: float
+    figures: Figures
+    engines: list[dict[str, Any]]
+
+
+_ALIVE = f"(w.state = 'live' AND w.heartbeat_at > now() - interval '{LEASE_SECONDS}s')"
+
+
+def begin(tx: Transaction, job_id: int, purpose: str, flow_run: str | None) -> int:
+    return int(
+        tx.value(
+            """
+            INSERT INTO runs (job_id, purpose, flow_run) VALUES (%(job)s, %(purpose)s, %(flow)s)
+            RETURNING id
+            """,
+            job=job_id,
+            purpose=purpose,
+            flow=flow_run,
+        )
+    )
+
+
+def end(tx: Transaction, run_id: int, outcome: str, message: str | None, backlog: int) -> None:
+    tx.run(
+        """
+        UPDATE runs
+        SET ended_at = now(), outcome = %(outcome)s, message = %(message)s, backlog = %(backlog)s
+        WHERE id = %(id)s
+        """,
+        id=run_id,
+        outcome=outcome,
+        message=storable(message),
+        backlog=backlog,
+    )
+
+
+def figures(tx: Transaction, run_id: int) -> Figures:
+    return Figures.total(tx.column("SELECT figures FROM workers WHERE run_id = %(r)s", r=run_id))
+
+
+def recent(tx: Transaction, job_id: int, limit: int) -> list[RunRecord]:
+    """Newest first."""
+    rows = tx.run(
+        f"""
+        SELECT r.id, r.purpose, r.flow_run, r.started_at, r.message, r.backlog, w.figures,
+               extract(epoch FROM coalesce(r.ended_at, w.heard_at, r.started_at) - r.started_at)
+                   ::float8 AS seconds,
+               coalesce(r.outcome, CASE WHEN w.alive THEN 'running' ELSE 'crashed' END) AS outcome
+        FROM runs r, LATERAL (
+            SELECT json_agg(figures) AS figures, max(heartbeat_at) AS heard_at,
+                   bool_or({_ALIVE}) AS alive
+            FROM workers w WHERE run_id = r.id) w
+        WHERE r.job_id = %(job)s ORDER BY r.id DESC LIMIT %(limit)s
+        """,
+        job=job_id,
+        limit=limit,
+    )
+    return [RunRecord(**{**r._asdict(), "figures": Figures.total(r.figures or [])}) for r in rows]
+
+
+def workers_of(tx: Transaction, run_ids: list[int]) -> list[WorkerRecord]:
+    rows = tx.run(
+        f"""
+        SELECT id, run_id, host, machine, process, figures, engines,
+               CASE WHEN state = 'live' AND NOT {_ALIVE} THEN 'lost' ELSE state END AS state,
+               extract(epoch FROM now() - heartbeat_at)::float8 AS silent_seconds
+        FROM workers w WHERE run_id = ANY(%(runs)s::integer[]) ORDER BY id
+        """,
+        runs=run_ids,
+    )
+    return [WorkerRecord(**{**r._asdict(), "figures": Figures.total([r.figures])}) for r in rows]
+
+
+def throughput(tx: Transaction, job_id: int, hours: float) -> list[tuple[datetime, int]]:
+    """Pages and chunks ended in each minute of the last hours in which any ended."""
+    rows = tx.run(
+        """
+        SELECT minute, units FROM throughput
+        WHERE job_id = %(job)s AND minute > now() - %(hours)s * interval '1h' ORDER BY minute
+        """,
+        job=job_id,
+        hours=hours,
+    )
+    return [(row.minute, row.units) for row in rows]

@@ -1,0 +1,194 @@
+"""Workers and their leases, on the database's clock."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from db.connection import Transaction
+from db.documents import Claimant
+from pagemill import jsontext
+from pagemill.runs.machine import Process
+
+LEASE_SECONDS = 30
+
+
+@dataclass(frozen=True)
+class Vitals:
+    figures: dict[str, Any]
+    engines: Sequence[dict[str, Any]]
+    holds_gpu: bool
+    discovering: bool
+    units_since_last: int
+
+
+@dataclass(frozen=True)
+class Peer:
+    id: int
+    purpose: str
+    machine: str
+    process: str
+    holds_gpu: bool
+
+
+@dataclass(frozen=True)
+class Pulse:
+    was_lost: bool
+    recipe: str | None
+    """The job's recipe now. None if the job is gone."""
+    peers: list[Peer]
+
+
+def join(tx: Transaction, job_id: int, run_id: int, me: Process, *, discovering: bool) -> int:
+    return int(
+        tx.value(
+            """
+            INSERT INTO workers (job_id, run_id, host, machine, process, discovering)
+            VALUES (%(job)s, %(run)s, %(host)s, %(machine)s, %(process)s, %(discovering)s)
+            RETURNING id
+            """,
+            job=job_id,
+            run=run_id,
+            host=me.host,
+            machine=me.machine,
+            process=me.process,
+            discovering=discovering,
+        )
+    )
+
+
+def beat(tx: Transaction, me: Claimant, vitals: Vitals) -> Pulse:
+    """Renew the lease. A worker that was given up for lost comes back with nothing claimed."""
+    state = tx.value("SELECT state FROM workers WHERE id = %(id)s FOR UPDATE", id=me.worker_id)
+    if state == "lost":
+        _release(tx, me.job_id, [me.worker_id])
+    _report(tx, me, vitals, "left" if state == "left" else "live")
+    peers = tx.run(
+        """
+        SELECT w.id, r.purpose, w.machine, w.process, w.holds_gpu
+        FROM workers w JOIN runs r ON r.id = w.run_id
+        WHERE w.job_id = %(job)s AND w.state = 'live' AND w.id <> %(id)s
+        """,
+        job=me.job_id,
+        id=me.worker_id,
+    )
+    recipe = tx.value("SELECT recipe FROM jobs WHERE id = %(job)s", job=me.job_id)
+    return Pulse(state == "lost", recipe, [Peer(*row) for row in peers])
+
+
+def leave(tx: Transaction, me: Claimant, vitals: Vitals) -> None:
+    _report(tx, me, vitals, "left")
+    _release(tx, me.job_id, [me.worker_id])
+
+
+def _report(tx: Transaction, me: Claimant, vitals: Vitals, state: str) -> None:
+    tx.run(
+        """
+        UPDATE workers
+        SET state = %(state)s, heartbeat_at = now(), figures = %(figures)s, engines = %(engines)s,
+            holds_gpu = %(holds_gpu)s, discovering = %(discovering)s
+        WHERE id = %(id)s
+        """,
+        id=me.worker_id,
+        state=state,
+        figures=jsontext.dumps(vitals.figures),
+        engines=jsontext.dumps(vitals.engines),
+        holds_gpu=vitals.holds_gpu,
+        discovering=vitals.discovering,
+    )
+    if vitals.units_since_last:
+        tx.run(
+            """
+            INSERT INTO throughput AS t
+            SELECT id, date_trunc('minute', now()), %(units)s FROM jobs WHERE id = %(job)s
+            ON CONFLICT (job_id, minute) DO UPDATE SET units = t.units + excluded.units
+            """,
+            job=me.job_id,
+            units=vitals.units_since_last,
+        )
+
+
+def reap(tx: Transaction, job_id: int, dead_ids: Sequence[int], *, by_lease: bool) -> int:
+    """Give up on workers that are known dead or whose leases ran out, and free what they held.
+
+    Right after a restart of Postgres every lease looks old, so none is judged then.
+    """
+    lost = tx.column(
+        """
+        UPDATE workers SET state = 'lost', holds_gpu = false
+        WHERE id IN (
+            SELECT id FROM workers
+            WHERE job_id = %(job)s AND state = 'live' AND (
+                id = ANY(%(dead)s::integer[])
+                OR %(by_lease)s AND heartbeat_at < now() - %(lease)s * interval '1s'
+                   AND pg_postmaster_start_time() < now() - interval '10s')
+            FOR UPDATE SKIP LOCKED)
+        RETURNING id
+        """,
+        job=job_id,
+        dead=list(dead_ids),
+        lease=LEASE_SECONDS,
+        by_lease=by_lease,
+    )
+    # Not only those just lost: one may have claimed as it woke, or its rows were locked last time.
+    holders = tx.column(
+        """
+        SELECT id FROM workers WHERE state <> 'live' AND id = ANY(ARRAY(
+            SELECT worker_id FROM units WHERE job_id = %(job)s AND claim IS NOT NULL
+            UNION SELECT worker_id FROM documents WHERE job_id = %(job)s AND claim IS NOT NULL))
+        FOR UPDATE SKIP LOCKED
+        """,
+        job=job_id,
+    )
+    if holders:
+        _release(tx, job_id, holders)
+    return len(lost)
+
+
+def _release(tx: Transaction, job_id: int, worker_ids: list[int]) -> None:
+    tx.run(
+        """
+        UPDATE documents SET claim = NULL, worker_id = NULL
+        WHERE id = ANY(ARRAY(
+            SELECT id FROM documents
+            WHERE job_id = %(job)s AND claim IS NOT NULL AND worker_id = ANY(%(workers)s)
+            FOR NO KEY UPDATE SKIP LOCKED))
+        """,
+        job=job_id,
+        workers=worker_ids,
+    )
+    tx.run(
+        """
+        WITH held AS (
+            SELECT u.id, u.worker_id, w.state = 'lost' AS crashed
+            FROM units u JOIN workers w ON w.id = u.worker_id
+            WHERE u.job_id = %(job)s AND u.claim IS NOT NULL AND u.worker_id = ANY(%(workers)s)
+            FOR NO KEY UPDATE OF u SKIP LOCKED
+        ), freed AS (
+            UPDATE units u
+            SET claim = NULL, worker_id = NULL, crashes = u.crashes + held.crashed::integer
+            FROM held WHERE u.id = held.id
+            RETURNING u.job_id, u.document_id, u.number, u.index, u.stage, held.worker_id,
+                      held.crashed
+        )
+        INSERT INTO attempts
+            (job_id, document_id, number, index, stage, worker_id, outcome, cause, message)
+        SELECT job_id, document_id, number, index, stage, worker_id,
+               'crash', 'worker-lost', 'The worker that held it was lost.'
+        FROM freed WHERE crashed
+        """,
+        job=job_id,
+        workers=worker_ids,
+    )
+
+
+def anyone_discovering(tx: Transaction, job_id: int, but: int) -> bool:
+    return bool(
+        tx.value(
+            """
+            SELECT true FROM workers
+            WHERE job_id = %(job)s AND state = 'live' AND discovering AND id <> %(but)s LIMIT 1
+            """,
+            job=job_id,
+            but=but,
+        )
+    )

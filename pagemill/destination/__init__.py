@@ -1,0 +1,1 @@
+"""What pagemill writes in DEST, and where."""

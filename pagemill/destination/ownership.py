@@ -1,0 +1,97 @@
+"""job.json: which job and which ledger may write to a DEST."""
+
+import uuid
+from dataclasses import dataclass
+
+from pagemill import jsontext
+from pagemill.destination.layout import FORMAT_VERSION, JOB_FILE
+from pagemill.errors import SettingsError
+from pagemill.kinds.base import Json
+from pagemill.settings import JobSettings
+from pagemill.storage import Store
+
+
+@dataclass(frozen=True)
+class Ownership:
+    marker: str
+    """New whenever DEST starts afresh or changes hands."""
+    is_new: bool
+
+
+def take(destination: Store, settings: JobSettings, ledger: str, *, adopt: bool) -> Ownership:
+    """Make sure that DEST is this job's and this ledger's, and write its settings there."""
+    marker = uuid.uuid4().hex
+    while (found := read(destination)) is None:
+        if destination.create(JOB_FILE, _job_file(settings, ledger, marker)):
+            return Ownership(marker, is_new=True)
+    _check_same_job(found, settings, adopt)
+    if found["ledger"] == ledger:
+        marker = found["id"]
+    elif not adopt:
+        raise other_ledger(settings.destination)
+    if jsontext.loads(wanted := _job_file(settings, ledger, marker)) != found:
+        destination.write(JOB_FILE, wanted)
+    return Ownership(marker, is_new=False)
+
+
+def verify(destination: Store, marker: str) -> None:
+    """For a command that relies on what the ledger kept."""
+    found = read(destination)
+    if found is None:
+        raise SettingsError(
+            f"{destination.location} has lost its {JOB_FILE}. Check that it is mounted; "
+            "to fill it again, run the job's own command."
+        )
+    if found["id"] != marker:
+        raise other_ledger(destination.location)
+
+
+def read(destination: Store) -> Json | None:
+    data = destination.read(JOB_FILE)
+    if data is None:
+        return None
+    try:
+        found: Json = jsontext.loads(data)
+        newer = found["format_version"] > FORMAT_VERSION
+        whole = {"id", "ledger", "kind", "source"} <= found.keys()
+    except (ValueError, LookupError, TypeError):
+        newer = whole = False
+    if newer:
+        raise SettingsError(f"{destination.location} was written by a newer pagemill; upgrade")
+    if not whole:
+        raise SettingsError(
+            f"{destination.location}/{JOB_FILE} is damaged. Delete it, and run with --adopt."
+        )
+    return found
+
+
+def other_ledger(location: str) -> SettingsError:
+    return SettingsError(
+        f"{location} belongs to another ledger. Set PAGEMILL_DATABASE_URL or PAGEMILL_HOME as "
+        "they were when it was written. If that ledger is lost, run the job with --adopt to take "
+        "it over and keep its results."
+    )
+
+
+def _check_same_job(found: Json, settings: JobSettings, adopt: bool) -> None:
+    if found["kind"] == settings.kind and (adopt or found["source"] == settings.source):
+        return
+    moved = " If the same corpus has moved, add --adopt." if found["kind"] == settings.kind else ""
+    raise SettingsError(
+        f"{settings.destination} already holds another job: {found['kind']} of {found['source']}. "
+        f"Choose another destination.{moved}"
+    )
+
+
+def _job_file(settings: JobSettings, ledger: str, marker: str) -> bytes:
+    job = {
+        "format_version": FORMAT_VERSION,
+        "id": marker,
+        "ledger": ledger,
+        "name": settings.job_name,
+        "kind": settings.kind,
+        "source": settings.source,
+        "destination": settings.destination,
+        "settings": settings.model_dump(mode="json", exclude_defaults=True),
+    }
+    return jsontext.encode(job, indent=True) + b"\n"

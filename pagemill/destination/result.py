@@ -1,0 +1,71 @@
+"""Writing one document's result: its files, then KEY.json."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+from pagemill.corpus.item import Item
+from pagemill.destination import sidecar
+from pagemill.destination.layout import OWN_FOLDER, sidecar_path
+from pagemill.destination.sidecar import FileRecord, Published
+from pagemill.kinds.base import Json
+from pagemill.storage import Fence, Store
+
+
+@dataclass(frozen=True)
+class Result:
+    status: str
+    """`done`, `partial` or `failed`; or `skipped`, which leaves nothing in DEST."""
+    recipe: str
+    files: Mapping[str, bytes] = field(default_factory=dict)
+    fields: Json = field(default_factory=dict)
+    vouched: Sequence[FileRecord] = ()
+    """Files that are there already: a record file's parts."""
+    stale: Sequence[str] = ()
+    """To be removed, besides what the last result had and this one has not."""
+    failed_records: int = 0
+
+
+def change(action: str, key: str, files: Sequence[str], status: str | None = None) -> Json:
+    """A line of `changes/`."""
+    line = {"action": action, "key": key, "files": list(files), "at": sidecar.timestamp()}
+    return line | {"status": status} if status else line
+
+
+def write_result(
+    destination: Store,
+    fence: Fence,
+    kind: str,
+    item: Item,
+    content_hash: str | None,
+    before: Published | None,
+    result: Result,
+) -> tuple[Published | None, list[Json]]:
+    """Returns what is now published, and the changes that this made."""
+    key = item.entry.key.rpartition("/")[0] if item.is_part else item.entry.key
+    records = [sidecar.file_record(name, data) for name, data in result.files.items()]
+    published = Published(
+        status=result.status,
+        content_hash=content_hash,
+        recipe=result.recipe,
+        files=[*records, *result.vouched],
+    )
+    old = {file["name"] for file in before["files"]} if before else set()
+    stale = sorted(old.union(result.stale) - {file["name"] for file in published["files"]})
+    if result.status == "skipped":
+        stale.append(sidecar_path(key))
+
+    written = list(result.files)
+    for name, data in result.files.items():
+        destination.write(name, data, fence)
+    for name in stale:
+        fence.check(name)
+        destination.delete(name)
+    if not item.is_part and result.status != "skipped":
+        written.append(sidecar_path(key))
+        destination.write(written[-1], sidecar.build(kind, item, published, result.fields), fence)
+
+    removed = [name for name in stale if not name.startswith(f"{OWN_FOLDER}/")]
+    changes = [change("removed", key, removed)] if removed else []
+    if written:
+        changes.append(change("written", key, written, result.status))
+    return (None if result.status == "skipped" else published), changes

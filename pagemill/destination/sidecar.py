@@ -1,0 +1,106 @@
+"""KEY.json: what a document's result is, and which files it vouches for."""
+
+import hashlib
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any, NotRequired, TypedDict
+
+from pagemill import jsontext
+from pagemill.corpus.item import Item
+from pagemill.destination.layout import FORMAT_VERSION, sidecar_path
+from pagemill.errors import Fault, InputError
+from pagemill.kinds.base import Json
+from pagemill.storage import Store
+
+
+class FileRecord(TypedDict):
+    name: str
+    sha256: str
+    size: int
+    # The rest is for the parts of a record file.
+    records: NotRequired[int]
+    segment: NotRequired[str]
+    status: NotRequired[str]
+    recipe: NotRequired[str]
+
+
+class Published(TypedDict):
+    """What the ledger remembers of a result."""
+
+    status: str
+    content_hash: str | None
+    recipe: str
+    files: list[FileRecord]
+
+
+def timestamp(seconds: float | None = None) -> str:
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def file_record(name: str, data: bytes) -> FileRecord:
+    return {"name": name, "sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
+
+
+def describe(error: Fault) -> Json:
+    return {"cause": error.cause, "message": error.message}
+
+
+def build(kind: str, item: Item, published: Published, fields: Json) -> bytes:
+    entry = item.entry
+    source: Json = {"key": entry.key, "size": entry.size, "modified": timestamp(entry.modified)}
+    if entry.etag:
+        source["etag"] = entry.etag
+    source["sha256"] = published["content_hash"]
+    if item.members:
+        source["members"] = [member.key for member in item.members]
+    head = {
+        "format_version": FORMAT_VERSION,
+        "kind": kind,
+        "status": published["status"],
+        "source": source,
+        "written_at": timestamp(),
+        "recipe": published["recipe"],
+        "files": published["files"],
+    }
+    return jsontext.encode({**head, **fields, **head}) + b"\n"
+
+
+def read(destination: Store, key: str) -> Json | None:
+    """None if it is absent, or is not a KEY.json that this version wrote."""
+    with suppress(ValueError, LookupError, TypeError, InputError):
+        sidecar: Json = jsontext.loads(destination.read(sidecar_path(key)) or b"")
+        if sidecar["format_version"] == FORMAT_VERSION and sidecar["source"]["key"] == key:
+            _check_files(key, summarize(sidecar)["files"])
+            return sidecar
+    return None
+
+
+def _check_files(key: str, files: Any) -> None:
+    # These names are later deleted, so an edited sidecar must not reach another result.
+    if not all(file["name"].startswith(key) and file["sha256"] for file in files):
+        raise ValueError(key)
+
+
+def summarize(sidecar: Json) -> Published:
+    return {
+        "status": sidecar["status"],
+        "content_hash": sidecar["source"]["sha256"],
+        "recipe": sidecar["recipe"],
+        "files": sidecar["files"],
+    }
+
+
+def read_files(destination: Store, files: Iterable[FileRecord]) -> dict[str, bytes] | None:
+    """The files, if every one is still as it was written."""
+    found = {}
+    for file in files:
+        try:
+            data = destination.read(file["name"])
+        except InputError:
+            return None
+        if data is None or hashlib.sha256(data).hexdigest() != file["sha256"]:
+            return None
+        found[file["name"]] = data
+    return found

@@ -1,0 +1,55 @@
+"""Recipes: all that decides a stage's output, known by its hash."""
+
+import hashlib
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, Self
+
+from pagemill.kinds.base import Json, Stage
+
+MIXED = "mixed"
+"""Stands for the recipe of a result that was made under more than one."""
+
+
+def digest(body: Any) -> str:
+    return hashlib.sha256(json.dumps(body, sort_keys=True).encode()).hexdigest()[:16]
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """A whole job's."""
+
+    bodies: Mapping[str, Json]
+    """By stage."""
+    hashes: Mapping[str, str]
+    hash: str
+
+    @classmethod
+    def of(cls, stages: Sequence[Stage]) -> Self:
+        bodies = {stage.name: json.loads(json.dumps(stage.recipe)) for stage in stages}
+        hashes = {name: digest(body) for name, body in bodies.items()}
+        only, *others = hashes.values()
+        return cls(bodies, hashes, digest(hashes) if others else only)
+
+    def files(self) -> dict[str, Json]:
+        """What each hash that a result may carry stands for."""
+        stages = {self.hashes[name]: {"stage": name, **body} for name, body in self.bodies.items()}
+        return {self.hash: {"stages": self.hashes}} | stages
+
+    def differences(self, earlier: Mapping[str, Json]) -> list[str]:
+        """The names of what differs from another recipe's bodies."""
+        found = [f"stage {name}" for name in sorted(self.bodies.keys() ^ earlier.keys())]
+        for name in self.bodies.keys() & earlier.keys():
+            found += _differing(self.bodies[name], earlier[name])
+        return sorted(set(found))
+
+
+def _differing(one: Json, other: Json) -> list[str]:
+    found = []
+    for name in one.keys() | other.keys():
+        if isinstance(one.get(name), dict) and isinstance(other.get(name), dict):
+            found += _differing(one[name], other[name])
+        elif one.get(name) != other.get(name):
+            found.append(name)
+    return found

@@ -1,0 +1,68 @@
+"""What one worker, or one run, has done and used."""
+
+from collections import Counter
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, fields
+from typing import Any, Self
+
+
+@dataclass(frozen=True)
+class Usage:
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    seconds: float = 0
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+
+@dataclass
+class Figures:
+    documents_new: int = 0
+    documents_changed: int = 0
+    documents_missing: int = 0
+    documents_unsettled: int = 0
+    documents_written: int = 0
+    pages_done: int = 0
+    pages_failed: int = 0
+    chunks_done: int = 0
+    chunks_failed: int = 0
+    pages_by_method: Counter[str] = field(default_factory=Counter)
+    chunks_by_method: Counter[str] = field(default_factory=Counter)
+    attempts: Counter[str] = field(default_factory=Counter)
+    """By outcome."""
+    prompt_tokens: int = 0
+    completion_tokens: int = 0
+    wasted_tokens: int = 0
+    """Those of attempts that gave no result."""
+    engine_seconds: float = 0
+    busy_seconds: float = 0
+    """The part of `engine_seconds` with a request in the engine."""
+    gpu_seconds: float = 0
+    """An attached server counts as one GPU."""
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.completion_tokens
+
+    @property
+    def units_ended(self) -> int:
+        return self.pages_done + self.pages_failed + self.chunks_done + self.chunks_failed
+
+    def as_json(self) -> dict[str, Any]:
+        return {name: _plain(value) for name, value in vars(self).items()}
+
+    @classmethod
+    def total(cls, parts: Iterable[Mapping[str, Any]]) -> Self:
+        """The sum of several workers' `as_json`."""
+        summed = cls()
+        for part in parts:
+            for name in part.keys() & {f.name for f in fields(cls)}:
+                value = Counter(part[name]) if isinstance(part[name], dict) else part[name]
+                setattr(summed, name, getattr(summed, name) + value)
+        return summed
+
+
+def _plain(value: Any) -> Any:
+    return dict(value) if isinstance(value, Counter) else round(value, 3)

@@ -1,0 +1,56 @@
+"""A run and its job in words."""
+
+import shlex
+from collections.abc import Mapping
+
+from pagemill.runs.counts import Counts, UnitCounts
+from pagemill.runs.outcome import Outcome
+
+
+def duration(seconds: float) -> str:
+    if seconds < 60:
+        return f"{seconds:.1f} s" if seconds < 10 else f"{seconds:.0f} s"
+    minutes, hours = round(seconds / 60), seconds / 3600
+    if minutes < 60:
+        return f"{minutes} min"
+    return f"{minutes // 60} h {minutes % 60:02d} min" if hours < 48 else f"{hours / 24:.1f} days"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """`3 done, 1 failed`, leaving out what is zero."""
+    return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
+
+
+def count_lines(counts: Counts) -> dict[str, str]:
+    documents = counts.documents
+    among_done = {"partly": documents.partial, "outdated": documents.outdated}
+    done = f"done ({tally(among_done)})" if any(among_done.values()) else "done"
+    others = ("failed", "pending", "skipped", "missing", "dismissed")
+    lines = {
+        "Documents": tally({done: documents.done} | {n: getattr(documents, n) for n in others})
+    }
+    for name, units in (("Pages", counts.pages), ("Chunks", counts.chunks)):
+        if units.ended or units.pending:
+            lines[name] = _unit_line(units)
+    return lines
+
+
+def _unit_line(units: UnitCounts) -> str:
+    done = {f"done ({tally(units.by_method)})": units.done}
+    return tally(done | {name: getattr(units, name) for name in ("failed", "pending", "dismissed")})
+
+
+def verdict(outcome: Outcome) -> str:
+    if outcome.ending == "stopped":
+        return f"Stopped by its {outcome.stopped_by}, with work left"
+    return outcome.ending.capitalize()
+
+
+def headline(outcome: Outcome) -> str:
+    counts = "; ".join(f"{k.lower()}: {v}" for k, v in count_lines(outcome.counts).items())
+    return f"{verdict(outcome)} after {duration(outcome.seconds)}. The job's {counts}."
+
+
+def command(name: str, destination: str, *flags: str) -> str:
+    """A command line that can be pasted as it is."""
+    return shlex.join(["pagemill", name, destination, *flags])
