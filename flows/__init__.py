@@ -1,1 +1,1 @@
-"""Prefect flows: what runs, in what order."""
+"""What runs, in what order: the pipeline, its Prefect flows and their deployments."""

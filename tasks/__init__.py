@@ -1,1 +1,1 @@
-"""The steps of a run, and the Prefect tasks that show them."""
+"""The steps of a run. Under a flow each is a Prefect task; a bare worker runs them as they are."""

@@ -1,0 +1,120 @@
+"""Running an order from a command: as a flow run if Prefect answers, and without it if not.
+
+The flow runs in a thread, so that the command can leave on time however Prefect behaves.
+"""
+
+import asyncio
+import logging
+import threading
+import time
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from flows.order import Caller, Order
+from flows.server import use_prefect
+from pagemill.errors import PagemillError
+from pagemill.runs.budget import end_time
+from pagemill.runs.outcome import Outcome
+from pagemill.settings import JobSettings
+from tasks.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+WAIT_TO_BEGIN = 60
+WAIT_TO_END = 20
+
+
+def run_untracked(workspace: Workspace, order: Order, caller: Caller) -> Outcome:
+    from flows.pipeline import carry_out
+
+    return asyncio.run(carry_out(workspace, order, caller))
+
+
+def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Caller) -> Outcome:
+    """`settings` are those that the order will run with."""
+    ends = end_time(settings, caller.started)
+    flow = _FlowThread(workspace, order, caller)
+    try:
+        flow.is_local = use_prefect(workspace) is not None
+    except PagemillError as error:
+        flow.trouble = str(error)
+    else:
+        assert workspace.database
+        flow.start()
+    begin_by = time.time() + min(WAIT_TO_BEGIN, (ends - time.time()) / 2)
+    while flow.is_alive() and not flow.turn.locked():
+        if caller.stop.reason or time.time() > begin_by:
+            break
+        flow.join(0.05)
+    if flow.turn.acquire(blocking=False):
+        if not caller.stop.reason:
+            logger.warning("This run goes on without Prefect, which %s", flow.trouble)
+        return run_untracked(workspace, order, caller)
+
+    while flow.is_alive() and flow.ending is None:
+        flow.join(0.05)
+    hurry = 2 if caller.stop.reason else WAIT_TO_END
+    flow.join(max(min(hurry, ends - time.time() - 0.7), 0.1))
+    if not isinstance(flow.ending, Outcome):
+        raise flow.ending or PagemillError(f"The run was cut short, as Prefect {flow.trouble}")
+    return flow.ending
+
+
+class _FlowThread(threading.Thread):
+    def __init__(self, workspace: Workspace, order: Order, caller: Caller) -> None:
+        super().__init__(name="flow", daemon=True)
+        self._workspace, self._order, self._caller = workspace, order, caller
+        self.is_local = False
+        self.turn = threading.Lock()
+        """Taken by whoever carries out the order: the flow, or the command that gave up on it."""
+        self.trouble = "did not answer in time."
+        self.ending: Outcome | Exception | None = None
+        self._final: tuple[UUID, Any] | None = None
+
+    def run(self) -> None:
+        try:
+            self._call_flow()
+        except Exception as error:
+            logger.debug("Prefect failed", exc_info=True)
+            reason = str(error).partition("\n")[0] or type(error).__name__
+            self.trouble = f"failed: {reason}"
+            self._insist_on_final_state()
+        if self.ending:
+            _flush_prefect()
+
+    def _call_flow(self) -> None:
+        from flows import conduct, jobs
+
+        if self.is_local:
+            self._workspace.services.prefect()
+        may_begin = lambda: self.turn.acquire(blocking=False)  # noqa: E731
+        conduct.host.set(conduct.Host(self._workspace, self._caller, may_begin, self._ended))
+        jobs.call(self._order)
+
+    def _ended(self, ending: Outcome | Exception, state: Any) -> None:
+        from prefect import runtime
+
+        self._final = (UUID(runtime.flow_run.get_id()), state)
+        self.ending = ending
+
+    def _insist_on_final_state(self) -> None:
+        """A run that is left Running tells a lie. The command ends this loop by leaving."""
+        from prefect import get_client
+
+        while self._final:
+            flow_run, state = self._final
+            with suppress(Exception), get_client(sync_client=True) as client:
+                client.set_flow_run_state(flow_run, state.model_copy(update={"data": None}), True)
+                return
+            time.sleep(1)
+
+
+def _flush_prefect() -> None:
+    """Task runs and logs are sent in the background, and the command exits without hooks."""
+    from prefect.events.worker import EventsWorker
+    from prefect.logging.handlers import APILogWorker
+
+    for worker in (EventsWorker, APILogWorker):
+        with suppress(Exception):
+            worker.drain_all(timeout=WAIT_TO_END)

@@ -1,0 +1,41 @@
+"""What a run is asked to do, and who asks."""
+
+import time
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal
+
+from pagemill.runs.counts import Counts
+from pagemill.runs.signals import StopRequest
+from pagemill.settings import JobSettings
+from pagemill.settings.choices import BackfillChoice, FailureChoice
+
+
+@dataclass(frozen=True)
+class Order:
+    purpose: Literal["run", "plan", "worker", "retry", "backfill"]
+    job: JobSettings | str
+    """Settings in full, or the destination of a job whose settings the ledger kept."""
+    overrides: Mapping[str, Any] = field(default_factory=dict)
+    """For this process alone, over the settings that the ledger kept."""
+    adopt: bool = False
+    choice: FailureChoice | BackfillChoice | None = None
+    run_id: int | None = None
+    """The run that a fleet's worker joins."""
+
+
+@dataclass(frozen=True)
+class Progress:
+    counts: Counts
+    activity: str | None
+    """What the run is waiting for, if anything."""
+
+
+@dataclass
+class Caller:
+    started: float = field(default_factory=time.time)
+    """When the time budget began."""
+    stop: StopRequest = field(default_factory=StopRequest)
+    show: Callable[[Progress], None] = lambda progress: None
+    links: dict[str, str] = field(default_factory=dict)
+    """Where the run can be watched. The flow fills this in."""

@@ -1,0 +1,272 @@
+"""One worker's way through a run. The steps overlap, and end in order."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from functools import partial
+
+from db import counts, mending, runs, workers
+from db.documents import Claimant
+from flows.order import Caller, Order, Progress
+from pagemill.destination import ownership
+from pagemill.destination.sidecar import timestamp
+from pagemill.errors import OutageError, SettingsError
+from pagemill.runs.budget import Budget
+from pagemill.runs.counts import Counts
+from pagemill.runs.machine import this_process
+from pagemill.runs.outcome import Outcome
+from pagemill.settings.choices import BackfillChoice, FailureChoice
+from tasks import backfill, opening
+from tasks.changes import flush_changes
+from tasks.discover import discover
+from tasks.heartbeat import Heartbeat
+from tasks.plan import Planner
+from tasks.publish import Publisher
+from tasks.report import write_reports
+from tasks.run import Run, Seat
+from tasks.tracking import Step, Tracker
+from tasks.work import Work
+from tasks.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+CHORE_SECONDS = 30
+GRACE_AFTER_ERROR = 15
+EXAMPLES = 3
+
+Body = Callable[[], Awaitable[None]]
+
+
+class Companion:
+    """Something that goes along with a run, such as its dashboard or its fleet."""
+
+    does_the_work = False
+    """Whether others work on the units, so that this process starts no engine."""
+
+    async def accompany(self, run: Run) -> None:
+        """Cancelled when the work has ended."""
+
+    async def conclude(self, run: Run, outcome: Outcome) -> None:
+        """Called once the ledger has the run's end."""
+
+
+async def carry_out(
+    workspace: Workspace,
+    order: Order,
+    caller: Caller,
+    tracker: Tracker | None = None,
+    companions: Sequence[Companion] = (),
+) -> Outcome:
+    """Raises only if the run cannot begin. Later errors are in the outcome."""
+    tracker = tracker or Tracker()
+    database = workspace.database
+    if isinstance(order.job, str):
+        opened = opening.resume(workspace, order.job, order.overrides)
+    else:
+        opened = await opening.declare(workspace, order.job, adopt=order.adopt)
+    database.patience, job = opened.settings.patience, opened.job
+    run_id = order.run_id or database.run(runs.begin, job.id, order.purpose, tracker.flow_run)
+    discovering = order.purpose != "worker"
+    worker_id = database.run(workers.join, job.id, run_id, this_process(), discovering=discovering)
+    seat = Seat(run_id, order.purpose, Claimant(job.id, worker_id, job.recipe))
+    run = Run(
+        workspace, opened, seat, Budget(opened.settings, caller.started, caller.stop), tracker
+    )
+    run.discovering = discovering
+    try:
+        return await _Pipeline(run, order, caller, companions).go()
+    finally:
+        run.close()
+
+
+class _Pipeline:
+    def __init__(
+        self, run: Run, order: Order, caller: Caller, companions: Sequence[Companion]
+    ) -> None:
+        self._run, self._order, self._caller, self._companions = run, order, caller, companions
+        self._work = Work(run)
+        self._publisher = Publisher(run)
+        self._heartbeat = Heartbeat(run, self._work)
+        self._counts = Counts()
+        self._last_chance = float("inf")
+
+    async def go(self) -> Outcome:
+        run, budget = self._run, self._run.budget
+        await self._guard(self._heartbeat.beat)
+        works = run.purpose != "plan" and not any(c.does_the_work for c in self._companions)
+        beating = self._start(self._heartbeat.keep)
+        chores = [self._start(partial(c.accompany, run)) for c in self._companions]
+        chores.append(self._start(self._do_chores))
+        feeding = [self._start(self._take_in), self._track("plan", Planner(run).plan)]
+        working = [self._start(self._work.work)] if works else []
+        publishing = [self._track("publish", self._publisher.publish)]
+        watching = self._start(self._watch)
+
+        while not run.draining:
+            if reason := budget.reason_to_stop(run.figures.tokens):
+                run.stop(reason)
+            await run.bells["pipeline"].wait(0.1)
+        if run.error:
+            self._last_chance = time.monotonic() + GRACE_AFTER_ERROR
+        elif run.stopped_by:
+            logger.info("Stopping (%s): finishing what is in flight", run.stopped_by)
+
+        await self._end(feeding, lambda: 0)
+        await self._end(
+            working, lambda: budget.cut_off_at, partial(self._work.cut_off, only_waiting=True)
+        )
+        closing = self._start(self._close_engines)
+        await self._end([self._start(self._work.completions.drain)], lambda: budget.publish_by)
+        self._publisher.finish()
+        self._last_chance += GRACE_AFTER_ERROR / 3
+        await self._end(publishing, lambda: budget.publish_by)
+        await self._end([watching, beating, *chores], lambda: 0)
+        self._last_chance += GRACE_AFTER_ERROR / 3
+        outcome = await self._conclude()
+        await self._end([closing], lambda: budget.report_by)
+        await run.kind.close()
+        return outcome
+
+    def _start(self, body: Body) -> asyncio.Task[None]:
+        return asyncio.create_task(self._guard(body))
+
+    def _track(self, step: Step, body: Body) -> asyncio.Task[None]:
+        return self._start(partial(self._run.tracker.track, step, step, body))
+
+    async def _guard(self, body: Body) -> None:
+        try:
+            await body()
+        except Exception as error:
+            while isinstance(error, ExceptionGroup):
+                error = error.exceptions[0]
+            self._run.abort(error)
+
+    async def _end(
+        self,
+        tasks: list[asyncio.Task[None]],
+        by: Callable[[], float],
+        meanwhile: Callable[[], None] = lambda: None,
+    ) -> None:
+        """Give tasks until a time that a signal may bring forward, then cancel them."""
+        pending = {task for task in tasks if not task.done()}
+        while pending and time.monotonic() < min(by(), self._last_chance):
+            meanwhile()
+            _, pending = await asyncio.wait(pending, timeout=0.1)
+        for task in pending:
+            task.cancel()
+        if pending:
+            await asyncio.wait(pending, timeout=2)
+
+    async def _take_in(self) -> None:
+        run, choice = self._run, self._order.choice
+        if isinstance(choice, BackfillChoice):
+            await run.tracker.track("select", "select", partial(backfill.select, run, choice))
+        elif isinstance(choice, FailureChoice):
+            await run.tracker.track("select", "select", partial(self._retry, choice))
+        elif run.discovering:
+            await run.tracker.track("discover", "discover", partial(discover, run))
+        run.discovering = False
+        run.ring("watch", "plan", "spool")
+
+    async def _retry(self, choice: FailureChoice) -> None:
+        count = await self._run.ledger(mending.retry, self._run.job.id, choice)
+        logger.info("Trying %d failure(s) again", count)
+
+    async def _watch(self) -> None:
+        """Show progress, and notice when the whole job has nothing left."""
+        run = self._run
+        while True:
+            # In this order, or a file that is registered between the two looks would be missed.
+            listed = not run.discovering and not (
+                run.purpose == "worker"
+                and await run.ledger(workers.anyone_discovering, run.job.id, run.claimant.worker_id)
+            )
+            self._counts = await run.ledger(counts.read, run.job.id)
+            documents = self._counts.documents
+            if listed and not (documents.unplanned if run.purpose == "plan" else documents.pending):
+                run.stop(None)
+            self._caller.show(Progress(self._counts, self._activity()))
+            await asyncio.sleep(0.02 if documents.pending < 50 else 0.25)
+            await run.bells["watch"].wait()
+
+    def _activity(self) -> str | None:
+        run = self._run
+        states = {engine.stats().state for engine in run.engines.values()}
+        activities = {
+            "stopping": run.draining and run.stopped_by,
+            "waiting for another run": run.yielding,
+            "starting the engine": "starting" in states,
+            "waiting for the engine": "down" in states,
+            "listing": run.discovering,
+        }
+        return next((name for name, holds in activities.items() if holds), None)
+
+    async def _do_chores(self) -> None:
+        run = self._run
+        while True:
+            await asyncio.sleep(CHORE_SECONDS)
+            try:
+                await run.io(ownership.verify, run.destination, run.job.marker)
+            except SettingsError as error:
+                raise OutageError(str(error)) from None
+            await run.io(flush_changes, run.database, run.destination, run.job.id)
+
+    async def _close_engines(self) -> None:
+        await asyncio.gather(*(engine.close() for engine in self._run.engines.values()))
+
+    async def _conclude(self) -> Outcome:
+        """With the database or storage away, the outcome rests on the last counts seen."""
+        run = self._run
+        self._outcome = self._sum_up()
+        if run.error:
+            run.interrupt()
+        await self._end([self._track("report", self._report)], lambda: run.budget.report_by)
+        run.interrupt()
+        return replace(self._outcome, error=run.error or run.incomplete, seconds=self._seconds())
+
+    async def _report(self) -> None:
+        run = self._run
+        await run.ledger(workers.leave, run.claimant, self._heartbeat.vitals())
+        self._counts = await run.ledger(counts.read, run.job.id)
+        self._outcome = outcome = self._sum_up()
+        if self._order.run_id:
+            return
+        self._outcome = outcome = replace(
+            outcome,
+            figures=await run.ledger(runs.figures, run.id),
+            failures=await run.ledger(mending.groups, run.job.id, FailureChoice(), EXAMPLES),
+        )
+        if isinstance(self._order.choice, BackfillChoice) and outcome.ending.startswith("done"):
+            await backfill.finish(run, self._order.choice)
+        await self._guard(partial(run.io, write_reports, run, outcome))
+        self._outcome = outcome = replace(outcome, error=run.error or run.incomplete)
+        message = str(outcome.error) if outcome.error else outcome.stopped_by
+        await run.ledger(
+            runs.end, run.id, outcome.ending, message, outcome.counts.documents.pending
+        )
+        for companion in self._companions:
+            with suppress(OutageError):
+                await companion.conclude(run, outcome)
+
+    def _seconds(self) -> float:
+        return time.time() - self._caller.started
+
+    def _sum_up(self) -> Outcome:
+        run = self._run
+        work_left = run.discovering or self._counts.documents.pending
+        return Outcome(
+            run.settings,
+            run.id,
+            run.purpose,
+            run.recipe.hash,
+            timestamp(self._caller.started),
+            self._seconds(),
+            self._counts,
+            run.figures,
+            stopped_by=run.stopped_by if work_left else None,
+            error=run.error or run.incomplete,
+            links=self._caller.links,
+        )

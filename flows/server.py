@@ -1,0 +1,35 @@
+"""Pointing this process at a Prefect server. It must come before Prefect is imported."""
+
+import os
+
+from pagemill.services import PrefectAccess, prefect_client_environment
+from tasks.workspace import Workspace
+
+_QUIET = {
+    # Our own messages reach the terminal through our handler, and Prefect's belong in its UI.
+    "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",
+    "PREFECT_LOGGING_INTERNAL_LEVEL": "CRITICAL",
+    "PREFECT_LOGGING_TO_API_WHEN_MISSING_FLOW": "ignore",
+    "PREFECT_CLIENT_SERVER_VERSION_CHECK_ENABLED": "false",
+    "PREFECT_SERVER_EPHEMERAL_ENABLED": "false",
+}
+
+
+def is_local() -> bool:
+    return not os.environ.get("PREFECT_API_URL")
+
+
+def use_prefect(workspace: Workspace) -> PrefectAccess | None:
+    """Use the server in PREFECT_API_URL, or else launch the local one and return its address."""
+    for name, value in (prefect_client_environment(workspace.environment.home) | _QUIET).items():
+        os.environ.setdefault(name, value)
+    local = workspace.services.prefect_address()
+    # Someone who has copied the local server's address still means the local server.
+    if not is_local() and not (
+        local and os.environ["PREFECT_API_URL"].rstrip("/") == local.api_url
+    ):
+        return None
+    access = workspace.services.start_prefect()
+    os.environ.pop("PREFECT_API_KEY", None)
+    os.environ.update(access.environment())
+    return access

@@ -1,0 +1,113 @@
+"""Backfill: choose documents to do again, and say beforehand what that would cost."""
+
+import logging
+import math
+import random
+from collections import Counter
+from dataclasses import asdict, dataclass
+from datetime import date, datetime, time, timedelta
+from zoneinfo import ZoneInfo
+
+from db import backfills, documents, runs
+from db.connection import Database
+from db.jobs import Job
+from pagemill.corpus.globs import matcher
+from pagemill.corpus.listing import batched
+from pagemill.errors import SettingsError
+from pagemill.runs.figures import Figures
+from pagemill.settings.choices import BackfillChoice
+from tasks.run import Run
+
+logger = logging.getLogger(__name__)
+
+_IDS_AT_ONCE = 50_000
+_RUNS_OF_HISTORY = 30
+
+
+@dataclass(frozen=True)
+class Estimate:
+    files: int
+    documents: int
+    pages: int
+    chunks: int
+    gpu_hours: float | None
+    """None where the job has no history with a model."""
+    cost: float | None
+
+    def lines(self) -> dict[str, str]:
+        sizes = {"Documents": self.documents, "Pages": self.pages, "Chunks": self.chunks}
+        lines = {name: f"{size:,}" for name, size in sizes.items() if size or name == "Documents"}
+        if self.gpu_hours is None:
+            return lines | {"GPU hours": "unknown, as no model has run for this job yet"}
+        cost = "unknown without an hourly price" if self.cost is None else f"about {self.cost:,.2f}"
+        return lines | {"GPU hours": f"about {self.gpu_hours:,.2f}", "Cost": cost}
+
+
+def check(choice: BackfillChoice) -> None:
+    if choice == BackfillChoice():
+        raise SettingsError(
+            "Say what to backfill, such as --outdated, --since DAY or --include GLOB. "
+            "--everything redoes the whole job."
+        )
+
+
+def _filter(job: Job, choice: BackfillChoice) -> backfills.Filter:
+    def midnight(day: str, later: int) -> float:
+        zone = ZoneInfo(job.settings.timezone) if job.settings.timezone else None
+        return datetime.combine(
+            date.fromisoformat(day) + timedelta(later), time(), zone
+        ).timestamp()
+
+    start = midnight(choice.since, 0) if choice.since else -math.inf
+    end = midnight(choice.until, 1) if choice.until else math.inf
+    return backfills.Filter(choice.outdated, start, end, choice.cause)
+
+
+def _choose(database: Database, job: Job, choice: BackfillChoice) -> list[int]:
+    wanted, keys = _filter(job, choice), set(choice.key_list)
+    included, excluded = matcher(choice.include or ["*"]), matcher(choice.exclude)
+    found: set[int] = set()
+    for after in range(0, database.run(documents.last_id), _IDS_AT_ONCE):
+        rows = database.run(backfills.candidates, job.id, wanted, after, after + _IDS_AT_ONCE)
+        found.update(
+            id_
+            for id_, key in rows
+            if included(key) and not excluded(key) and (not keys or key in keys)
+        )
+    chosen = sorted(found)
+    if choice.sample and choice.sample < len(chosen):
+        # Seeded, so that a dry run describes the sample that the backfill will take.
+        chosen = random.Random(job.marker).sample(chosen, choice.sample)
+    return chosen[: choice.limit]
+
+
+def _selection(job: Job, choice: BackfillChoice) -> str:
+    """Equal for the commands that resume each other."""
+    return f"{job.recipe} {choice.model_dump_json(exclude_defaults=True)}"
+
+
+def estimate(database: Database, job: Job, choice: BackfillChoice, price: float | None) -> Estimate:
+    files, size = _choose(database, job, choice), Counter[str]()
+    for ids in batched(files, 5000):
+        size.update(asdict(database.run(backfills.size, job.id, _filter(job, choice), ids)))
+    recent = database.run(runs.recent, job.id, _RUNS_OF_HISTORY)
+    past = Figures.total(run.figures.as_json() for run in recent)
+    answered = past.pages_by_method["model"] + past.chunks_done
+    hours = past.gpu_seconds / 3600 * size["model_units"] / answered if answered else None
+    price = job.settings.hourly_price if price is None else price
+    cost = None if hours is None or price is None else hours * price
+    return Estimate(len(files), size["documents"], size["pages"], size["chunks"], hours, cost)
+
+
+async def select(run: Run, choice: BackfillChoice) -> None:
+    selection = _selection(run.job, choice)
+    if await run.ledger(backfills.unfinished, run.job.id, selection):
+        logger.info("Resuming this backfill where it stopped")
+        return
+    files = await run.io(_choose, run.database, run.job, choice)
+    await run.ledger(backfills.start, run.job.id, selection, _filter(run.job, choice), files)
+    logger.info("Backfilling %d file(s)", len(files))
+
+
+async def finish(run: Run, choice: BackfillChoice) -> None:
+    await run.ledger(backfills.finish, run.job.id, _selection(run.job, choice))

@@ -1,0 +1,101 @@
+"""The checks behind `doctor`. They leave nothing behind, and start no engine."""
+
+import os
+import shutil
+import urllib.request
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from urllib.parse import urlsplit
+
+from db import schema
+from pagemill.checks import Check
+from pagemill.destination import ownership
+from pagemill.engines import probe
+from pagemill.environment import reveal
+from pagemill.errors import PagemillError
+from pagemill.places import absolute, destination_of, source_of
+from pagemill.settings import JobSettings, ModelSettings
+from tasks.workspace import Workspace
+
+_PATIENCE = 5
+_LITTLE_SPACE = 2 * 2**30
+
+
+def examine(workspace: Workspace, job: JobSettings | None) -> Iterator[Check]:
+    environment = workspace.environment
+    yield from _tried("home", lambda: _home(workspace))
+    yield from _tried("database", lambda: _database(workspace))
+    yield from _tried("Prefect", lambda: _prefect(workspace))
+    if job:
+        settings = absolute(job).model_copy(update={"patience": _PATIENCE})
+        yield from _tried("source", lambda: source_of(settings, environment).diagnose(False))
+        yield from _tried("destination", lambda: _destination(workspace, settings))
+    models = (job, job.second_model, job.correction) if job else ()
+    stages: list[ModelSettings | None] = [model for model in models if model and model.uses_model]
+    checks = [
+        check
+        for stage in stages or [None]
+        for check in probe.diagnose(stage, environment.home, reveal(environment.api_key))
+    ]
+    yield from dict.fromkeys(checks)
+
+
+def _tried(name: str, checks: Callable[[], list[Check]]) -> list[Check]:
+    try:
+        return checks()
+    except PagemillError as error:
+        return [Check(name, False, str(error))]
+
+
+def _home(workspace: Workspace) -> list[Check]:
+    home = workspace.environment.home
+    existing = next(folder for folder in (home, *home.parents) if folder.exists())
+    remedy = "Set PAGEMILL_HOME to a folder of your own with a few GB free."
+    if not existing.is_dir() or not os.access(existing, os.W_OK):
+        return [Check("home", False, f"{home} cannot be written", remedy)]
+    free = shutil.disk_usage(existing).free
+    detail = f"{home}, with {free / 2**30:.1f} GB free"
+    return [
+        Check("home", True, detail) if free > _LITTLE_SPACE else Check("home", None, detail, remedy)
+    ]
+
+
+def _database(workspace: Workspace) -> list[Check]:
+    which = (
+        "PAGEMILL_DATABASE_URL" if workspace.environment.database_url else "the embedded Postgres"
+    )
+    workspace.unchecked_database.patience = _PATIENCE
+    detail = f"{which} holds ledger {workspace.ledger_id}, schema {schema.CURRENT_VERSION}"
+    return [Check("database", True, detail)]
+
+
+def _prefect(workspace: Workspace) -> list[Check]:
+    url, auth = os.environ.get("PREFECT_API_URL"), os.environ.get("PREFECT_API_AUTH_STRING")
+    if not url:
+        workspace.services.prefect()
+        return [Check("Prefect", True, "the local server starts and answers")]
+    headers = {"Content-Type": "application/json"}
+    if auth:
+        headers["Authorization"] = f"Basic {b64encode(auth.encode()).decode()}"
+    elif key := os.environ.get("PREFECT_API_KEY"):
+        headers["Authorization"] = f"Bearer {key}"
+    host = urlsplit(url).netloc.rpartition("@")[2]
+    try:
+        request = urllib.request.Request(f"{url.rstrip('/')}/flows/count", b"{}", headers)
+        urllib.request.urlopen(request, timeout=_PATIENCE).close()
+    except (OSError, ValueError) as error:
+        remedy = (
+            "Check PREFECT_API_URL (it ends in /api) and PREFECT_API_AUTH_STRING or "
+            "PREFECT_API_KEY. Unset PREFECT_API_URL to use a local server."
+        )
+        return [Check("Prefect", False, f"{host}: {error}", remedy)]
+    return [Check("Prefect", True, f"{host} answers")]
+
+
+def _destination(workspace: Workspace, settings: JobSettings) -> list[Check]:
+    destination = destination_of(settings, workspace.environment)
+    checks = destination.diagnose(True)
+    owner = all(check.ok is not False for check in checks) and ownership.read(destination)
+    if owner and owner["ledger"] != workspace.ledger_id:
+        checks.append(Check("owner", False, str(ownership.other_ledger(settings.destination))))
+    return checks

@@ -1,0 +1,129 @@
+"""From settings to a job that is ready to work on. Whatever is wrong with them shows here."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any, TypeVar
+
+from db import jobs
+from pagemill import jsontext
+from pagemill.destination import ownership
+from pagemill.destination.layout import recipe_path
+from pagemill.engines.group import EngineGroup
+from pagemill.engines.probe import offered_model
+from pagemill.environment import Environment, reveal
+from pagemill.errors import OutageError, SettingsError
+from pagemill.kinds import build_kind
+from pagemill.kinds.base import Kind
+from pagemill.places import Places, absolute, open_places
+from pagemill.recipes import Recipe
+from pagemill.runs.summary import command
+from pagemill.settings import JobSettings, ModelSettings
+from pagemill.settings.loading import overridden
+from tasks.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+M = TypeVar("M", bound=ModelSettings)
+
+_GLANCE_SECONDS = 2
+
+
+@dataclass(frozen=True)
+class OpenJob:
+    job: jobs.Job
+    settings: JobSettings
+    """As they hold in this process."""
+    places: Places
+    kind: Kind
+    recipe: Recipe
+    engines: Mapping[str, EngineGroup]
+    """By stage."""
+
+
+async def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> OpenJob:
+    """Create or update the job that these settings state in full."""
+    settings = absolute(settings)
+    places = open_places(settings, workspace.environment)
+    earlier = workspace.database.run(jobs.find, settings.destination)
+    settings = await _name_models(
+        settings, earlier.settings if earlier else None, workspace.environment
+    )
+    kind, recipe, engines = _build(settings, workspace.environment)
+    owned = ownership.take(places.destination, settings, workspace.ledger_id, adopt=adopt)
+    for recipe_hash, body in recipe.files().items():
+        if places.destination.stat(recipe_path(recipe_hash)) is None:
+            places.destination.write(recipe_path(recipe_hash), jsontext.encode(body, indent=True))
+    job, before = workspace.database.run(
+        jobs.declare, settings, recipe, owned.marker, adopting=adopt or not owned.is_new
+    )
+    if before and before.recipe != job.recipe:
+        logger.warning(
+            "The recipe has changed since the last run (%s). It applies to new and unfinished "
+            "work. Older results are now outdated; to redo them: %s",
+            ", ".join(recipe.differences(before.stage_recipes)),
+            command("backfill", settings.destination, "--outdated"),
+        )
+    return OpenJob(job, settings, places, kind, recipe, engines)
+
+
+def resume(workspace: Workspace, destination: str, overrides: Mapping[str, Any]) -> OpenJob:
+    """Open a job with the settings that the ledger kept, and this machine's overrides."""
+    job = workspace.job(destination)
+    settings = absolute(overridden(job.settings, overrides))
+    places = open_places(settings, workspace.environment)
+    ownership.verify(places.destination, job.marker)
+    kind, recipe, engines = _build(settings, workspace.environment)
+    if recipe.hash != job.recipe:
+        raise SettingsError(
+            f"The job's recipe differs here ({', '.join(recipe.differences(job.stage_recipes))}). "
+            "Use the version of pagemill that last ran the job, or run the job's own command once "
+            "with this one."
+        )
+    return OpenJob(job, settings, places, kind, recipe, engines)
+
+
+def _build(
+    settings: JobSettings, environment: Environment
+) -> tuple[Kind, Recipe, dict[str, EngineGroup]]:
+    kind = build_kind(settings, environment)
+    engines = {
+        stage.name: EngineGroup(
+            stage.model,
+            stage.launch,
+            stage.canary,
+            home=environment.home,
+            api_key=reveal(environment.api_key),
+            patience=settings.patience,
+        )
+        for stage in kind.stages
+        if stage.model
+    }
+    return kind, Recipe.of(kind.stages), engines
+
+
+async def _name_models(
+    settings: JobSettings, earlier: JobSettings | None, environment: Environment
+) -> JobSettings:
+    """The recipe needs each model's name, which an attached server can tell."""
+
+    async def named(stage: M, before: ModelSettings | None) -> M:
+        if stage.model or not stage.server:
+            return stage
+        known = before.model if before and before.server == stage.server else None
+        try:
+            patience = _GLANCE_SECONDS if known else settings.patience
+            name = await offered_model(stage, reveal(environment.api_key), patience)
+        except OutageError:
+            # There may be no work for the server, and then the run can do without it.
+            if not known:
+                raise
+            name = known
+        return stage.model_copy(update={"model": name})
+
+    tables = {
+        name: await named(stage, earlier and getattr(earlier, name))
+        for name in ("second_model", "correction")
+        if (stage := getattr(settings, name))
+    }
+    return (await named(settings, earlier)).model_copy(update=tables)

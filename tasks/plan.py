@@ -1,0 +1,86 @@
+"""Plan: split each new document into pages or chunks, a little ahead of the work."""
+
+import asyncio
+import time
+from dataclasses import replace
+
+from db import planning
+from db.documents import ANY_PRIORITY, Document
+from db.planning import Plan
+from pagemill.errors import InputError
+from tasks import recovery
+from tasks.claiming import each_document
+from tasks.publish import check_output_paths
+from tasks.run import Run
+from tasks.spool import Spooler
+from tasks.waiting import Batcher
+
+AT_ONCE = 16
+SPOOLS_AT_ONCE = 3
+LOOKAHEAD = 10_000
+"""Units to have waiting. Planning fetches a file, and the work should find it still here."""
+SHORT_LOOKAHEAD = 200
+
+
+class Planner:
+    def __init__(self, run: Run) -> None:
+        self._run = run
+        self._plans = Batcher(self._commit)
+        self._adoption = recovery.Adoption(run)
+        self._worst_priority, self._looked_at = ANY_PRIORITY, float("-inf")
+
+    async def plan(self) -> None:
+        """Goes on until it is cancelled."""
+        run, spool = self._run, Spooler(self._run, self._adoption).spool
+        async with asyncio.TaskGroup() as group:
+            group.create_task(
+                each_document(run, "spool", spool, at_once=SPOOLS_AT_ONCE, until=lambda: False)
+            )
+            await each_document(
+                run,
+                "plan",
+                self._plan,
+                at_once=AT_ONCE,
+                until=lambda: False,
+                worst_priority=self._priority_needed,
+            )
+
+    async def _priority_needed(self) -> int:
+        run = self._run
+        if run.purpose != "plan" and time.monotonic() > self._looked_at + 0.5:
+            lookahead = SHORT_LOOKAHEAD if run.cache.is_filling_up else LOOKAHEAD
+            self._worst_priority = await run.ledger(
+                planning.priority_needed, run.job.id, run.kind.stages[0].name, lookahead
+            )
+            self._looked_at = time.monotonic()
+        return self._worst_priority
+
+    async def _plan(self, document: Document) -> None:
+        plan = await self._read(document)
+        if plan.error or plan.state or self._run.purpose == "plan":
+            self._run.cache.forget(document.item)
+        await self._plans.submit(plan)
+
+    async def _read(self, document: Document) -> Plan:
+        run, plan = self._run, Plan(document, content_hash=None)
+        with run.cache.open(document.item) as source:
+            try:
+                if problem := document.item.entry.problem:
+                    raise InputError("unreadable", problem)
+                plan = Plan(document, await source.content_hash())
+                if document.settled and plan.content_hash == document.content_hash:
+                    return replace(plan, state=document.settled)
+                plan = replace(plan, units=await run.kind.plan(source))
+                check_output_paths(run, document)
+            except Exception as error:
+                # A file that is being written or was just removed looks damaged.
+                await source.verify()
+                return replace(plan, units=(), error=run.blame_input(error))
+            await source.verify()
+        await recovery.restore_compacted(run, document, plan.units)
+        return await self._adoption.apply(plan)
+
+    async def _commit(self, plans: list[Plan]) -> None:
+        await self._run.ledger(planning.commit, list(self._run.recipe.hashes), plans)
+        self._run.ring("publish", "watch")
+        self._run.ring_stages()

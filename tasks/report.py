@@ -1,0 +1,30 @@
+"""Report: leave a run's account in DEST."""
+
+from db import mending
+from pagemill import jsontext
+from pagemill.corpus.listing import batched
+from pagemill.destination.layout import FAILURES_FILE, run_report_path
+from pagemill.runs.outcome import Outcome
+from tasks.changes import flush_changes
+from tasks.run import Run
+
+
+def report_name(outcome: Outcome) -> str:
+    """Sorts by time, and is a valid file name everywhere."""
+    moment = outcome.started_at.partition(".")[0].replace("-", "").replace(":", "")
+    return f"{moment}Z-{outcome.run_id}"
+
+
+def write_reports(run: Run, outcome: Outcome) -> None:
+    flush_changes(run.database, run.destination, run.job.id)
+    _write_failures(run)
+    report = jsontext.encode(outcome.as_json(), indent=True) + b"\n"
+    run.destination.write(run_report_path(report_name(outcome), ".json"), report)
+
+
+def _write_failures(run: Run) -> None:
+    path = run.scratch / "failures.jsonl"
+    with path.open("wb") as file:
+        for ids in batched(run.database.run(mending.failed_documents, run.job.id), 500):
+            file.write(jsontext.lines(run.database.run(mending.listing, ids)))
+    run.destination.upload(FAILURES_FILE, path)

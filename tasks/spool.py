@@ -1,0 +1,103 @@
+"""Spooling: one pass over a record file, which leaves its records in DEST as segments."""
+
+import io
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+from db import parts
+from db.documents import Document
+from db.parts import Part
+from pagemill.corpus.hashing import HashingReader
+from pagemill.destination.layout import segment_path
+from pagemill.destination.part_names import PartNamer
+from pagemill.errors import Fault
+from pagemill.kinds.base import BadLine, Segment
+from tasks import recovery
+from tasks.publish import check_output_paths
+from tasks.run import Run
+
+_STRETCH_SECONDS = 0.25
+_BUFFER = 2**20
+
+
+@dataclass
+class _Stretch:
+    """What was read since the ledger was last told."""
+
+    named: list[tuple[str, Part]] = field(default_factory=list)
+    bad_lines: list[BadLine] = field(default_factory=list)
+    is_last: bool = False
+    error: Fault | None = None
+
+
+class Spooler:
+    def __init__(self, run: Run, adoption: recovery.Adoption) -> None:
+        self._run = run
+        self._adoption = adoption
+
+    async def spool(self, file: Document) -> None:
+        """After an interruption it reads the file again, but stores and registers only the rest."""
+        run = self._run
+        adopted = await self._adoption.published(file)
+        stored = await run.ledger(parts.begin, file, adopted)
+        earlier = {f["name"]: f.get("segment") for f in adopted["files"]} if adopted else {}
+        names = {key.rpartition("/")[2]: digest for key, digest in (earlier | stored).items()}
+        reader = _Reader(run, file, PartNamer(names), set(stored.values()))
+        stretches, keys = reader.stretches(), []
+        while True:
+            stretch = await run.io(next, stretches)
+            named = [Part(f"{file.key}/{n}", p.digest, p.records, p.size) for n, p in stretch.named]
+            keys += [part.key for part in named]
+            new = [part for part in named if stored.get(part.key) != part.digest]
+            if not await run.ledger(parts.add, file, new, stretch.bad_lines):
+                return
+            run.ring("plan")
+            if stretch.is_last:
+                break
+        await run.ledger(parts.finish, file, keys, reader.content_hash, stretch.error)
+        run.ring("publish", "watch")
+
+
+class _Reader:
+    """The part of spooling that runs in a thread."""
+
+    def __init__(
+        self, run: Run, file: Document, namer: PartNamer[Part], stored: set[str | None]
+    ) -> None:
+        self._run, self._file, self._namer, self._stored = run, file, namer, stored
+        self.content_hash: str | None = None
+
+    def stretches(self) -> Iterator[_Stretch]:
+        stretch, due = _Stretch(), 0.0
+        try:
+            for item in self._items():
+                if isinstance(item, BadLine):
+                    stretch.bad_lines.append(item)
+                else:
+                    stretch.named += self._namer.add(item.digest, self._store(item))
+                if time.monotonic() > due:
+                    yield stretch
+                    stretch, due = _Stretch(), time.monotonic() + _STRETCH_SECONDS
+        except Exception as error:
+            stretch.error = self._run.blame_input(error)
+        stretch.named += self._namer.finish()
+        stretch.is_last = True
+        yield stretch
+
+    def _items(self) -> Iterator[Segment | BadLine]:
+        run, file = self._run, self._file
+        with run.source.open(file.item.entry) as stream:
+            hashing = HashingReader(stream)
+            buffered = io.BufferedReader(hashing, _BUFFER)
+            for count, item in enumerate(run.kind.spool(file.key, buffered)):
+                if not count:
+                    check_output_paths(run, file)
+                yield item
+            self.content_hash = hashing.sha256()
+
+    def _store(self, segment: Segment) -> Part:
+        if segment.digest not in self._stored:
+            self._run.destination.write(segment_path(self._file.key, segment.digest), segment.data)
+            self._stored.add(segment.digest)
+        return Part("", segment.digest, segment.records, len(segment.data))
