@@ -1,0 +1,66 @@
+"""`backfill`."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from pagemill.errors import SettingsError
+from pagemill.settings.choices import BackfillChoice
+from pagemill.settings.loading import validated
+from pagemill_cli.commands.worker import THIS_RUN
+from pagemill_cli.options import Destination, Json, Panel, with_options
+from pagemill_cli.terminal import print_json, say, say_pairs
+
+WHICH = Panel("Which documents", BackfillChoice, without=["key_list"])
+
+
+@with_options(WHICH, THIS_RUN)
+def backfill(
+    destination: Destination,
+    keys: Annotated[
+        str | None,
+        typer.Option(
+            metavar="FILE", help="Only the keys in this file.", rich_help_panel=WHICH.title
+        ),
+    ] = None,
+    dry_run: Annotated[
+        bool, typer.Option("--dry-run", help="Only say how much it is, and what it would cost.")
+    ] = False,
+    hourly_price: Annotated[
+        float | None, typer.Option(min=0, help="For --dry-run. Default: the job's.")
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Do chosen documents again. Old results stay until their replacements are whole.
+
+    If it is interrupted, the same command resumes it.
+
+    Example: pagemill backfill out --outdated --since 2026-01-01 --dry-run
+    """
+    from flows.order import Order
+    from pagemill.corpus.listing import read_keys
+    from pagemill_cli.running import run_order
+    from tasks import backfill as backfilling
+    from tasks.workspace import Workspace
+
+    given = WHICH.take(options)
+    with Workspace() as workspace:
+        job = workspace.job(destination)
+        if keys:
+            given["key_list"] = read_keys(keys, job.settings.source)
+            if not given["key_list"]:
+                raise SettingsError(f"--keys {keys} names no keys")
+        choice = validated(BackfillChoice, given)
+        if not dry_run:
+            backfilling.check(choice)
+            run_order(
+                Order("backfill", destination, THIS_RUN.take(options), choice=choice), as_json
+            )
+        estimate = backfilling.estimate(workspace.database, job, choice, hourly_price)
+    if as_json:
+        print_json(asdict(estimate))
+    else:
+        say("This backfill would redo:", "bold")
+        say_pairs(estimate.lines())

@@ -1,0 +1,130 @@
+"""The commands that state a job in full."""
+
+from pathlib import Path
+from typing import Annotated, Any, NoReturn
+
+import typer
+
+from pagemill.settings import JobSettings, job, model
+from pagemill.settings.loading import overridden, read_job_file, validated
+from pagemill_cli.options import Json, Panel, json_schema, with_options
+
+Source = Annotated[
+    str, typer.Argument(metavar="SOURCE", help="A file, a folder or s3://bucket/prefix.")
+]
+Target = Annotated[str, typer.Argument(metavar="DEST", help="A folder or s3://bucket/prefix.")]
+Name = Annotated[
+    str | None, typer.Option(help="What the job is called. Default: DEST's last part.")
+]
+PlanOnly = Annotated[
+    bool, typer.Option("--plan-only", help="Register and plan the job, for workers to run.")
+]
+Adopt = Annotated[bool, typer.Option("--adopt", help="Take over a DEST that another ledger wrote.")]
+
+MODEL = Panel("Model", model.PromptSettings)
+SERVER = Panel("Server", model.ServerSettings)
+ENGINE = Panel("Engine to start", model.LaunchSettings)
+_SHARED = (
+    MODEL,
+    SERVER,
+    ENGINE,
+    Panel("Which files", job.Selection),
+    Panel("Limits", job.Budgets),
+    Panel("S3", job.StorageAccess),
+)
+_OCR = (
+    Panel("Reading", job.OcrSettings, without=["second_model", "correction"]),
+    Panel("Reading", model.VisionSettings, without=["profile"]),
+)
+_CORRECT = (Panel("Correction", model.CorrectionSettings), Panel("Records", job.RecordSettings))
+_GENERATE = (Panel("Generation", job.GenerationSettings),)
+_EVERY = (*_OCR, *_CORRECT, *_GENERATE, *_SHARED)
+
+
+@with_options(*_OCR, *_SHARED)
+def ocr(
+    source: Source,
+    destination: Target,
+    name: Name = None,
+    plan_only: PlanOnly = False,
+    adopt: Adopt = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Read PDFs and images into Markdown.
+
+    With neither --engine nor --server, the built-in reader does it on the CPU.
+
+    Example: pagemill ocr s3://corpus/scans s3://corpus/text --engine vllm
+    """
+    _start(_settings("ocr", source, destination, name, options), plan_only, adopt, as_json)
+
+
+@with_options(*_CORRECT, *_SHARED)
+def correct(
+    source: Source,
+    destination: Target,
+    name: Name = None,
+    plan_only: PlanOnly = False,
+    adopt: Adopt = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Repair noisy OCR text, in text files and record files.
+
+    Example: pagemill correct books.jsonl.gz out --server http://127.0.0.1:8000
+    """
+    _start(_settings("correct", source, destination, name, options), plan_only, adopt, as_json)
+
+
+@with_options(*_GENERATE, _CORRECT[1], *_SHARED)
+def generate(
+    source: Source,
+    destination: Target,
+    name: Name = None,
+    plan_only: PlanOnly = False,
+    adopt: Adopt = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Answer the prompts and conversations in record files.
+
+    Example: pagemill generate prompts.jsonl out --engine vllm --model Qwen/Qwen3-8B
+    """
+    _start(_settings("generate", source, destination, name, options), plan_only, adopt, as_json)
+
+
+@with_options(*_EVERY)
+def run(
+    job_file: Annotated[Path, typer.Argument(metavar="JOB.toml", help="The job's settings.")],
+    plan_only: PlanOnly = False,
+    adopt: Adopt = False,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Run the job that a file describes. Options win over the file.
+
+    Example: pagemill run archive.toml --time-budget 6h
+    """
+    _start(overridden(read_job_file(job_file), _given(options)), plan_only, adopt, as_json)
+
+
+def _given(options: dict[str, Any]) -> dict[str, Any]:
+    given = {name: value for panel in _EVERY for name, value in panel.take(options).items()}
+    if "json_schema" in given:
+        given["json_schema"] = json_schema(given["json_schema"])
+    return given
+
+
+def _settings(
+    kind: str, source: str, destination: str, name: str | None, options: dict[str, Any]
+) -> JobSettings:
+    identity = {"kind": kind, "source": source, "destination": destination, "name": name}
+    return validated(JobSettings, identity | _given(options))
+
+
+def _start(settings: JobSettings, plan_only: bool, adopt: bool, as_json: bool) -> NoReturn:
+    from flows.order import Order
+    from pagemill_cli.running import run_order
+
+    run_order(Order("plan" if plan_only else "run", settings, adopt=adopt), as_json)

@@ -1,0 +1,46 @@
+"""`retry` and `dismiss`."""
+
+from typing import Any
+
+from pagemill.settings.choices import FailureChoice
+from pagemill.settings.loading import validated
+from pagemill_cli.commands.worker import THIS_RUN
+from pagemill_cli.options import Destination, Json, Panel, with_options
+from pagemill_cli.terminal import print_json, say
+
+WHICH_FAILURES = Panel("Which failures", FailureChoice)
+
+
+@with_options(WHICH_FAILURES, THIS_RUN)
+def retry(destination: Destination, as_json: Json = False, **options: Any) -> None:
+    """Give failures fresh attempts, and run them. Dismissed ones need --cause or --key.
+
+    Example: pagemill retry out --cause loop
+    """
+    from flows.order import Order
+    from pagemill_cli.running import run_order
+
+    choice = validated(FailureChoice, WHICH_FAILURES.take(options))
+    run_order(Order("retry", destination, THIS_RUN.take(options), choice=choice), as_json)
+
+
+@with_options(WHICH_FAILURES)
+def dismiss(destination: Destination, as_json: Json = False, **options: Any) -> None:
+    """Accept failures, so that they no longer make runs exit with 3.
+
+    Example: pagemill dismiss out --key 'drafts/*'
+    """
+    from db import counts, mending
+    from pagemill.runs.outcome import job_json
+    from tasks.workspace import Workspace
+
+    choice = validated(FailureChoice, WHICH_FAILURES.take(options))
+    with Workspace() as workspace:
+        job = workspace.job(destination)
+        dismissed = workspace.database.run(mending.dismiss, job.id, choice)
+        counted = workspace.database.run(counts.read, job.id)
+    if as_json:
+        print_json({"dismissed": dismissed} | job_json(job.settings, job.recipe, counted))
+    else:
+        left = "Others are left." if counted.has_failures else "None is left."
+        say(f"Dismissed {dismissed:,} failure{'' if dismissed == 1 else 's'}. {left}")

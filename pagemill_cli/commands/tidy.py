@@ -1,0 +1,80 @@
+"""`compact` and `prune`."""
+
+import sys
+from dataclasses import asdict
+from typing import Annotated
+
+import typer
+
+from pagemill.errors import SettingsError
+from pagemill.settings.fields import parse_duration
+from pagemill_cli.options import Destination, Json
+from pagemill_cli.terminal import print_json, say
+
+
+def compact(
+    destination: Destination,
+    keep: Annotated[
+        str, typer.Option(metavar="DURATION", help="Keep the attempts that are younger than this.")
+    ] = "7d",
+    as_json: Json = False,
+) -> None:
+    """Shrink the ledger: drop old attempts, and the text of results that DEST holds.
+
+    Example: pagemill compact out --keep 30d
+    """
+    from tasks import compact as compacting
+    from tasks.workspace import Workspace
+
+    try:
+        seconds = parse_duration(keep)
+    except ValueError as error:
+        raise SettingsError(f"--keep: {error}") from None
+    assert isinstance(seconds, float)
+    with Workspace() as workspace:
+        dropped = compacting.compact(workspace.database, workspace.job(destination).id, seconds)
+    if as_json:
+        print_json(asdict(dropped))
+    else:
+        say(
+            f"Dropped the text of {dropped.results:,} pages and chunks, {dropped.retired:,} that "
+            f"were replaced, and {dropped.attempts:,} attempts. Postgres reuses the space."
+        )
+
+
+def prune(
+    destination: Destination,
+    yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove without asking.")] = False,
+    as_json: Json = False,
+) -> None:
+    """Show the results whose source files are gone, and remove them if you agree.
+
+    Example: pagemill prune out --yes
+    """
+    from pagemill.destination import ownership
+    from pagemill.places import open_places
+    from pagemill.runs.summary import command
+    from tasks import prune as pruning
+    from tasks.workspace import Workspace
+
+    with Workspace() as workspace:
+        job = workspace.job(destination)
+        places = open_places(job.settings, workspace.environment)
+        ownership.verify(places.destination, job.marker)
+        orphans = list(pruning.orphans(workspace.database, job, places))
+        files = [name for orphan in orphans for name in orphan.files]
+        for name in files:
+            say(name, stderr=as_json)
+        amount = f"{len(files):,} file(s) of {len(orphans):,} missing document(s)"
+        may_ask = sys.stdin.isatty() and not as_json
+        agreed = bool(orphans) and (yes or (may_ask and typer.confirm(f"Remove {amount}?")))
+        if agreed:
+            pruning.remove(workspace.database, job, places, orphans)
+    if as_json:
+        keys = [orphan.document.key for orphan in orphans]
+        print_json({"removed": agreed, "documents": keys, "files": files})
+    elif agreed or not orphans:
+        say(f"Removed {amount}." if agreed else "Nothing to prune.")
+    else:
+        again = command("prune", job.settings.destination, "--yes")
+        say(f"Nothing was removed. To remove these {amount}: {again}")

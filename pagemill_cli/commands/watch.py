@@ -1,0 +1,110 @@
+"""`failures` and `explain`."""
+
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
+
+from pagemill.errors import SettingsError
+from pagemill.settings.choices import FailureChoice
+from pagemill.settings.loading import validated
+from pagemill_cli.commands.mend import WHICH_FAILURES
+from pagemill_cli.options import Destination, Json, with_options
+from pagemill_cli.terminal import console, print_json, say, say_pairs, table
+
+
+@with_options(WHICH_FAILURES)
+def failures(
+    destination: Destination,
+    examples: Annotated[int, typer.Option(min=0, help="How many to show of each cause.")] = 10,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """List what failed or was skipped, by cause. DEST/_pagemill/failures.jsonl has every failure.
+
+    Example: pagemill failures out --cause locked
+    """
+    from db import mending
+    from pagemill_cli.failure_list import say_failures, say_groups
+    from tasks.workspace import Workspace
+
+    choice = validated(FailureChoice, WHICH_FAILURES.take(options))
+    with Workspace() as workspace:
+        job = workspace.job(destination)
+        failed = workspace.database.run(mending.groups, job.id, choice, examples)
+        skipped = workspace.database.run(mending.groups, job.id, choice, examples, skipped=True)
+    if as_json:
+        print_json({"failures": [*map(asdict, failed)], "skipped": [*map(asdict, skipped)]})
+        return
+    count = sum(group.count for group in failed)
+    say(f"{job.name} has {count or 'no'} failure{'' if count == 1 else 's'}.")
+    say_groups(skipped, "skipped")
+    say_failures(failed, job.settings.destination)
+
+
+def explain(
+    destination: Destination,
+    key: Annotated[str, typer.Argument(metavar="KEY", help="The file's path below SOURCE.")],
+    as_json: Json = False,
+) -> None:
+    """Show what happened to each page or chunk of one document.
+
+    Example: pagemill explain out letters/1887.pdf
+    """
+    from db import history
+    from tasks.workspace import Workspace
+
+    with Workspace() as workspace:
+        job = workspace.job(destination)
+        key = key.removeprefix(f"{job.settings.source}/").rstrip("/")
+        found = workspace.database.run(history.find, job.id, key)
+        if found is None:
+            similar = ", ".join(workspace.database.run(history.keys_like, job.id, key))
+            hint = f"Did you mean {similar}?" if similar else "A key is the path below SOURCE."
+            raise SettingsError(f"{job.name} has no document {key!r}. {hint}")
+    if as_json:
+        print_json(found)
+    else:
+        _say_history(found, job.recipe)
+
+
+def _say_history(document: dict[str, Any], recipe: str) -> None:
+    from pagemill.runs.failures import place
+
+    say(f"{document['key']}: {document['status']}", "bold")
+    if document["recipe"]:
+        say_pairs({"Recipe": document["recipe"] + (document["recipe"] != recipe) * " (outdated)"})
+    if parts := document["parts"]:
+        say_pairs({"Parts": f"{len(parts):,}; explain takes one too, such as {parts[0]['key']}"})
+    if units := document["units"]:
+        headings = (
+            "Unit",
+            "Status",
+            "Method",
+            "Attempt",
+            "When",
+            "Worker",
+            "Tokens",
+            "Seconds",
+            "",
+        )
+        console().print(table(headings, (row for unit in units for row in _rows(unit))))
+    for failure in document["failures"]:
+        say(f"{place(failure)}: {failure['cause']}: {failure['message']}")
+
+
+def _rows(unit: dict[str, Any]) -> list[list[object]]:
+    name = f"{unit['kind']} {unit['number']}" + (f".{unit['index']}" if unit["index"] else "")
+    head: list[object] = [name, unit["status"], unit["method"] or ""]
+    attempts = [
+        [
+            f"{attempt['stage']}: {attempt['cause'] or attempt['outcome']}",
+            f"{attempt['ended_at'].astimezone():%Y-%m-%d %H:%M:%S}",
+            f"{attempt['host']} #{attempt['worker']}",
+            attempt["prompt_tokens"] + attempt["completion_tokens"],
+            f"{attempt['seconds']:.1f}",
+            attempt["message"] or "",
+        ]
+        for attempt in unit["attempts"]
+    ]
+    return [(["", "", ""] if n else head) + attempt for n, attempt in enumerate(attempts)] or [head]

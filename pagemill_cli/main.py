@@ -1,0 +1,84 @@
+"""The `pagemill` command."""
+
+import os
+import sys
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Annotated, NoReturn
+
+import typer
+
+from pagemill.errors import PagemillError
+from pagemill_cli.commands import (
+    backfill,
+    chat,
+    doctor,
+    engine,
+    export,
+    jobs,
+    mend,
+    review,
+    score,
+    services,
+    status,
+    tidy,
+    watch,
+    worker,
+)
+from pagemill_cli.terminal import print_json, say, show_logs
+
+app = typer.Typer(
+    help="Turn a corpus into clean text with open models, and account for every page.",
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["--help", "-h"]},
+)
+
+_GROUPS: dict[str, list[Callable[..., None]]] = {
+    "Run": [jobs.ocr, jobs.correct, jobs.generate, jobs.run],
+    "Watch": [status.status, watch.failures, watch.explain],
+    "Mend": [mend.retry, mend.dismiss, backfill.backfill, tidy.compact, tidy.prune],
+    "Operate": [services.up, services.down, worker.worker, services.migrate, doctor.doctor],
+    "Use": [score.score, review.review, export.export, chat.chat],
+}
+for _title, _commands in _GROUPS.items():
+    for _command in _commands:
+        app.command(rich_help_panel=_title)(_command)
+app.add_typer(engine.app, rich_help_panel="Operate")
+
+
+def _show_version(wanted: bool) -> None:
+    if wanted:
+        from importlib.metadata import version
+
+        print(f"pagemill {version('pagemill')}")
+        raise typer.Exit
+
+
+@app.callback()
+def _start(
+    verbose: Annotated[bool, typer.Option("--verbose", "-v", help="Log details too.")] = False,
+    version: Annotated[
+        bool,
+        typer.Option("--version", help="Show the version.", callback=_show_version, is_eager=True),
+    ] = False,
+) -> None:
+    show_logs(verbose)
+
+
+def main() -> NoReturn:
+    code = 0
+    try:
+        app()
+    except SystemExit as ending:
+        code = ending.code if isinstance(ending.code, int) else 1
+    except PagemillError as error:
+        code = error.exit_code
+        say(f"error: {error}", "bold red", stderr=True)
+        if "--json" in sys.argv:
+            print_json({"error": str(error), "exit_code": code})
+    for stream in (sys.stdout, sys.stderr):
+        with suppress(OSError):
+            stream.flush()
+    # Not sys.exit, which would wait for threads that are stuck on a server that is away.
+    os._exit(code)

@@ -1,0 +1,72 @@
+"""What every command that does work shares: start the run, show it, sum it up."""
+
+from dataclasses import replace
+from typing import NoReturn
+
+import typer
+
+from flows.launch import launch, run_untracked
+from flows.order import Caller, Order
+from pagemill.environment import Environment
+from pagemill.places import absolute, open_places
+from pagemill.runs.outcome import Outcome
+from pagemill.runs.summary import command, count_lines, duration, tally, verdict
+from pagemill.settings.loading import overridden
+from pagemill_cli import STARTED
+from pagemill_cli.failure_list import say_failures
+from pagemill_cli.progress import ProgressDisplay
+from pagemill_cli.terminal import print_json, say, say_pairs
+from tasks.workspace import Workspace
+
+_STYLES = {0: "bold green", 3: "bold yellow", 4: "bold yellow"}
+
+
+def run_order(order: Order, as_json: bool) -> NoReturn:
+    caller, environment = Caller(STARTED), Environment()
+    with caller.stop.on_signals(), Workspace(environment) as workspace:
+        if isinstance(order.job, str):
+            settings = overridden(workspace.job(order.job).settings, order.overrides)
+            order = replace(order, job=settings.destination)
+        else:
+            # A mistyped path should not have to wait for the services to start.
+            open_places(settings := absolute(order.job), environment)
+        with ProgressDisplay("pages" if settings.kind == "ocr" else "chunks") as display:
+            caller.show = display.show
+            if order.purpose == "worker":
+                outcome = run_untracked(workspace, order, caller)
+            else:
+                outcome = launch(workspace, order, settings, caller)
+        _say_summary(outcome, stderr=as_json)
+        if outcome.error:
+            say(f"error: {outcome.error}", "bold red", stderr=True)
+        if as_json:
+            print_json(outcome.as_json())
+    raise typer.Exit(outcome.exit_code)
+
+
+def _say_summary(outcome: Outcome, *, stderr: bool) -> None:
+    figures, destination = outcome.figures, outcome.settings.destination
+    style = _STYLES.get(outcome.exit_code, "bold red")
+    say(f"{verdict(outcome)} ({duration(outcome.seconds)})", style, stderr=stderr)
+    did = {
+        "pages": figures.pages_done,
+        "chunks": figures.chunks_done,
+        "of them reused": figures.attempts["reused"],
+        "documents written": figures.documents_written,
+        "files left to settle": figures.documents_unsettled,
+    }
+    lines = count_lines(outcome.counts) | {"This run": tally(did).replace("none", "nothing new")}
+    if figures.tokens:
+        rate = figures.completion_tokens / max(figures.busy_seconds, 0.001)
+        lines["Tokens"] = (
+            f"{figures.prompt_tokens:,} prompt, {figures.completion_tokens:,} reply "
+            f"({rate:,.0f} tokens/s), {figures.wasted_tokens:,} wasted"
+        )
+    links = {name.capitalize(): url for name, url in outcome.links.items()}
+    say_pairs(lines | {"Results": destination} | links, stderr=stderr)
+    if failures := [group for group in outcome.failures if group.count]:
+        say_failures(failures, destination, stderr=stderr)
+    if outcome.ending == "stopped":
+        say("Run it again to go on.", stderr=stderr)
+    elif outcome.ending == "planned":
+        say(f"Start any number of: {command('worker', destination)}", stderr=stderr)
