@@ -1,6 +1,7 @@
 """True texts: a folder of text files, or a record file."""
 
 import posixpath
+import re
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from functools import partial
@@ -18,6 +19,8 @@ from pagemill.storage import Access, Entry, open_source
 _SUFFIXES = (".gt.txt", ".txt", ".md")
 _TEXT_FIELDS = ("truth", "ground_truth", "gt", "reference", "text")
 _ID_FIELDS = ("id", "url", "key")
+_PLACE = "\0"
+"""Starts the name of a record that has no id, which no id can then be taken for."""
 
 
 @dataclass(frozen=True)
@@ -91,9 +94,8 @@ class Truth:
             own = self._load(key)
         else:
             own = self._sole_records if is_for_file else {}
-        found = [own.get(name)] if name else []
-        found += self.find([name]) if name else []
-        return [text for text in (*found, own.get(_place(number))) if text]
+        by_id = [own.get(_plain_id(name)), *self.find([name, _plain_id(name)])] if name else []
+        return [text for text in (*by_id, own.get(_place(number))) if text]
 
     def _read_text(self, entry: Entry) -> str:
         with TemporaryDirectory(prefix="pagemill-") as folder:
@@ -145,15 +147,18 @@ class Truth:
             raise fields.missing(record, wanted, "name it with --truth-field")
         if not isinstance(text, str):
             raise fields.wrong_type(self.field or "", text, "text")
+        if not text.strip():
+            raise Fault("bad-field", f"the field {self.field!r} is empty; fill it in")
         return text
 
     def _id(self, record: Json) -> str | None:
         values = (fields.find(record, name) for name in self._id_fields)
-        return next((str(v) for v in values if v not in (fields.ABSENT, None, "")), None)
+        return next((_plain_id(v) for v in values if v not in (fields.ABSENT, None, "")), None)
 
 
-_PLACE = "\0"
-"""Starts the name of a record that has no id, which no id can then be taken for."""
+def _plain_id(value: object) -> str:
+    """A spreadsheet or pandas may have made 7.0 of 7."""
+    return re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
 
 
 def _place(number: int) -> str:

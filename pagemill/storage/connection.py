@@ -151,6 +151,12 @@ class Connection:
         return refusal
 
     def _classify(self, error: Exception) -> Exception:
+        if _is_malformed(error):
+            # Its text quotes the header, which is a secret.
+            return SettingsError(
+                f"the AWS credentials for {self.location} cannot be sent; look for a line break "
+                "or another stray character in them"
+            )
         if _passes(error):
             return OutageError(
                 f"{self.location} stayed unavailable ({error}); check the endpoint and the "
@@ -172,9 +178,17 @@ class Connection:
             log.warning("waiting for %s: %s", self.location, state.outcome.exception())
 
 
+def _is_malformed(error: BaseException) -> bool:
+    """Whether the request could not even be written."""
+    cause = error.kwargs.get("error") if isinstance(error, aws.HTTPClientError) else None
+    return type(cause) in (ValueError, UnicodeEncodeError)
+
+
 def _passes(error: BaseException) -> bool:
     if isinstance(error, Refusal):
         return error.passing
+    if _is_malformed(error):
+        return False
     if isinstance(error, aws.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):
         return False
     return isinstance(error, (*BROKEN_TRANSFER, aws.CredentialRetrievalError))

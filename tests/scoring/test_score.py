@@ -166,6 +166,15 @@ async def test_an_id_with_two_different_truths_is_not_guessed(tmp_path):
     assert "2 different texts" in left_out(value)["bad-truth"][0]
 
 
+async def test_a_spreadsheets_ids_and_gaps(tmp_path):
+    destination = Destination(tmp_path, "correct")
+    await destination.add_file("a.jsonl", RECORDS[:2])
+    truth = truth_at(tmp_path, {"t.csv": "ID,Truth\n1.0,the cat\n2.0,\n"}, "t.csv")
+    value = score(destination.results(), truth)
+    assert errors_of(value) == {"a.jsonl, record 1": 1}
+    assert "is empty" in left_out(value["truth"])["bad-truth"][0]
+
+
 async def test_truth_beside_the_text_files_that_were_corrected(tmp_path):
     destination = Destination(tmp_path, "correct")
     await destination.add_file("a.txt", "tbe cat", careless)

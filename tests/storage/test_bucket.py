@@ -146,6 +146,13 @@ def test_wrong_settings(bucket, proxy, access, opener, monkeypatch, tmp_path):
         opener(bucket.location, access, 60)
 
 
+def test_a_token_that_cannot_be_sent_is_not_shown(bucket, access, monkeypatch):
+    monkeypatch.setenv("AWS_SESSION_TOKEN", "very-secret\n")
+    with pytest.raises(SettingsError, match="line break") as raised:
+        open_destination(bucket.location, access, 1)
+    assert "very-secret" not in str(raised.value)
+
+
 def test_a_server_without_conditional_writes(bucket, proxy):
     conditions = {"if-match", "if-none-match"}
     proxy.rule = lambda request: "unimplemented" if conditions & set(request.headers) else None
