@@ -92,6 +92,8 @@ class Conversation:
         self._end_line()
         if reply.finish_reason == "length":
             logger.warning("The reply was cut off after %d tokens.", reply.completion_tokens)
+            if reply.completion_tokens < self._sampling.max_tokens:
+                self._context = self._context or reply.prompt_tokens + reply.completion_tokens
         self._turns.append((question, reply.text))
 
     async def _ask(self, question: str) -> Reply:

@@ -20,10 +20,10 @@ WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pdparams")
 OTHER_FORMATS = (".bin", ".pth", ".onnx", ".onnx_data", ".h5", ".msgpack", ".gguf", ".tflite")
 
 
-def installed_executable(engine: LocalEngine, home: Path) -> str | None:
+def installed_executable(engine: LocalEngine, home: Path) -> Path | None:
     environment = home / "engines" / engine.name
-    whole = (environment / "pins.txt").exists()
-    return shutil.which(environment / "bin" / engine.executable) if whole else None
+    executable = environment / "bin" / engine.executable
+    return executable if (environment / "pins.txt").exists() and executable.exists() else None
 
 
 def install(name: str, home: Path) -> Path:

@@ -9,6 +9,12 @@ REMEMBERED_STARTS = 8192
 MOST_PREFILL = 0.5
 """As a share of the time spent streaming."""
 
+DRAIN_PERIOD = 45
+HARMLESS_WAIT = 0.25
+FRUITLESS_DRAINS = 3
+CHEAP_DRAIN_SHARE = 0.15
+DEAREST_DRAIN_SHARE = 2
+
 
 class Latency:
     def __init__(self) -> None:
@@ -68,3 +74,36 @@ class Latency:
         """How many requests start in this many seconds, at the present rate."""
         starts, span = self._starts, max(seconds, 1.0)
         return (len(starts) - bisect_left(starts, now - span)) * seconds / span
+
+
+class Drain:
+    """Lets our queue run empty for a moment, to see how long a request waits without it.
+
+    With no metrics, a worker that comes late takes the others' queue for the server's own delay,
+    and crowds them out. Drains go by the wall clock, so workers that share a server drain together.
+    """
+
+    def __init__(self, latency: Latency) -> None:
+        self._latency = latency
+        self._began: float | None = None
+        self._period: float | None = None
+        self._wait_before = float("inf")
+        self._fruitless = 0
+
+    def is_on(self, now: float, clock: float) -> bool:
+        last, self._period = self._period, clock // DRAIN_PERIOD
+        if self._began is None and last not in (None, self._period) and self._is_due():
+            self._began = now
+        return self._began is not None
+
+    def _is_due(self) -> bool:
+        """A drain idles a server for as long as a first token takes, so slow ones get few."""
+        wait, share = self._latency.shortest_wait, self._latency.least_wait_share
+        self._fruitless = 0 if wait < 0.8 * self._wait_before else self._fruitless + 1
+        self._wait_before = wait
+        doubtful = wait > HARMLESS_WAIT and self._fruitless < FRUITLESS_DRAINS
+        return share < CHEAP_DRAIN_SHARE or (doubtful and share < DEAREST_DRAIN_SHARE)
+
+    def started(self, sent: float) -> None:
+        if self._began is not None and sent > self._began:
+            self._began = None

@@ -54,10 +54,6 @@ class Launcher:
             self.invocation(Path(engine.executable), Gpus(()), Path(folder))
 
     def _check_safety(self) -> None:
-        if self._user_flags.keys() & {"--api-key", "--api-key-file"}:
-            raise SettingsError(
-                "leave --api-key out of --engine-args; each start gets a random key"
-            )
         if not is_loopback(self._user_flags.get("--host") or "localhost"):
             raise SettingsError(
                 "an engine that pagemill starts listens on loopback only; to share one, start it "

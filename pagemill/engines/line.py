@@ -37,4 +37,4 @@ class Line(Generic[T]):
 
     def fail(self, error: Exception) -> None:
         while self:
-            self._waiters.popleft().set_exception(type(error)(*error.args))
+            self._waiters.popleft().set_exception(error)

@@ -14,7 +14,7 @@ from pagemill.engines.messages import Request
 from pagemill.engines.place import Attached, Owned
 from pagemill.engines.server import TICK, Server, Shared
 from pagemill.engines.throttle import FIRST_LIMIT, HIGHEST_LIMIT
-from pagemill.errors import OutageError, PagemillError, SettingsError
+from pagemill.errors import OutageError, SettingsError
 from pagemill.settings import ModelSettings
 
 SPARE_FILES = 512
@@ -82,7 +82,7 @@ class Pool:
             async with self._stopping:
                 pass
         if self._failure:
-            raise type(self._failure)(*self._failure.args)
+            raise self._failure.with_traceback(None)
         if not self._tasks:
             self._highest = min(self._highest, _allow_sockets(self._highest))
             self._up.start()
@@ -160,11 +160,10 @@ class Pool:
         try:
             await server.keep()
         except OSError as error:
-            await server.close()
             self.fail(OutageError(f"cannot start {server.place.label}: {error}"))
         except Exception as error:
-            await server.close()
-            self.fail(error if isinstance(error, PagemillError) else RuntimeError(repr(error)))
+            self.fail(error)
+        await server.close()
 
     async def _tick(self) -> None:
         troubled = 0.0

@@ -93,9 +93,9 @@ class EngineProcess:
 
     async def stop(self) -> None:
         """If this is cancelled, the tether still ends the engine."""
-        with contextlib.suppress(OSError):
-            self._leash.write(b"stop\n")
-        self._leash.close()
+        if not self._leash.closed:
+            with contextlib.suppress(OSError), self._leash:
+                self._leash.write(b"stop\n")
         deadline = time.monotonic() + STOP_SECONDS
         while self.status is None and time.monotonic() < deadline:
             await asyncio.sleep(0.02)

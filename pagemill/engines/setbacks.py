@@ -1,5 +1,6 @@
 """The ways in which a request can fail to get a reply, before anyone knows whose fault it is."""
 
+import json
 import random
 import re
 import time
@@ -102,13 +103,16 @@ def scrub(words: str, key: str | None, texts: Iterable[str] = ()) -> str:
         words = words.replace(key, "…")
     words = " ".join(_ECHOED_FIELD.sub(r"\1…", words).split())[: MESSAGE_LENGTH + ECHO_LENGTH]
     hidden = bytearray(len(words))
-    for text in texts:
-        for form in {
-            " ".join(form.split()) for form in (text, repr(text)[1:-1], ascii(text)[1:-1])
-        }:
-            size = max(4, min(ECHO_LENGTH, len(form)))
-            for start in range(len(words) - size + 1):
-                if words[start : start + size] in form:
-                    hidden[start : start + size] = b"\1" * size
+    for form in {form for text in texts for form in _forms(text)}:
+        size = max(4, min(ECHO_LENGTH, len(form)))
+        for start in range(len(words) - size + 1):
+            if words[start : start + size] in form:
+                hidden[start : start + size] = b"\1" * size
     shown = "".join("…" if hide else letter for letter, hide in zip(words, hidden, strict=True))
     return re.sub("…+", "…", _ENCODED.sub("…", shown[:MESSAGE_LENGTH]))
+
+
+def _forms(text: str) -> list[str]:
+    """The ways in which a server may quote a text."""
+    quoted = (repr(text), ascii(text), json.dumps(text), json.dumps(text, ensure_ascii=False))
+    return [" ".join(form.split()) for form in (text, *(form[1:-1] for form in quoted))]

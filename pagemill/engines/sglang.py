@@ -65,7 +65,12 @@ class Sglang(LocalEngine):
         }
         # No variable takes the key, and every user of the machine can read a command line.
         config = config_file(start, "--config", required={"api-key": start.key})
-        return Command(["serve"], flags, {"SGLANG_HOST_IP": "127.0.0.1"}, config)
+        env = {"SGLANG_HOST_IP": "127.0.0.1"}
+        if (start.settings.data_parallel or 1) == 1 and "--nnodes" not in start.user_flags:
+            # PyTorch's rendezvous listens on every interface unless it is a file, and the copies
+            # of a model cannot each be given one.
+            env["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{start.folder}/rendezvous"
+        return Command(["serve"], flags, env, config)
 
     def guard_fields(self, guard: NgramGuard) -> Json:
         return {"custom_logit_processor": NGRAM_PROCESSOR, "custom_params": guard_parameters(guard)}

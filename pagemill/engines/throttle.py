@@ -2,7 +2,7 @@
 
 from math import sqrt
 
-from pagemill.engines.latency import Latency
+from pagemill.engines.latency import Drain, Latency
 from pagemill.engines.offer import Load
 
 FIRST_LIMIT = 8
@@ -12,7 +12,6 @@ QUEUE_SECONDS = 0.25
 """Enough queued work to cover a hiccup of ours, however quick the replies are."""
 GROWTH = 1.5
 SHRINK_SHARE = 0.2
-DRAIN_PERIOD = 16
 
 
 class Throttle:
@@ -58,7 +57,7 @@ class Throttle:
         self._latency.observe(now, in_flight - streaming)
         target = self._target(now, streaming) + self._latency.starts_in(now, QUEUE_SECONDS)
         target = min(max(target, LOWEST_LIMIT), HIGHEST_LIMIT)
-        if not self._measured and self._drain.is_on(now, clock, streaming):
+        if not self._measured and self._drain.is_on(now, clock):
             self._window = streaming + 1
         elif target > self._window:
             self._window = target
@@ -82,39 +81,6 @@ class Throttle:
 
     def _set_limit(self) -> None:
         self.limit = min(round(self._window), int(self._ceiling))
-
-
-class Drain:
-    """Lets our queue run empty, to see how long a request waits without it.
-
-    With no metrics, a worker that comes late takes the others' queue for the server's own delay,
-    and crowds them out. So a worker drains for as long as that teaches it something, and so does
-    one that has been crowded out. They go by the wall clock, so that they drain together.
-    """
-
-    def __init__(self, latency: Latency) -> None:
-        self._latency = latency
-        self._began: float | None = None
-        self._period: float | None = None
-        self._wait_before = float("inf")
-        self._most_streaming = 0
-
-    def is_on(self, now: float, clock: float, streaming: int) -> bool:
-        self._most_streaming = max(self._most_streaming, streaming)
-        last, self._period = self._period, clock // DRAIN_PERIOD
-        if self._began is None and last not in (None, self._period) and self._is_due(streaming):
-            self._began, self._wait_before = now, self._latency.shortest_wait
-        return self._began is not None
-
-    def _is_due(self, streaming: int) -> bool:
-        learning = QUEUE_SECONDS < self._latency.shortest_wait < 0.8 * self._wait_before
-        crowded_out = streaming < 0.5 * self._most_streaming
-        # Where most of a request's time comes before its first token, a drain idles the engine.
-        return (learning or crowded_out) and self._latency.least_wait_share < 2
-
-    def started(self, sent: float) -> None:
-        if self._began is not None and sent > self._began:
-            self._began = None
 
 
 def _spare(running: float) -> float:

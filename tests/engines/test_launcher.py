@@ -1,0 +1,191 @@
+from pathlib import Path
+
+import pytest
+import yaml
+
+from pagemill.engines import gpus
+from pagemill.engines.gpus import Gpus, find_gpus
+from pagemill.engines.launcher import Launcher, find_executable
+from pagemill.engines.messages import Launch, NgramGuard
+from pagemill.engines.registry import ENGINES
+from pagemill.errors import SettingsError
+from pagemill.settings import ModelSettings
+from tests.support.scripted_engine_asking import say
+
+GUARDED = say("x", ngram_guard=NgramGuard(35, 128))
+VALUES = {
+    "tensor_parallel": 2,
+    "pipeline_parallel": 3,
+    "data_parallel": 5,
+    "dtype": "float16",
+    "quantization": "wint8",
+    "context_length": 12345,
+    "memory_share": 0.71,
+    "download_dir": "/weights",
+    "model_path": "/models/m.gguf",
+    "model_revision": "untied",
+    "trust_remote_code": True,
+    "prompt_lookup": True,
+}
+
+
+@pytest.fixture
+def launch(tmp_path):
+    def launch(engine, gpu_count=0, profile=None, sample=None, **settings):
+        settings = ModelSettings(**{"engine": engine, "model": "org/m", **settings})
+        launcher = Launcher(ENGINES[engine], settings, profile or Launch(), sample or say("x"))
+        return launcher.invocation(Path("/bin/e"), Gpus(tuple("01234567"[:gpu_count])), tmp_path)
+
+    return launch
+
+
+def line(invocation):
+    return " ".join(invocation.argv) + " "
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_every_setting_is_honoured_or_refused(engine, launch, tmp_path, monkeypatch):
+    monkeypatch.setattr("secrets.token_hex", lambda size: "key")
+    monkeypatch.setattr("socket.socket.getsockname", lambda self: ("127.0.0.1", 1))
+
+    def effect(**settings):
+        invocation = launch(engine, **settings)
+        return invocation.argv, invocation.env, [path.read_text() for path in tmp_path.iterdir()]
+
+    plain = effect()
+    for name, value in VALUES.items():
+        try:
+            assert effect(**{name: value}) != plain, name
+        except SettingsError as error:
+            assert "--" + name.replace("_", "-") in str(error)
+
+
+@pytest.mark.parametrize(
+    ("engine", "settings", "flags", "used"),
+    [
+        ("vllm", {}, "--data-parallel-size 8 ", 8),
+        ("vllm", {"tensor_parallel": 2}, "--tensor-parallel-size 2 --data-parallel-size 4 ", 8),
+        ("vllm", {"engine_args": "-tp 4"}, "--data-parallel-size 2 -tp 4 ", 8),
+        ("vllm", {"data_parallel": 1}, "--data-parallel-size 1 ", 1),
+        ("sglang", {"pipeline_parallel": 3}, "--pp-size 3 --dp-size 2 ", 6),
+        ("trtllm", {}, "--tp_size 8 ", 8),
+        ("fastdeploy", {"tensor_parallel": 8}, "--tensor-parallel-size 8 ", 8),
+        ("llamacpp", {"tensor_parallel": 2}, "--split-mode row --tensor-split 1,1 ", 8),
+    ],
+)
+def test_all_gpus_are_filled(launch, engine, settings, flags, used):
+    invocation = launch(engine, 8, **settings)
+    assert flags in line(invocation)
+    assert invocation.gpus == used
+
+
+def test_the_user_wins_over_settings_and_settings_over_the_profile(launch):
+    profile = Launch(("--no-enable-prefix-caching", "--dtype", "half"), {"A": "1"}, 8192, 0.8)
+    invocation = launch(
+        "vllm",
+        profile=profile,
+        dtype="float32",
+        context_length=4096,
+        engine_args="--max_model_len=99 --enable-prefix-caching --port 4321 --x '{\"a\": -1}' -2",
+    )
+    text = line(invocation)
+    assert text.startswith("/bin/e serve org/m ")
+    assert text.endswith('--max_model_len=99 --enable-prefix-caching --port 4321 --x {"a": -1} -2 ')
+    assert not any(word in text for word in ("4096", "8192", "--no-", "half"))
+    assert "--dtype float32 " in text
+    assert "--gpu-memory-utilization 0.8 " in text
+    assert (invocation.url, invocation.env["A"]) == ("http://127.0.0.1:4321", "1")
+
+
+def test_sglang_keeps_its_key_beside_a_users_own_config(launch, tmp_path):
+    (tmp_path / "mine.yaml").write_text("page-size: 1\napi-key: weak\n")
+    invocation = launch("sglang", sample=GUARDED, engine_args=f"--config {tmp_path}/mine.yaml")
+    assert invocation.argv.count("--config") == 1
+    assert "--enable-custom-logit-processor" in invocation.argv
+    config = Path(invocation.argv[invocation.argv.index("--config") + 1])
+    assert yaml.safe_load(config.read_text()) == {"page-size": 1, "api-key": invocation.key}
+    assert config.stat().st_mode & 0o077 == 0
+    assert "--enable-custom-logit-processor" not in launch("sglang").argv
+
+
+def test_llamacpp_finds_its_files_and_gives_each_slot_the_whole_context(launch, tmp_path):
+    for name in ("m-00001-of-00002.gguf", "m-00002-of-00002.gguf", "mmproj-m.gguf"):
+        (tmp_path / name).touch()
+    sample = say("x", keep_special_tokens=True)
+    settings = {"model_path": str(tmp_path), "context_length": 1000, "engine_args": "-np 3"}
+    text = line(launch("llamacpp", sample=sample, **settings))
+    assert f"--model {tmp_path}/m-00001-of-00002.gguf --mmproj {tmp_path}/mmproj-m.gguf " in text
+    assert "--special " in text
+    assert "--ctx-size 3000 " in text
+    assert "--parallel" not in text
+
+
+@pytest.mark.parametrize("engine", ENGINES)
+def test_an_engine_is_private_and_gets_none_of_our_secrets(engine, launch, monkeypatch):
+    monkeypatch.setenv("PAGEMILL_DATABASE_URL", "postgresql://user:testing-secret@db")
+    invocation = launch(engine)
+    assert "--host 127.0.0.1 " in line(invocation)
+    assert "remote" not in line(invocation)
+    assert invocation.env["DO_NOT_TRACK"] == "1"
+    assert "testing-secret" not in str(invocation.env)
+
+
+@pytest.mark.parametrize(
+    ("engine", "settings", "words"),
+    [
+        ("vllm", {"engine_args": "--host 0.0.0.0"}, "loopback only"),
+        ("vllm", {"engine_args": "--x 'open"}, "cannot be split"),
+        ("vllm", {"engine_args": "enforce-eager"}, "start with a flag"),
+        ("vllm", {"profile": Launch(("--trust-remote-code",))}, "add --trust-remote-code"),
+        ("vllm", {"sample": GUARDED, "prompt_lookup": True}, "n-gram guard"),
+        ("vllm", {"gpu_count": 2, "tensor_parallel": 4}, "need 4 GPUs"),
+        ("sglang", {"engine_args": "--config absent.yaml"}, "cannot read absent.yaml"),
+        ("trtllm", {"sample": GUARDED}, "n-gram guard"),
+    ],
+)
+def test_what_cannot_work_is_refused(launch, engine, settings, words):
+    with pytest.raises(SettingsError, match=words):
+        launch(engine, **settings)
+
+
+def program(path, text=""):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+    return path
+
+
+def test_the_executable_is_the_given_then_the_installed_then_the_one_on_the_path(
+    tmp_path, monkeypatch
+):
+    vllm = ENGINES["vllm"]
+    monkeypatch.setenv("PATH", str(tmp_path / "bin"))
+    with pytest.raises(SettingsError, match="pagemill engine install vllm"):
+        find_executable(vllm, None, tmp_path)
+    on_path = program(tmp_path / "bin/vllm")
+    installed = program(tmp_path / "engines/vllm/bin/vllm")
+    assert find_executable(vllm, None, tmp_path) == on_path
+    (tmp_path / "engines/vllm/pins.txt").touch()
+    assert find_executable(vllm, None, tmp_path) == installed
+    assert find_executable(vllm, str(on_path), tmp_path) == on_path
+    with pytest.raises(SettingsError, match="not an executable file"):
+        find_executable(vllm, str(tmp_path), tmp_path)
+
+
+def test_gpus_of_either_maker_are_found(tmp_path, monkeypatch):
+    for name in ("CUDA", "HIP", "ROCR"):
+        monkeypatch.delenv(f"{name}_VISIBLE_DEVICES", raising=False)
+    monkeypatch.setenv("PATH", str(tmp_path))
+    monkeypatch.setattr(gpus, "AMD_NODES", tmp_path)
+    assert find_gpus() == Gpus(())
+    smi = program(tmp_path / "nvidia-smi", "echo 'GPU 0: H100'; echo 'GPU 1: H100'")
+    assert find_gpus() == Gpus(("0", "1"))
+    smi.unlink()
+    for node, units in enumerate((0, 440, 440, 440)):
+        program(tmp_path / str(node) / "properties", f"simd_count {units}")
+    assert find_gpus() == Gpus(("0", "1", "2"), amd=True)
+    monkeypatch.setenv("ROCR_VISIBLE_DEVICES", "5,7")
+    assert find_gpus().ids == ("0", "1")
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    assert find_gpus().ids == ()
+    assert find_gpus("1").environment() == {"CUDA_VISIBLE_DEVICES": "1", "HIP_VISIBLE_DEVICES": "1"}
