@@ -9,6 +9,8 @@ _UNSPACED = re.compile(
 )
 _RIGHT_TO_LEFT = re.compile("[\u0590-\u065f\u066e-\u06ef\u06fa-\u08ff\ufb1d-\ufdff\ufe70-\ufefc]")
 
+SUPERSCRIPTS = str.maketrans("0123456789+-−abcdefgn", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻ᵃᵇᶜᵈᵉᶠᵍⁿ")
+
 
 def is_unspaced(character: str) -> bool:
     """Chinese and Japanese put no spaces between words."""

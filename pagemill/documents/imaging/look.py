@@ -73,7 +73,7 @@ class Look:
             clock.restart()
             box = turned_box(upright_box, -self.rotation)
             image = png.encode(turned(self._draw(self._scale(view, box), box), rotation))
-            tiles.append(Tile(image, turned_box(box, rotation)))
+            tiles.append(Tile(image, turned_box(upright_box, view.turn)))
         return tiles
 
     @cached_property

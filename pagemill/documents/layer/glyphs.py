@@ -12,7 +12,7 @@ MATHS_FONT = re.compile(
     re.IGNORECASE,
 )
 PICTURE_FONT = re.compile(
-    r"dings|dingbat|awesome|icons|emoji|^(Open|Star)Symbol|Pi$", re.IGNORECASE
+    r"dings|dingbat|awesome|icons|emoji|WP-?(Typo|Icon)|^(Open|Star)Symbol|Pi$", re.IGNORECASE
 )
 BOLD_FONT = re.compile(r"bold|black|heavy|demi|-medi|[-.]bd|\.B$|cmbx|sfbx", re.IGNORECASE)
 MONOSPACED_FONT = re.compile(r"mono(?!type)|courier|consol|menlo|cmtt|sftt|monl", re.IGNORECASE)
@@ -25,7 +25,7 @@ ACCENTS = dict(
     )
 )
 """TeX and typewriters draw an accent as a character of its own."""
-SUPERSCRIPTS = dict(zip("0123456789+-−", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻", strict=True))
+
 
 # Word processors move the Symbol font's characters into the private use area.
 _SYMBOL = {
@@ -38,6 +38,8 @@ _SYMBOL = {
     )
     for code, character in enumerate(run, first)
 }
+# Many journals' maths font gives these signs the codes of Icelandic letters.
+_ADVENT = dict(zip("¼þðÞ½", "=+()[", strict=True))
 _PRESENTATION = re.compile("[\u2f00-\u2fdf\ufb00-\ufdff\ufe70-\ufefc]")
 _INVISIBLE = "\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\ufeff"
 _PLAIN_SIGNS = "+<=>|~±×÷≤≥−→←∼≈¬⁄∗∙⋅"
@@ -50,6 +52,8 @@ def meaning(character: str, font: str) -> str:
         return ""
     if _PRESENTATION.match(character):
         return unicodedata.normalize("NFKC", character).strip()
+    if character in _ADVENT and re.search("AdvP4C4E74|TeX_CM|CMSY", font):
+        return _ADVENT[character]
     if "symbol" in font.lower() and character in _SYMBOL:
         return _SYMBOL[character]
     if (
@@ -58,7 +62,10 @@ def meaning(character: str, font: str) -> str:
         and (character < "\u0100" or UNKNOWN.match(character))
     ):
         return "•"
-    return "\ufffd" if UNKNOWN.match(character) else character
+    if UNKNOWN.match(character):
+        # In a maths font these are the parts of tall brackets.
+        return "" if MATHS_FONT.search(font) else "\ufffd"
+    return character
 
 
 @lru_cache(maxsize=8192)
@@ -67,4 +74,4 @@ def is_mathematical(character: str, font: str) -> bool:
     sign = unicodedata.category(character[0]) == "Sm" and character not in _PLAIN_SIGNS
     if sign or "\U0001d400" <= character <= "\U0001d7ff":
         return True
-    return bool(MATHS_FONT.search(font)) and (character.isalpha() or character in "=¼\ufffd")
+    return bool(MATHS_FONT.search(font)) and (character.isalpha() or character == "=")

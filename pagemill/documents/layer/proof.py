@@ -44,6 +44,8 @@ def ocr_agreement(layer: Layer, lines: Sequence[Text]) -> float | None:
 
 
 def _compared(strip: Pixels, text: str) -> float | None:
+    if int(strip.max()) - int(strip.min()) < 6:
+        return None
     transcript = recognise(strip)
     seen, claimed = _letters(transcript.text), _letters(text)
     if sum(script(letter) in _READABLE for letter in claimed) < 0.8 * len(claimed):

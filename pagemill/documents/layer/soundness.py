@@ -48,11 +48,9 @@ def flaw(layer: Layer) -> str | None:
 def _is_unmapped(text: str, layer: Layer) -> bool:
     """A lone unmapped glyph is an ornament. Inside words, it is a lost letter or ligature."""
     unmapped = text.count("\ufffd")
-    return (
-        len(_BROKEN_WORD.findall(text)) > min(1, 0.01 * layer.characters)
-        or unmapped > 0.1 * len(text)
-        or (not text and "\ufffd" in layer.text)
-    )
+    return len(_BROKEN_WORD.findall(text)) > min(
+        1, 0.01 * layer.characters
+    ) or unmapped > 0.1 * len(text)
 
 
 def _has_reversed_ligatures(layer: Layer) -> bool:

@@ -12,7 +12,7 @@ from pagemill.documents.formats.pdf import TextLine
 from pagemill.documents.layer import glyphs
 from pagemill.documents.layer.layer import Layer, span_text
 from pagemill.documents.layout.pieces import Text
-from pagemill.documents.scripts import has_right_to_left
+from pagemill.documents.scripts import SUPERSCRIPTS, has_right_to_left, is_unspaced
 
 _LEVEL = 8
 """Degrees within which a line counts as running with the rest."""
@@ -87,20 +87,23 @@ def _glyphs(line: TextLine, layer: Layer, previous: _Glyph | None) -> list[_Glyp
             and len(found) < 8
         ):
             main = previous
-        for glyph in found:
-            if glyph.style.size < 0.86 * main.style.size:
-                _settle(glyph, main)
+        for small, run in groupby(found, lambda glyph: glyph.style.size < 0.86 * main.style.size):
+            if small:
+                _settle(list(run), main)
     return found
 
 
-def _settle(glyph: _Glyph, main: _Glyph) -> None:
-    """Keep `10²` from reading as `102`."""
-    rise = (main.baseline - glyph.baseline) / main.style.size
-    if 0.1 < abs(rise) < 0.65:
-        if rise > 0.2:
-            glyph.text = glyphs.SUPERSCRIPTS.get(glyph.text, glyph.text)
-        glyph.baseline, glyph.shifted = main.baseline, True
-        glyph.style = _Style(glyph.style.font, main.style.size, main.style.bold, False)
+def _settle(run: list[_Glyph], main: _Glyph) -> None:
+    """Keep `10²` from reading as `102`, and a note's letter from joining its word."""
+    lone = sum(glyph.text.isalpha() for glyph in run) == 1
+    size, baseline, bold = main.style.size, main.baseline, main.style.bold
+    for glyph in run:
+        rise = (baseline - glyph.baseline) / size
+        if 0.1 < abs(rise) < 0.65:
+            if rise > 0.2 and (lone or not glyph.text.isalpha()):
+                glyph.text = glyph.text.translate(SUPERSCRIPTS)
+            glyph.baseline, glyph.shifted = baseline, True
+            glyph.style = _Style(glyph.style.font, size, bold, False)
 
 
 def _style(span: dict[str, Any]) -> _Style:
@@ -117,7 +120,7 @@ def _touches(last: _Glyph, glyph: _Glyph) -> bool:
     gap = max(glyph.x0 - last.x1, last.x0 - glyph.x1)
     if abs(glyph.baseline - last.baseline) > 0.45 * size:
         return False
-    return gap < 0.3 * size
+    return gap < (0.5 if is_unspaced(glyph.text[0]) else 0.19) * size
 
 
 def _word(found: list[_Glyph], order: int) -> Text:

@@ -16,7 +16,10 @@ def aligned_cells(phrases: Sequence[Text], rules: Sequence[Rect]) -> list[Cell]:
     em = usual_size(phrases)
     table = rows(phrases)
     edges = _edges(table, em)
-    lines = [_line(row, edges, em) for row in table]
+    lines = [
+        _line(row, [_reach(phrase, place, table, rules) for phrase in row], edges, em)
+        for place, row in enumerate(table)
+    ]
     extent = Rect.around(phrases)
     floors = [
         rule.y
@@ -93,20 +96,41 @@ def _parts_columns(phrases: Sequence[Text], left: float, x: float, right: float)
         sum(phrase.x1 <= x for phrase in inside),
         sum(phrase.x0 >= x for phrase in inside),
     )
-    return min(before, after) >= 2 and before + after == len(inside)
+    return (
+        min(before, after) >= 2
+        and before + after == len(inside)
+        and any(a <= x <= b for a, b in gaps(inside, usual_size(inside)))
+    )
 
 
-def _line(row: list[Text], edges: list[float], em: float) -> Line:
+def _line(row: list[Text], reaches: list[Rect], edges: list[float], em: float) -> Line:
     line: Line = []
-    for phrase in row:
-        slack = min(0.4 * em, phrase.width / 2)
-        first, last = bisect(edges, phrase.x0 + slack), bisect(edges, phrase.x1 - slack)
+    for phrase, reach in zip(row, reaches, strict=True):
+        slack = min((0.4 if reach is phrase else 1) * em, reach.width / 2)
+        first, last = bisect(edges, reach.x0 + slack), bisect(edges, reach.x1 - slack)
         if line and first < line[-1].column + line[-1].columns:
             line[-1].phrases.append(phrase)
             line[-1].columns = max(line[-1].columns, last + 1 - line[-1].column)
         else:
             line.append(Cell(0, first, columns=max(1, last + 1 - first), phrases=[phrase]))
     return line
+
+
+def _reach(phrase: Text, place: int, table: list[list[Text]], rules: Sequence[Rect]) -> Rect:
+    """A heading spans the columns of a short rule under it, or the two that it stands between."""
+    if place > 2 or place + 2 >= len(table):
+        return phrase
+    row, below = table[place], table[place + 1]
+    for rule in rules:
+        under = 0 < rule.y - phrase.y < 1.5 * phrase.size and rule.x0 > table[-1][0].x1
+        own = [other for other in row if rule.x0 < other.x < rule.x1] == [phrase]
+        if under and own and rule.width > phrase.width:
+            return rule
+    if all(phrase.shared_width(other) < 0 for lower in table[place + 1 :] for other in lower):
+        for left, right in pairwise(below):
+            if left.x1 < phrase.x < right.x0 and len(row) < len(below):
+                return Rect.around([left, right])
+    return phrase
 
 
 def _fits(line: Line, record: Line) -> bool:
@@ -126,14 +150,13 @@ def _runs_on(line: Line, record: Line, well_ruled: bool) -> bool:
     stacked = [cell.phrases[0].text for cell in line if cell.column in above]
     if any(map(is_number, stacked)):
         return False
-    first_runs_on = (
-        line[0].column > 0
-        or line[0].phrases[0].text[0] in "(&"
-        or (line[0].phrases[0].text[0].islower() and not record[0].phrases[0].text[0].islower())
+    first = line[0].phrases[0].text
+    lower_case = (
+        first[0].islower() and len(first) > 2 and not record[0].phrases[0].text[0].islower()
     )
-    return well_ruled or (
-        first_runs_on and bool(stacked) and (len(stacked) == len(line) or len(record) == 1)
-    )
+    begins_no_entry = line[0].column > 0 or first[0] in "(&" or lower_case
+    all_stacked = bool(stacked) and (len(stacked) == len(line) or len(record) == 1)
+    return well_ruled or (begins_no_entry and all_stacked)
 
 
 def _merge(line: Line, record: Line) -> None:

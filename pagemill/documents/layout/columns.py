@@ -41,9 +41,8 @@ class Columns:
         near = self._lines[place], self._lines[place + 1]
         left = [line for lines in self._lines[: place + 1] for line in lines]
         right = [line for lines in self._lines[place + 1 :] for line in lines]
-        if any(
-            isinstance(piece, Solid) for piece in self._columns[place] + self._columns[place + 1]
-        ):
+        before, after = self._columns[place : place + 2]
+        if _is_mostly_solid(before, beside=after) or _is_mostly_solid(after, beside=before):
             return _PROSE if any(map(self._is_prose, near)) else _SOLID
         apart = self._digital and _painted_apart(left, right)
         prose = [self._is_prose(lines) for lines in near]
@@ -89,6 +88,14 @@ class Columns:
         return wrapped >= 0.25 * (len(lines) - 1)
 
 
+def _is_mostly_solid(column: Sequence[Piece], beside: Sequence[Piece]) -> bool:
+    solids = [piece for piece in column if isinstance(piece, Solid)]
+    height = sum(
+        solid.height for solid in solids if any(solid.shared_height(other) > 0 for other in beside)
+    )
+    return height > sum(line.height for line in texts(column))
+
+
 def _wraps(above: Text, below: Text, width: float) -> bool:
     """Whether a sentence runs on from one line to the next."""
     letter = below.text[0]
@@ -108,8 +115,12 @@ def _flows_past(prose: Sequence[Text], other: Sequence[Text]) -> bool:
     width = Rect.around(prose).width
     inner = [below for above, below in pairwise(prose) if _wraps(above, below, width)]
     starts = [line for line in other if not line.text[0].islower()]
-    met = sum(any(abs(line.y - start.y) < 0.5 * line.size for start in starts) for line in inner)
-    return met >= max(2, 0.5 * len(inner))
+
+    def met(lines: Sequence[Text]) -> int:
+        return sum(any(abs(own.y - line.y) < 0.6 * own.size for line in lines) for own in inner)
+
+    interrupted = met(starts) >= max(2, 0.3 * min(len(starts), len(inner)))
+    return interrupted and (met(other) > 0.5 * len(inner) or len(inner) > 20)
 
 
 def _aligned(left: Sequence[Text], right: Sequence[Text]) -> float:

@@ -20,32 +20,41 @@ from pagemill.documents.scripts import word_count
 def with_figures(sheet: Sheet, pieces: Sequence[Piece]) -> list[Piece]:
     em = usual_size(sheet.words)
     pieces = list(pieces)
-    for rect in merged(sheet.pictures):
-        if any(
-            isinstance(piece, Solid) and piece.shared_area(rect) > 0.3 * min(rect.area, piece.area)
-            for piece in pieces
-        ):
+    # Panels that stand close together are one figure, unless there is text between them.
+    for rect in dict.fromkeys([*merged(sheet.pictures, 5 * em), *merged(sheet.pictures)]):
+        solids = [piece for piece in pieces if isinstance(piece, Solid)]
+        if any(rect.shared_area(solid) > 0.3 * min(rect.area, solid.area) for solid in solids):
             continue
         labels = [
-            piece
-            for piece in texts(pieces)
-            if not CAPTION.match(piece.text) and (rect.holds(piece) or _is_tick(piece, rect, em))
+            piece for piece in texts(pieces) if rect.holds(piece) or _is_tick(piece, rect, em)
         ]
-        # A picture under sentences is a background, or has text flowing round it.
-        covered = sum(label.area for label in labels) > 0.25 * rect.area
-        if (
-            covered
-            or sum(word_count(label.text) > 5 for label in labels) > 2
-            or any(label.size > 1.5 * em and len(label.text) > 12 for label in labels)
-        ):
-            continue
-        text = "\n".join(joined(row).text for row in rows(labels))
-        pieces = [piece for piece in pieces if piece not in labels]
-        pieces.append(Solid(*Rect.around([rect, *labels]).box, "figure", text))
+        if _are_labels(labels, rect, em):
+            text = "\n".join(joined(row).text for row in rows(labels))
+            pieces = [piece for piece in pieces if piece not in labels]
+            pieces.append(Solid(*Rect.around([rect, *labels]).box, "figure", text))
     return pieces
+
+
+def _are_labels(labels: Sequence[Text], picture: Rect, em: float) -> bool:
+    """A picture under sentences or titles is a background, or has text flowing round it."""
+    sentences = sum(word_count(label.text) > 5 for label in labels)
+    titled = any(
+        CAPTION.match(label.text) or (label.size > 1.5 * em and len(label.text) > 12)
+        for label in labels
+    )
+    return (
+        sentences < 3 and not titled and sum(label.area for label in labels) < 0.25 * picture.area
+    )
 
 
 def _is_tick(piece: Text, picture: Rect, em: float) -> bool:
     """A number or the name of an axis, just outside a chart."""
     small = len(piece.text) <= 6 and any(map(str.isdigit, piece.text))
-    return picture.holds(piece, 1.5 * em) and (small or piece.tilt != 0)
+    small |= (
+        piece.size < 0.9 * em and word_count(piece.text) < 4 and piece.width < picture.width / 2
+    )
+    return (
+        picture.holds(piece, 1.5 * em)
+        and (small or piece.tilt != 0)
+        and not CAPTION.match(piece.text)
+    )

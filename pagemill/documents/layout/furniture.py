@@ -2,11 +2,12 @@
 
 import re
 from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import groupby, pairwise
 
 from pagemill.documents.layout import gutters
 from pagemill.documents.layout.labels import CAPTION
-from pagemill.documents.layout.pieces import Piece, Rect, Sheet, Text, texts, usual_size
+from pagemill.documents.layout.pieces import Piece, Rect, Sheet, Solid, Text, texts, usual_size
 from pagemill.documents.layout.rows import joined, rows
 from pagemill.documents.scripts import word_count
 from pagemill.ocr.blocks import Block
@@ -21,7 +22,23 @@ _PAGE_NUMBER = re.compile(
     re.IGNORECASE,
 )
 _NUMBERED_END = re.compile(r"^\d{1,4} \D|\D \d{1,4}$")
-_NOTE = re.compile(r"[⁰¹²³⁴-⁹*†‡]|\d{1,2}\)? ?[A-Z].*\.$|(?:Source|Note)s?:")
+_NOTE = re.compile(r"[⁰¹²³⁴-⁹*†‡]|\d{1,2}\)? ?[A-Z]\S* \S+ \S+ |(?:Source|Note)s?:")
+_DIVISION = re.compile("chap|part|book|kap|section|appendix|exhibit", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class _Edge:
+    """Where some rows at the top or bottom of a page stand."""
+
+    top: bool
+    gap: float
+    """In ems, to the rest of the page."""
+    reach: float
+    """As a share of the page, from its edge."""
+    others: int
+    """How much else the page holds, in lines."""
+    in_sentence: bool
+    """The text below them goes on from the page before."""
 
 
 class Furniture:
@@ -57,76 +74,93 @@ class Furniture:
                 self.after.append(Block("footer", piece.box, piece.text))
 
     def _take_edge(self, label: str, blocks: list[Block]) -> None:
+        """Peel off up to four rows, singly or in groups, from the top or the bottom."""
         top = label == "header"
-        stack = rows(texts(self.body))[:: 1 if top else -1]
+        inwards = 1 if top else -1
+        stack = rows(texts(self.body))[::inwards]
         taken = 0
         for count in range(1, min(5, len(stack) + 1)):
-            group = [piece for row in stack[taken:count] for piece in row]
-            rect = Rect.around(group)
-            rest = [piece for piece in self.body if piece not in group]
-            inner = [piece for piece in rest if (piece.y > rect.y1 if top else piece.y < rect.y0)]
-            if not inner:
-                break
-            gap = min(-rect.shared_height(piece) for piece in inner) / self._em
-            reach = (rect.y1 if top else self._sheet.height - rect.y0) / self._sheet.height
-            outermost = not any(
-                piece.label == "table"
-                for piece in rest
-                if not isinstance(piece, Text) and piece not in inner
+            lines = stack[taken:count]
+            group = [piece for line in lines for piece in line]
+            edge = self._edge(
+                group, top, stack[count][0].text if top and count < len(stack) else ""
             )
-            following = stack[count][0].text if top and count < len(stack) else ""
-            if outermost and self._is_furniture(
-                stack[taken:count], gap, reach, len(inner), following
-            ):
-                found = [
-                    block
-                    for row in stack[taken:count][:: 1 if top else -1]
-                    for block in _blocks(row, label, self._em)
-                ]
-                blocks[len(blocks) * top : len(blocks) * top] = found
-                self._take(group)
+            if edge is None:
+                return
+            numbered = any(block.label == "page_number" for block in blocks)
+            if self._is_furniture(lines, edge, numbered):
                 taken = count
+            elif count == 1 and (number := self._corner_number(lines[0], edge)):
+                group, lines = [number], [[number]]
+                stack[0].remove(number)
+            else:
+                continue
+            found = [block for line in lines[::inwards] for block in _blocks(line, label, self._em)]
+            blocks[len(blocks) * top : len(blocks) * top] = found
+            self._take(group)
 
-    def _is_furniture(
-        self, lines: list[list[Text]], gap: float, reach: float, others: int, following: str
-    ) -> bool:
-        """`gap` is in ems to the rest of the page, and `reach` a share of the page from its edge."""
+    def _edge(self, group: list[Text], top: bool, following: str) -> _Edge | None:
+        """None if the group is all that there is, or lies beyond a table."""
+        rect = Rect.around(group)
+        rest = [piece for piece in self.body if piece not in group]
+        inner = [piece for piece in rest if (piece.y > rect.y1 if top else piece.y < rect.y0)]
+        outer = set(rest).difference(inner)
+        if not inner or any(isinstance(piece, Solid) and piece.label == "table" for piece in outer):
+            return None
+        gap = min(-rect.shared_height(piece) for piece in inner) / self._em
+        reach = (rect.y1 if top else self._sheet.height - rect.y0) / self._sheet.height
+        others = sum(5 if isinstance(piece, Solid) else 1 for piece in inner)
+        return _Edge(top, gap, reach, others, following[:1].islower())
+
+    def _is_furniture(self, lines: list[list[Text]], edge: _Edge, number_taken: bool) -> bool:
         pieces = [piece for line in lines for piece in line]
         text = " ".join(joined(line).text for line in lines)
         size = usual_size(pieces) / self._em
         digital = self._sheet.digital
         if _PAGE_NUMBER.fullmatch(text):
-            return size < 1.6 and (reach < MARGIN or (reach < 0.3 and gap > 0.6 and others > 8))
-        if reach > (MARGIN if digital else 0.22) or gap < 0.35 or CAPTION.match(text):
+            apart = edge.reach < 0.3 and edge.gap > 0.6 and edge.others > 4
+            return size < 1.6 and (edge.reach < MARGIN or apart) and not number_taken
+        if edge.reach > (MARGIN if digital else 0.22) or edge.gap < 0.35 or CAPTION.match(text):
             return False
         parts = [part.text for line in lines for part in _parts(line, self._em)]
-        numbered = any(map(_PAGE_NUMBER.fullmatch, parts)) and len(parts) <= 4 * len(lines)
+        numbered = sum(map(bool, map(_PAGE_NUMBER.fullmatch, parts))) == 1 and len(
+            parts
+        ) <= 4 * len(lines)
         if digital and all(map(self._is_repeated, pieces)):
-            return (reach < _OUTER and size < 1.25) or (gap > 0.8 and (numbered or size < 0.96))
+            outer = edge.reach < _OUTER and size < 1.25
+            return outer or (edge.gap > 0.8 and (numbered or size < 0.96))
+        note = not edge.top and any(map(_NOTE.match, parts))
         if (
             size > (1.12 if digital else 1.35)
-            or others < 4
+            or edge.others < 4
+            or note
             or word_count(text) > 22 * len(lines)
-            or _NOTE.match(text)
         ):
             return False
-        if len(lines) == 1 and numbered and gap > 0.5 and not self._is_section_number(lines[0]):
-            return True
-        if len(lines) == 1 and not digital and (text.isupper() or gap > 0.9):
-            return bool(
-                following[:1].islower()
-                or (
-                    _NUMBERED_END.search(text)
-                    and size < 1
-                    and not text.upper().startswith(("CHAP", "PART", "BOOK"))
-                )
-            )
+        if numbered and edge.gap > 0.5 and not number_taken:
+            # Small print may follow a page number. A section's number is close to its title.
+            if len(lines) > 1:
+                return not edge.top and bool(_PAGE_NUMBER.fullmatch(joined(lines[-1]).text))
+            return not self._is_section_number(lines[0])
+        if not digital and len(lines) == 1 and edge.top and (text.isupper() or edge.gap > 0.9):
+            counted = _NUMBERED_END.search(text) and size <= 1 and not _DIVISION.match(text)
+            if edge.in_sentence or (counted and edge.others > 12):
+                return True
+        aside = size < 0.96 or (size < 1.02 and (len(parts) > len(lines) or "://" in text))
+        return edge.reach < _OUTER and edge.gap > 0.9 and aside and not text[0].islower()
+
+    def _corner_number(self, line: list[Text], edge: _Edge) -> Text | None:
+        """A page number that shares its row with something else, as on a slide."""
+        last = line[-1]
+        alone = (
+            len(line) == 2
+            and last.x0 - line[0].x1 > 2 * self._em
+            and last.x0 > 0.88 * self._sheet.width
+        )
         return (
-            reach < _OUTER
-            and gap > 0.9
-            and size < 0.96
-            and not text[0].islower()
-            and (digital or reach < 0.06)
+            last
+            if alone and edge.reach < _OUTER and last.text.isdecimal() and self._is_repeated(last)
+            else None
         )
 
     def _is_section_number(self, line: list[Text]) -> bool:

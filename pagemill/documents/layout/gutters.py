@@ -131,7 +131,12 @@ def _trimmed(channel: Channel, stack: Sequence[Band], em: float, digital: bool) 
         second = [piece for piece in pieces(sections[start:stop]) if piece.x > channel.x0]
         while stop < len(sections) and (_goes_on(pieces([sections[stop]]), second, channel)):
             stop += 1
-    return replace(channel, first=sections[start][0], last=sections[stop - 1][-1])
+    last = sections[stop - 1][-1]
+    if last + 1 < len(stack) and last > sections[start][0] + 2 and not two_sided([last]):
+        # A heading under the columns is nearer to what it heads.
+        above, here, below = (Rect.around(band) for band in stack[last - 1 : last + 2])
+        last -= here.y0 - above.y1 > max(0.5 * em, below.y0 - here.y1)
+    return replace(channel, first=sections[start][0], last=last)
 
 
 def _goes_on(below: list[Piece], second: list[Piece], channel: Channel) -> bool:
@@ -147,6 +152,8 @@ def _is_real(channel: Channel, stack: Sequence[Band], em: float) -> bool:
     """Spaces between words line up by chance, but not for long."""
     pieces = [piece for band in stack[channel.first : channel.last + 1] for piece in band]
     sides = divided(pieces, [(channel.x0, channel.x1)])
+    if not all(sides) or Rect.around(sides[0]).shared_height(Rect.around(sides[1])) < 0.3 * em:
+        return False
     if any(isinstance(piece, Solid) for piece in pieces):
         return True
     lines = [len(bands(side)) for side in sides]

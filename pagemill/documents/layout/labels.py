@@ -15,7 +15,7 @@ CAPTION = re.compile(
     re.IGNORECASE,
 )
 _SECTION = re.compile(r"((?:\d{1,2}\.)*\d{1,2})\.? +[^\W\d_a-z]")
-_NOTE = re.compile(r"[⁰¹²³⁴-⁹*†‡§]|\d{1,3}\)? ?[^\d.,]")
+_NOTE = re.compile(r"[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉᶠᵍ*∗†‡§]|\d{1,3}\)? ?[^\d.,]")
 
 
 class Labeller:
@@ -24,20 +24,22 @@ class Labeller:
         self._body = sheet.body_size or usual_size(sheet.words)
         letters = sum(len(word.text) for word in sheet.words)
         self._mostly_bold = sum(len(word.text) for word in sheet.words if word.bold) > 0.6 * letters
-        self._typewritten = (
-            sum(len(word.text) for word in sheet.words if word.monospaced) > 0.85 * letters
-        )
 
     def block(self, lines: Sequence[Text], text: str) -> Block:
         rect = Rect.around(lines)
         size = usual_size(lines) / self._body
         if CAPTION.match(text):
             return Block("caption", rect.box, text)
-        if all(line.monospaced for line in lines) and not self._typewritten and len(lines) > 1:
+        if (
+            all(line.monospaced for line in lines)
+            and not self._sheet.typewritten
+            and (len(lines) > 1 or re.search(r"[=(){}\\$]", text))
+        ):
             return Block("code", rect.box, _code(lines))
         if level := self._level(lines, text, size):
             return Block("title", rect.box, " ".join(text.split()), level)
-        if size < 0.92 and rect.y0 > 0.65 * self._sheet.height and _NOTE.match(text):
+        low = rect.y0 / self._sheet.height
+        if _NOTE.match(text) and ((size < 0.92 and low > 0.65) or (text[0] in "*†‡" and low > 0.8)):
             return Block("footnote", rect.box, text)
         return Block("list_item" if _is_item(text) else "text", rect.box, text)
 
@@ -50,8 +52,17 @@ class Labeller:
             return None
         section = _SECTION.match(text)
         depth = section[1].count(".") if section else 0
+        running = (
+            not self._sheet.digital
+            and size < 1.8
+            and max(word_count(line.text) for line in lines) > 9
+        )
         sentence = text[-1] in ".。" and not text.isupper()
-        if size > (1.14 if self._sheet.digital else 1.3) and not (sentence and words > 6):
+        if (
+            size > (1.14 if self._sheet.digital else 1.3)
+            and not (sentence and words > 6)
+            and not running
+        ):
             return 1 if size > 1.55 and not depth else min(6, 2 + max(depth, size < 1.19))
         if len(lines) > 3 or words > 16 or sentence or size < 0.85 or letters < 3:
             return None

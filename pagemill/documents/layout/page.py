@@ -1,18 +1,19 @@
 """A sheet's words as blocks in reading order."""
 
-from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from pagemill.documents.layout.figures import with_figures
 from pagemill.documents.layout.furniture import Furniture
 from pagemill.documents.layout.labels import Labeller
 from pagemill.documents.layout.paragraphs import Column
-from pagemill.documents.layout.pieces import Sheet, Solid
+from pagemill.documents.layout.pieces import Rect, Sheet, Solid, usual_size
 from pagemill.documents.layout.regions import regions
 from pagemill.documents.layout.rows import phrases
 from pagemill.documents.layout.tables import Tables
 from pagemill.documents.layout.wrapping import SOFT_HYPHEN, Unwrapper, ends_mid_word
 from pagemill.ocr.blocks import Block
+
+_PROSE = ("text", "list_item", "footnote", "caption")
 
 
 @dataclass(frozen=True)
@@ -40,24 +41,31 @@ def lay_out(sheet: Sheet) -> Layout:
                 labeller.block(lines, column.text(lines, unwrapper))
                 for lines in column.paragraphs()
             ]
-    blocks = [*furniture.before, *_with_whole_words(body, unwrapper), *furniture.after]
+    blocks = [
+        *furniture.before,
+        *_mended(body, unwrapper, usual_size(sheet.words)),
+        *furniture.after,
+    ]
     return Layout(
         [replace(block, text=block.text.replace(SOFT_HYPHEN, "-")) for block in blocks], doubtful
     )
 
 
-def _with_whole_words(blocks: list[Block], unwrapper: Unwrapper) -> Iterator[Block]:
-    """A word that is broken at the foot of a column is finished there."""
-    for place, block in enumerate(blocks):
-        following = blocks[place + 1] if place + 1 < len(blocks) else None
-        if (
-            following
-            and following.label == "text"
-            and following.text[0].islower()
-            and ends_mid_word(block.text)
-        ):
-            tail, *rest = following.text.split(maxsplit=1)
-            if rest:
-                block = replace(block, text=unwrapper.join(block.text, tail))
-                blocks[place + 1] = replace(following, text=rest[0])
-        yield block
+def _mended(blocks: list[Block], unwrapper: Unwrapper, em: float) -> list[Block]:
+    """Rejoin a paragraph that a cut went through, and a word broken at the foot of a column."""
+    mended: list[Block] = []
+    for block in blocks:
+        last = mended[-1] if mended else None
+        if last and last.label in _PROSE and block.label == "text" and block.text[0].islower():
+            above, below = Rect(*last.box), Rect(*block.box)
+            beneath = abs(below.y0 - above.y1) < 0.6 * em and abs(below.x0 - above.x0) < 2.5 * em
+            tail, *rest = block.text.split(maxsplit=1)
+            if beneath and (last.text[-1].isalpha() or last.text[-1] in ",-"):
+                box = Rect.around([above, below]).box
+                mended[-1] = replace(last, box=box, text=unwrapper.join(last.text, block.text))
+                continue
+            if rest and ends_mid_word(last.text):
+                mended[-1] = replace(last, text=unwrapper.join(last.text, tail))
+                block = replace(block, text=rest[0])
+        mended.append(block)
+    return mended

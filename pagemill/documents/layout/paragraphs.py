@@ -5,20 +5,24 @@ from collections.abc import Sequence
 from dataclasses import replace
 from itertools import pairwise
 
+from pagemill.documents.layout.gutters import gaps
 from pagemill.documents.layout.pieces import Rect, Text
 from pagemill.documents.layout.rows import BULLET, NUMBERING, joined, rows
 from pagemill.documents.layout.wrapping import Unwrapper, ends_mid_word
 from pagemill.documents.scripts import is_right_to_left, is_unspaced
 
 LIST_ITEM = re.compile(rf"{BULLET}|(?:[-–*]|{NUMBERING}) +\S")
-_NOTE_MARK = re.compile("[⁰¹²³⁴-⁹*†‡]")
+_NOTE_MARK = re.compile("[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉᶠᵍ*∗†‡§]")
 _SENTENCE_END = re.compile(r"[.!?:;。！？][\"'”’)\]」⁰¹²³⁴-⁹]*$")
 
 
 class Column:
     def __init__(self, phrases: Sequence[Text], digital: bool) -> None:
         self._digital = digital
-        self._lines = _with_initials([joined(row) for row in rows(phrases)])
+        lines = {joined(row): row for row in rows(phrases)}
+        self._entries = {line for line, row in lines.items() if gaps(row, 3 * line.size)}
+        """Lines with a wide gap in them, as in a form or a list of contents, do not wrap."""
+        self._lines = _with_initials(list(lines))
         backwards = is_right_to_left("".join(line.text for line in self._lines))
         # Mirroring lets one set of rules serve both directions.
         self._places = {
@@ -43,35 +47,48 @@ class Column:
 
     def text(self, paragraph: Sequence[Text], unwrapper: Unwrapper) -> str:
         """Lines that were ended on purpose, as in a poem or an address, stay lines."""
+        breaks = [self._is_short(a, b) and not b.text[0].islower() for a, b in pairwise(paragraph)]
+        verse = len(breaks) > 1 and sum(breaks) >= 0.5 * len(breaks)
         text = paragraph[0].text
-        for above, below in pairwise(paragraph):
-            deliberate = self._is_short(above, below) and not below.text[0].islower()
-            text = f"{text}\n{below.text}" if deliberate else unwrapper.join(text, below.text)
+        for deliberate, line in zip(breaks, paragraph[1:], strict=True):
+            if deliberate or (verse and not line.text[0].islower() and not ends_mid_word(text)):
+                text += "\n" + line.text
+            else:
+                text = unwrapper.join(text, line.text)
         return text
 
     def _begins(self, paragraph: list[Text], line: Text, following: Text | None) -> bool:
         above = paragraph[-1]
-        em = self._size(above, line)
-        step = (line.y - above.y) / em
-        runs_on = ends_mid_word(above.text) or (
-            line.text[0].islower() and not LIST_ITEM.match(line.text)
-        )
+        step = (line.y - above.y) / self._size(above, line)
+        marked = LIST_ITEM.match(line.text) or _NOTE_MARK.match(line.text)
+        runs_on = ends_mid_word(above.text) or (line.text[0].islower() and not marked)
         if step > self._leading * (1.6 if runs_on else 1.28) or above.tilt or line.tilt:
             return True
-        if max(above.size, line.size) > (1.1 if self._digital else 1.35) * min(
-            above.size, line.size
+        ended = bool(_SENTENCE_END.search(above.text))
+        short = self._is_short(above, line)
+        ratio = max(above.size, line.size) / min(above.size, line.size)
+        if self._digital and (
+            ratio > 1.3
+            or (ratio > 1.08 and (short or ended or above.bold != line.bold) and not runs_on)
         ):
-            return self._digital or not runs_on
+            return True
+        if ratio > 1.3 and short and not runs_on:
+            return True
         if above.monospaced and line.monospaced and not self._is_typewritten():
             return False
-        short, ended = self._is_short(above, line), bool(_SENTENCE_END.search(above.text))
-        if LIST_ITEM.match(line.text) or _NOTE_MARK.match(line.text):
-            return bool(
-                short or ended or re.match(BULLET, line.text) or LIST_ITEM.match(paragraph[0].text)
+        if marked:
+            first = paragraph[0]
+            sibling = (
+                LIST_ITEM.match(first.text)
+                and self._places[line].x0 < self._places[first].x0 + 0.6 * line.size
             )
+            return bool(short or ended or sibling or re.match(BULLET, line.text))
+        heading = len(paragraph) == 1 and above.bold and not line.opens_bold
+        if short and (above.monospaced != line.monospaced or (heading and not line.bold)):
+            return True
         if runs_on:
             return False
-        if above.bold != line.bold and (short or ended or (len(paragraph) == 1 and above.bold)):
+        if above.bold != line.bold and (short or ended or heading):
             return True
         return self._is_indented(paragraph, line, following, short or ended) or (short and ended)
 
@@ -91,6 +108,8 @@ class Column:
 
     def _is_short(self, above: Text, below: Text) -> bool:
         """Whether the next line's first word would have fitted at the end of this one."""
+        if above in self._entries:
+            return True
         place = self._lines.index(above)
         edge = max(self._places[line].x1 for line in self._lines[max(0, place - 4) : place + 5])
         word = 2 if is_unspaced(below.text[0]) else len(below.text.split()[0])

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Self
 
 from pagemill.ocr.blocks import Block, Box
@@ -73,6 +74,7 @@ class Text(Rect):
     monospaced: bool = False
     maths: int = 0
     """How many of its characters are mathematical."""
+    opens_bold: bool = False
     tilt: float = 0
     """Clockwise degrees, for text that does not run with the rest."""
 
@@ -106,6 +108,11 @@ class Sheet:
     """Lines in the margins of the pages nearby."""
     body_size: float | None = None
     """The size of ordinary text, where the pages nearby tell it better than this one."""
+
+    @cached_property
+    def typewritten(self) -> bool:
+        """Whether fixed-width type is the page's ordinary type, and so no sign of code."""
+        return sum(word.monospaced for word in self.words) > 0.85 * len(self.words)
 
 
 def texts(pieces: Iterable[Piece]) -> list[Text]:

@@ -38,11 +38,11 @@ def _cut(part: Part, tables: Tables, digital: bool, backwards: bool) -> list[Par
     columns = Columns(_flat(inside), em, digital)
     if (gutter := columns.parting()) is None:
         first, last = _table_extent(stack, channel, em)
-        if table := tables.aligned(texts(_flat(stack[first : last + 1]))):
-            return [_flat(stack[:first]), [table], _flat(stack[last + 1 :])]
-        if above or below:
-            return [above, _flat(inside), below]
-        return _halves(inside)
+        above, below = _flat(stack[:first]), _flat(stack[last + 1 :])
+        middle = _flat(stack[first : last + 1])
+        if len(texts(middle)) == len(middle) and (table := tables.aligned(texts(middle))):
+            return [above, [table], below]
+        return [above, middle, below] if above or below else _halves(stack)
     sections = gutters.at_breaks(inside, em)
     if len(sections) > 1 and all(_precedes(a, b, digital) for a, b in pairwise(sections)):
         return [above, *sections, below]
@@ -54,6 +54,9 @@ def _halves(stack: Sequence[Band]) -> list[Part] | None:
     """What is neither columns nor a table is read row by row."""
     if len(stack) < 2:
         return None
+    for place, band in enumerate(stack):
+        if len(texts(band)) < len(band):
+            return [_flat(stack[:place]), band, _flat(stack[place + 1 :])]
     white = [Rect.around(b).y0 - Rect.around(a).y1 for a, b in pairwise(stack)]
     if max(white) < 1.5 * median(white) + 1:
         return None

@@ -6,9 +6,14 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from pagemill.documents.layout.pieces import Rect, Text, usual_size
-from pagemill.documents.scripts import has_right_to_left, is_right_to_left, is_unspaced
+from pagemill.documents.scripts import (
+    SUPERSCRIPTS,
+    has_right_to_left,
+    is_right_to_left,
+    is_unspaced,
+)
 
-BULLET = "[•◦▪▫■□●○‣⁃·∙◆◇❖➢➤►▶✓✔❑]"
+BULLET = "[•◦▪▫■□●○‣⁃·∙◆◇❖➢➤►▶‒✓✔❑]"
 NUMBERING = r"\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,5}|[IVX]{1,5})[.)]|\[\d{1,3}\]"
 _MARKER = re.compile(rf"{BULLET}|[-–*]|{NUMBERING}")
 _NUMBER = re.compile(r"[-−–+±<>≤≥~($€£¥ ]*\d[\d.,:/ ]*[%)*†a-c]{0,3}|[-–—]")
@@ -39,6 +44,7 @@ def rows(pieces: Iterable[Text]) -> list[list[Text]]:
     for piece in sorted(pieces, key=lambda piece: piece.y):
         if (
             anchors
+            and piece.tilt == anchors[-1].tilt
             and _level(anchors[-1], piece)
             and not any(_collide(piece, other) for other in found[-1])
         ):
@@ -54,9 +60,11 @@ def joined(row: Sequence[Text]) -> Text:
     """Pieces of one row as one, in the order that they are read."""
     if len(row) == 1:
         return row[0]
-    ordered = _reading_order(sorted(row, key=lambda piece: piece.x0))
-    text = ordered[0].text + "".join(_space(a, b) + b.text for a, b in pairwise(ordered))
     main = max(row, key=lambda piece: len(piece.text))
+    ordered = _reading_order(
+        sorted((_raised(piece, main) for piece in row), key=lambda piece: piece.x0)
+    )
+    text = ordered[0].text + "".join(_space(a, b) + b.text for a, b in pairwise(ordered))
     length = sum(len(piece.text) for piece in row)
     return replace(
         main,
@@ -66,9 +74,20 @@ def joined(row: Sequence[Text]) -> Text:
         size=usual_size(row),
         order=min(piece.order for piece in row),
         bold=sum(len(piece.text) for piece in row if piece.bold) > 0.9 * length,
+        opens_bold=ordered[0].bold or ordered[0].opens_bold,
         monospaced=all(piece.monospaced for piece in row),
         maths=sum(piece.maths for piece in row),
     )
+
+
+def _raised(piece: Text, line: Text) -> Text:
+    """A note's mark may be painted apart from its line."""
+    mark = (
+        piece.text.isdigit()
+        and piece.size < 0.85 * line.size
+        and piece.y1 < line.y1 - 0.25 * line.size
+    )
+    return replace(piece, text=piece.text.translate(SUPERSCRIPTS)) if mark else piece
 
 
 def _without_leaders(words: Sequence[Text]) -> Iterable[Text]:
@@ -126,6 +145,8 @@ def _collide(first: Text, second: Text) -> bool:
 
 def _space(first: Text, second: Text) -> str:
     gap = -first.shared_width(second) / max(first.size, second.size)
+    if first.monospaced and second.monospaced and gap > 1.5:
+        return " " * round(gap / 0.6)
     unspaced = is_unspaced(first.text[-1]) and is_unspaced(second.text[0])
     touching = abs(gap) < 0.08 and abs(first.order - second.order) > 1
     return "" if touching or (unspaced and gap < 0.7) else " "

@@ -70,14 +70,19 @@ class Scenery:
     def pictures(self) -> list[Rect]:
         """Drawings, charts and photographs."""
         rows, columns = self._pixels.shape
-        joined = morphed(
-            self.unread | self._shapes(), cv2.MORPH_CLOSE, 1.5 * self._em, 1.5 * self._em
-        )
+        drawn = self.unread | self._shapes()
+        joined = morphed(drawn, cv2.MORPH_CLOSE, 1.5 * self._em, 1.5 * self._em)
         pictures = []
         for left, top, width, height, area in ink.marks(joined).tolist():
-            at_edge = min(left, top, columns - left - width, rows - top - height) < 0.01 * columns
+            margins = left, top, columns - left - width, rows - top - height
+            # A scan's own dark borders and shadows.
+            at_edge = min(margins) < 0.01 * columns
             large = min(width, height) > 3 * self._em and width * height > 0.01 * rows * columns
-            if large and area > 0.04 * width * height and (self._digital or not at_edge):
+            inked = (
+                np.count_nonzero(drawn[top : top + height, left : left + width])
+                > 0.012 * width * height
+            )
+            if large and inked and area > 0.04 * width * height and (self._digital or not at_edge):
                 pictures.append(self._rect(left, top, width, height))
         return pictures
 
@@ -99,15 +104,17 @@ class Scenery:
         return morphed(level, cv2.MORPH_CLOSE, mend, 1), morphed(upright, cv2.MORPH_CLOSE, 1, mend)
 
     def _shapes(self) -> Pixels:
-        """Solid areas with no words on them, such as a chart's bars."""
+        """Solid areas with hardly a word on them, such as a chart's bars."""
         paper = float(np.median(self._pixels[::8, ::8]))
-        solid = morphed(
-            ~ink.above(self._pixels, 0.7 * paper), cv2.MORPH_OPEN, 0.6 * self._em, 0.6 * self._em
-        )
+        solid = np.zeros_like(self._pixels)
+        # A light tint must be broad, or it is the shading of a table's rows.
+        for shade, breadth in ((0.7, 0.6), (0.93, 2.5))[: 1 + self._digital]:
+            side = breadth * self._em
+            solid |= morphed(~ink.above(self._pixels, shade * paper), cv2.MORPH_OPEN, side, side)
         count, labels = cv2.connectedComponents(solid)
         sparse = np.asarray(labels)[::2, ::2]
         written = np.bincount(sparse[self._fringed[::2, ::2] > 0], minlength=count)
-        bare = written < 0.02 * np.bincount(sparse.ravel(), minlength=count)
+        bare = written < 0.1 * np.bincount(sparse.ravel(), minlength=count)
         bare[0] = False
         return np.asarray((255 * bare).astype(np.uint8)[labels])
 

@@ -7,6 +7,7 @@ from pagemill.documents.layout import gutters
 from pagemill.documents.layout.alignment import aligned_cells
 from pagemill.documents.layout.columns import Columns
 from pagemill.documents.layout.grid import Cell, Grid
+from pagemill.documents.layout.labels import CAPTION
 from pagemill.documents.layout.lattices import Lattice, lattices
 from pagemill.documents.layout.pieces import Piece, Rect, Sheet, Solid, Text, usual_size
 from pagemill.documents.layout.rows import is_number, rows
@@ -24,71 +25,71 @@ class Tables:
 
     def ruled(self, phrases: Sequence[Text]) -> list[Piece]:
         """The phrases, with those in ruled tables replaced by their tables."""
-        found: list[Piece] = []
+        found: list[Solid] = []
         loose = list(phrases)
-        grids = sorted(lattices(self._sheet.rules, self._em), key=lambda lattice: lattice.rect.area)
-        for frame in [*grids, *self._slabs(phrases)]:
-            rect = frame.rect if isinstance(frame, Lattice) else frame
-            inside = [phrase for phrase in loose if rect.holds(phrase)]
-            if len(inside) < 3 or any(
-                rect.shared_area(table) > 0.2 * table.area for table in found
-            ):
+        grids = sorted(lattices(self._sheet.rules, self._em), key=lambda grid: grid.rect.area)
+        frames: list[tuple[Rect, Lattice | None]] = [(grid.rect, grid) for grid in grids]
+        frames += [(slab, None) for slab in self._slabs(phrases)]
+        for rect, lattice in frames:
+            inside = self._without_title([phrase for phrase in loose if rect.holds(phrase)])
+            if len(inside) < 3 or any(rect.shared_area(done) > 0.2 * done.area for done in found):
                 continue
-            if (
-                table := self._gridded(frame, inside)
-                if isinstance(frame, Lattice)
-                else self._between_rules(inside)
-            ):
+            if table := self._gridded(lattice, inside) if lattice else self._between_rules(inside):
                 found.append(table)
-                loose = [phrase for phrase in loose if not rect.holds(phrase)]
+                taken = set(inside)
+                loose = [phrase for phrase in loose if phrase not in taken]
         return [*found, *loose]
 
     def aligned(self, phrases: Sequence[Text]) -> Solid | None:
-        if not phrases:
+        if all(phrase.monospaced for phrase in phrases) and not self._sheet.typewritten:
             return None
         grid = Grid(aligned_cells(phrases, self._sheet.rules))
-        formula = sum(phrase.maths for phrase in phrases) > 0.25 * sum(
-            len(phrase.text) for phrase in phrases
-        )
-        if not grid.is_table or grid.fill < 0.4 or formula or _is_numbered_text(grid):
+        letters = sum(len(phrase.text) for phrase in phrases)
+        if sum(phrase.maths for phrase in phrases) > 0.25 * letters or not grid.is_table:
             return None
-        if grid.rows == grid.columns == 2 and not any(is_number(phrase.text) for phrase in phrases):
+        if grid.fill < 0.4 or grid.spanning > max(3, 0.2 * len(grid.cells)) or _is_list(grid):
+            return None
+        # Rows that were run together show that the columns were not understood.
+        if sum(map(self._has_columns, grid.cells)) > 1:
             return None
         return self._solid(grid, phrases, doubtful=grid.spanning > 0 or grid.fill < 0.75)
 
+    def _without_title(self, phrases: list[Text]) -> list[Text]:
+        """A table's frame may take in its title."""
+        lines, size = rows(phrases), usual_size(phrases)
+        while (
+            lines
+            and len(lines[0]) == 1
+            and (lines[0][0].size > 1.3 * size or CAPTION.match(lines[0][0].text))
+        ):
+            del lines[0]
+        return [phrase for line in lines for phrase in line]
+
     def _gridded(self, lattice: Lattice, phrases: list[Text]) -> Solid | None:
-        grid = Grid(lattice.cells(phrases))
+        grid = Grid(lattice.completed(phrases).cells(phrases))
         if len(grid.cells) < 3:
             return None
-        if any(
-            len(cell.phrases) > 12
-            and sum(word_count(p.text) for p in cell.phrases) > 150
-            and _is_wordy(cell)
-            for cell in grid.cells
-        ):
+        if any(map(_is_page_of_prose, grid.cells)):
             self.irregular |= len(grid.cells) > 12
             return None
-        if sum(len(cell.phrases) for cell in grid.cells if self._is_crowded(cell)) > 0.3 * len(
+        crowded = sum(len(cell.phrases) for cell in grid.cells if self._has_columns(cell)) / len(
             phrases
-        ):
-            table = self._between_rules(phrases)
-        elif grid.spanning > max(4, 0.5 * len(grid.cells)):
-            table = None
-        else:
-            one_row = grid.rows == 1 or not grid.is_table
-            return (
-                None
-                if one_row and grid.columns < 3 or grid.rows < 2
-                else self._solid(grid, phrases, doubtful=False)
-            )
-        self.irregular |= table is None and len(grid.cells) > 12
-        return table
+        )
+        if crowded > 0.3 and (table := self._between_rules(phrases)):
+            return table
+        if crowded > 0.6 or grid.rows < 2 or not (grid.is_table or grid.columns > 2):
+            return None
+        # A form is irregular, but its boxes still keep each label with its value.
+        doubtful = crowded > 0.1 or grid.spanning > max(4, 0.3 * len(grid.cells))
+        return self._solid(grid, phrases, doubtful)
 
-    def _is_crowded(self, cell: Cell) -> bool:
-        """Whether a cell holds rows or columns that have no rules between them."""
-        lines = rows(cell.phrases)
-        numbers = sum(all(is_number(phrase.text) for phrase in line) for line in lines)
-        return numbers >= 2 or sum(bool(gutters.gaps(line, 1.5 * self._em)) for line in lines) >= 2
+    def _has_columns(self, cell: Cell) -> bool:
+        """Whether a cell holds columns that have no rule between them."""
+        if len(cell.phrases) < 2:
+            return False
+        parted = [line for line in rows(cell.phrases) if gutters.gaps(line, 0.45 * self._em)]
+        numbers = any(sum(is_number(phrase.text) for phrase in line) > 1 for line in parted)
+        return numbers or sum(bool(gutters.gaps(line, 1.5 * self._em)) for line in parted) > 1
 
     def _between_rules(self, phrases: list[Text]) -> Solid | None:
         lines = rows(phrases)
@@ -100,7 +101,7 @@ class Tables:
         if gutters.gaps(body, 0.45 * self._em):
             if Columns(body, self._em, self._sheet.digital).has_prose_apart():
                 return None
-        elif sum(word_count(phrase.text) > 4 for phrase in body) > 0.3 * len(body):
+        elif sum(word_count(phrase.text) > 4 for phrase in body) > 0.15 * len(body):
             return None
         return self.aligned(phrases)
 
@@ -157,21 +158,22 @@ class Tables:
         )
 
 
-def _is_wordy(cell: Cell) -> bool:
-    return sum(word_count(phrase.text) > 3 for phrase in cell.phrases) > len(cell.phrases) / 3
+def _is_page_of_prose(cell: Cell) -> bool:
+    """Columns of text in a frame are not a table's cells."""
+    return sum(word_count(phrase.text) > 3 for phrase in cell.phrases) > 20
 
 
-def _is_numbered_text(grid: Grid) -> bool:
-    """Numbers that hang in the margin of clauses, notes or references."""
+def _is_list(grid: Grid) -> bool:
+    """Two columns may be only a few scattered words, or numbers that hang before their clauses."""
     if grid.columns != 2:
         return False
-    numbers, clauses = (
-        [cell.phrases for cell in grid.cells if cell.column == column] for column in (0, 1)
+    left, right = (
+        [phrase for cell in grid.cells if cell.column == column for phrase in cell.phrases]
+        for column in (0, 1)
     )
-    short = all(
-        len(cell) == 1 and len(cell[0].text) <= 7 and not cell[0].text[-2:].isalpha()
-        for cell in numbers
-    )
-    return short and sum(word_count(phrase.text) for cell in clauses for phrase in cell) > 5 * len(
-        clauses
-    )
+    if grid.rows == 2 and not any(is_number(phrase.text) for phrase in left + right):
+        return True
+    marks = all(len(phrase.text) <= 7 and not phrase.text[-2:].isalpha() for phrase in left)
+    close = Rect.around(right).x0 - Rect.around(left).x1 < 1.5 * usual_size(right)
+    wordy = sum(word_count(phrase.text) for phrase in right) > 5 * grid.rows
+    return marks and (wordy or (close and not all(is_number(phrase.text) for phrase in right)))

@@ -1,6 +1,7 @@
 """Undoes the wrapping of lines."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 
 from pagemill.documents.scripts import is_unspaced
@@ -10,6 +11,7 @@ _BROKEN = re.compile(r"((?:[^\W\d_]+-)*[^\W\d_]+)[-‐¬]$")
 _ALWAYS_HYPHENATED = frozenset(
     {"self", "well", "non", "half", "cross", "ill", "quasi", "twenty", "thirty"}
 )
+_LINKS = ("-of", "-the", "-to", "-and", "-by", "-a")
 _CONJUNCTIONS = frozenset({"and", "or", "und", "oder"})
 SOFT_HYPHEN = "\u00ad"
 
@@ -18,7 +20,7 @@ class Unwrapper:
     """Whether a hyphen at a line's end belongs to its word is told by the rest of the page."""
 
     def __init__(self, page: Iterable[str]) -> None:
-        self._words = {word.lower() for text in page for word in _WORD.findall(text)}
+        self._words = Counter(word.lower() for text in page for word in _WORD.findall(text))
 
     def join_all(self, lines: Iterable[str]) -> str:
         text = ""
@@ -45,8 +47,10 @@ class Unwrapper:
             return False
         if f"{head}-{tail}".lower() in self._words or head.lower() in _ALWAYS_HYPHENATED:
             return True
-        both_words = min(len(head), len(tail)) > 3 and {head.lower(), tail.lower()} <= self._words
-        return both_words or "-" in head or tail[0].isupper() != (head.isupper() and len(head) > 1)
+        # The two halves count themselves once.
+        both_words = all(len(half) > 3 and self._words[half.lower()] > 1 for half in (head, tail))
+        changes_case = tail[0].isupper() != (head.isupper() and len(head) > 1)
+        return both_words or changes_case or head.endswith(_LINKS)
 
 
 def ends_mid_word(text: str) -> bool:

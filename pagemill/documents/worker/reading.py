@@ -24,9 +24,11 @@ from pagemill.ocr.blocks import WHOLE_PAGE, Block
 
 FOREIGN_SCRIPT = (
     "Much of this page is in a script or a hand that the built-in reader cannot read. It knows "
-    "printed Latin, Chinese and Japanese. Read the page with a model (--engine or --server)."
+    "printed Latin, Chinese and Japanese. Read the page with a model (--engine or --server), "
+    "or if it has embedded text, try --text-layer always."
 )
 NO_TEXT = "The page is not blank, but the built-in reader found no text on it."
+FORMULAS = "The page has formulas, given here as plain characters. A model would give LaTeX."
 INCOMPLETE = "Part of the page's content is damaged and could not be drawn, so text may be missing."
 
 _LEAST_SIDE = 900
@@ -46,8 +48,10 @@ def from_layer(
             return Reroute("the text layer is poor OCR")
         if reader.lacks_text():
             return Reroute("the page has text in pictures or outlines")
-        labels = [line for line in reader.pictured_lines if line.legible and line.confidence > 0.9]
-    warnings = reader.warnings + _damage(layer.page)
+        labels = [
+            line for line in reader.pictured_lines if line.confidence > 0.9 and len(line.text) > 1
+        ]
+    warnings = reader.warnings + [FORMULAS] * reader.has_formulas + _damage(layer.page)
     layout = lay_out(reader.sheet(nearby(), labels))
     if has_model and not force and layout.doubtful_tables:
         return Reroute("the page has tables that its text layer would mangle")
@@ -109,6 +113,8 @@ def _reading(
 ) -> Reading:
     placed = []
     for block in blocks:
-        x0, y0, x1, y1 = (round(edge, 5) for edge in turned_box(frame.on_page(block.box), rotation))
+        x0, y0, x1, y1 = (
+            round(float(edge), 5) for edge in turned_box(frame.on_page(block.box), rotation)
+        )
         placed.append(replace(block, box=(x0, y0, x1, y1)))
     return Reading(placed, geometry(page, rotation), tuple(warnings))
