@@ -7,6 +7,7 @@ from pydantic import AliasChoices, Field, PositiveInt, field_validator, model_va
 
 from pagemill.settings.fields import Duration, Settings, Strings
 from pagemill.settings.model import CorrectionSettings, CorrectionStage, ModelSettings
+from pagemill.settings.schedule import Schedule
 
 KindName = Literal["ocr", "correct", "generate"]
 
@@ -91,13 +92,6 @@ class Budgets(Settings):
             except (ZoneInfoNotFoundError, ValueError, OSError):
                 raise ValueError(f"{name!r} is not a time zone like Europe/Helsinki") from None
         return name
-
-
-class Schedule(Settings):
-    schedule: str | None = None
-    """A cron line, such as "0 2 * * *"."""
-    workers: PositiveInt = 1
-    """How many workers a scheduled run uses."""
 
 
 class OcrSettings(Settings):
