@@ -38,12 +38,20 @@ class Pulse:
     peers: list[Peer]
 
 
-def join(tx: Transaction, job_id: int, run_id: int, me: Process, *, discovering: bool) -> int:
+def join(
+    tx: Transaction,
+    job_id: int,
+    run_id: int,
+    me: Process,
+    *,
+    discovering: bool,
+    flow_run: str | None = None,
+) -> int:
     return int(
         tx.value(
             """
-            INSERT INTO workers (job_id, run_id, host, machine, process, discovering)
-            VALUES (%(job)s, %(run)s, %(host)s, %(machine)s, %(process)s, %(discovering)s)
+            INSERT INTO workers (job_id, run_id, host, machine, process, discovering, flow_run)
+            VALUES (%(job)s, %(run)s, %(host)s, %(machine)s, %(process)s, %(discovering)s, %(flow)s)
             RETURNING id
             """,
             job=job_id,
@@ -52,6 +60,7 @@ def join(tx: Transaction, job_id: int, run_id: int, me: Process, *, discovering:
             machine=me.machine,
             process=me.process,
             discovering=discovering,
+            flow=flow_run,
         )
     )
 

@@ -44,7 +44,10 @@ class Companion:
     """Something that goes along with a run, such as its dashboard or its fleet."""
 
     does_the_work = False
-    """Whether others work on the units, so that this process starts no engine."""
+    """Whether others work on the units, so that this process starts no engine.
+
+    Its `accompany` then takes the place of the work, and has the same time to drain.
+    """
 
     async def accompany(self, run: Run) -> None:
         """Cancelled when the work has ended."""
@@ -70,7 +73,8 @@ async def carry_out(
     database.patience, job = opened.settings.patience, opened.job
     run_id = order.run_id or database.run(runs.begin, job.id, order.purpose, tracker.flow_run)
     discovering = order.purpose != "worker"
-    worker_id = database.run(workers.join, job.id, run_id, this_process(), discovering=discovering)
+    join = partial(workers.join, discovering=discovering, flow_run=tracker.flow_run)
+    worker_id = database.run(join, job.id, run_id, this_process())
     seat = Seat(run_id, order.purpose, Claimant(job.id, worker_id, job.recipe))
     run = Run(
         workspace, opened, seat, Budget(opened.settings, caller.started, caller.stop), tracker
@@ -96,12 +100,14 @@ class _Pipeline:
     async def go(self) -> Outcome:
         run, budget = self._run, self._run.budget
         await self._guard(self._heartbeat.beat)
-        works = run.purpose != "plan" and not any(c.does_the_work for c in self._companions)
+        stand_ins = [partial(c.accompany, run) for c in self._companions if c.does_the_work]
         beating = self._start(self._heartbeat.keep)
-        chores = [self._start(partial(c.accompany, run)) for c in self._companions]
+        onlookers = [c for c in self._companions if not c.does_the_work]
+        chores = [self._start(partial(c.accompany, run)) for c in onlookers]
         chores.append(self._start(self._do_chores))
         feeding = [self._start(self._take_in), self._track("plan", Planner(run).plan)]
-        working = [self._start(self._work.work)] if works else []
+        work: Sequence[Body] = [] if run.purpose == "plan" else stand_ins or [self._work.work]
+        working = list(map(self._start, work))
         publishing = [self._track("publish", self._publisher.publish)]
         watching = self._start(self._watch)
 

@@ -42,6 +42,9 @@ CREATE TABLE workers (
     -- Equal for processes that can see each other's process ids.
     machine text NOT NULL,
     process text NOT NULL,
+    flow_run text,
+    -- Why the run that it belongs to wants it to leave.
+    recalled text,
     state text NOT NULL DEFAULT 'live' CHECK (state IN ('live', 'left', 'lost')),
     discovering boolean NOT NULL,
     holds_gpu boolean NOT NULL DEFAULT false,
@@ -51,6 +54,7 @@ CREATE TABLE workers (
 );
 CREATE INDEX workers_live ON workers (job_id) WHERE state = 'live';
 CREATE INDEX workers_by_run ON workers (run_id);
+CREATE INDEX workers_by_flow_run ON workers (flow_run);
 
 CREATE TABLE backfills (
     id integer GENERATED ALWAYS AS IDENTITY PRIMARY KEY,
