@@ -6,8 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from pagemill.errors import PagemillError, SourceChanged
-from pagemill.kinds.base import Json
+from pagemill.errors import OutageError, PagemillError, SourceChanged
+from pagemill.kinds.base import Json, LocalFile
 from pagemill.records import formats
 from pagemill.storage import Store
 
@@ -24,12 +24,8 @@ class Originals:
     @contextmanager
     def fetch(self, key: str, sha256: str | None) -> Iterator[Path]:
         """The file, if it is still the one that was read. Else `PagemillError` says why not."""
-        store = self._store()
-        entry = store.stat(key)
-        if entry is None:
-            raise SourceChanged(f"it is no longer in {store.location}")
         with TemporaryDirectory(prefix="pagemill-") as folder:
-            file = store.fetch(entry, Path(folder, "original"))
+            file = self._download(key, Path(folder, "original"))
             if sha256 not in (None, file.sha256):
                 raise SourceChanged("the source file has changed since it was read")
             yield file.path
@@ -40,6 +36,16 @@ class Originals:
                 return formats.read_text(source["key"], path, self._encoding)
         except PagemillError:
             return None
+
+    def _download(self, key: str, scratch: Path) -> LocalFile:
+        store = self._store()
+        try:
+            if entry := store.stat(key):
+                return store.fetch(entry, scratch)
+        except OutageError as error:
+            self._opened = error  # So that it is waited out once, and not for every file.
+            raise
+        raise SourceChanged(f"it is no longer in {store.location}")
 
     def _store(self) -> Store:
         with self._lock:

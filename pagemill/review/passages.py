@@ -9,6 +9,7 @@ from typing import Literal
 from rapidfuzz.distance import Levenshtein
 
 from pagemill.kinds.base import Json
+from pagemill.ocr.tables import TABLE_START, without_tags
 from pagemill.results import Item
 
 _TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
@@ -27,10 +28,7 @@ class Passage:
 
 def passages(item: Item) -> list[Passage]:
     if item.is_page:
-        return [
-            Passage(b["label"], differences(b.get("uncorrected", b["text"]), b["text"]), b["box"])
-            for b in item.account["blocks"]
-        ]
+        return [_block(block) for block in item.account["blocks"]]
     if item.chunks:
         return list(_chunks(item))
     given = [(name, _as_text(value)) for name, value in (item.record or {}).items()]
@@ -52,6 +50,15 @@ def differences(old: str, new: str) -> list[Piece]:
         ]
         old_end, new_end = same.a + same.size, same.b + same.size
     return [piece for piece in pieces if piece[1]]
+
+
+def _block(block: Json) -> Passage:
+    text: str = block["text"]
+    if block["label"] == "table" and TABLE_START.match(text):
+        rows = (re.split("</t[dh]>(?=.)", row) for row in text.split("</tr>"))
+        text = "\n".join(" │ ".join(without_tags(cell).strip() for cell in row) for row in rows)
+    pieces = differences(block.get("uncorrected", text), text)
+    return Passage(block["label"], pieces, block["box"])
 
 
 def _chunks(item: Item) -> Iterator[Passage]:

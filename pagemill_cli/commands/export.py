@@ -21,7 +21,7 @@ Format = Annotated[
 
 
 def _for_out(description: str) -> Any:
-    return typer.Option(help=description, rich_help_panel=ACCESS.title)
+    return typer.Option(help=description, metavar="TEXT", rich_help_panel=ACCESS.title)
 
 
 @with_options(ACCESS)

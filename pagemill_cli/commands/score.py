@@ -25,14 +25,21 @@ Against = Annotated[
 ]
 TruthField = Annotated[
     str | None,
-    typer.Option(help="The field with the true text. Default: truth or the like, else text."),
+    typer.Option(
+        metavar="F", help="The field with the true text. Default: truth or the like, else text."
+    ),
 ]
 IdField = Annotated[
     str | None,
-    typer.Option(help="The true records' id. Default: the job's, id or url, else position."),
+    typer.Option(
+        metavar="F", help="The true records' id. Default: the job's, id or url, else position."
+    ),
 ]
 Encoding = Annotated[
-    str | None, typer.Option(help="The true texts' encoding, where their bytes do not show it.")
+    str | None,
+    typer.Option(
+        metavar="NAME", help="The true texts' encoding, where their bytes do not show it."
+    ),
 ]
 ShowAll = Annotated[bool, typer.Option("--all", help=f"List every text, not the worst {_WORST}.")]
 

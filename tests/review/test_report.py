@@ -14,8 +14,9 @@ from playwright.sync_api import sync_playwright
 from pagemill.documents.types import Geometry
 from pagemill.engines.messages import Reply
 from pagemill.errors import SettingsError
+from pagemill.results import Item
 from pagemill.review import write_review
-from pagemill.review.passages import differences
+from pagemill.review.passages import differences, passages
 from tests.support.destinations import FAILED, Destination, block, page
 from tests.support.documents import scan_image, text_pdf
 
@@ -40,6 +41,12 @@ def test_differences_spell_both_texts(old, new):
     pieces = differences(old, new)
     assert "".join(text for mark, text in pieces if mark != "added") == old
     assert "".join(text for mark, text in pieces if mark != "removed") == new
+
+
+def test_a_table_is_shown_row_by_row():
+    table = "<table><tr><th>a</th><th>b</th></tr><tr><td>1 &lt; 2</td><td>3</td></tr></table>"
+    [passage] = passages(Item({}, "", page(1, block(table, "table"))))
+    assert passage.pieces == [("same", "a │ b\n1 < 2 │ 3\n")]
 
 
 def test_failed_and_doubtful_come_first_then_a_sample(tmp_path):

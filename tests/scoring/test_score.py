@@ -60,6 +60,16 @@ def test_the_interval_is_as_wide_as_theory_says(texts):
     assert high - low == pytest.approx(2 * 1.96 * 0.0606 / texts**0.5, rel=0.2)
 
 
+def test_the_interval_of_a_few_texts_still_holds_the_true_rate(monkeypatch):
+    monkeypatch.setattr("pagemill.scoring.rates._RESAMPLES", 200)
+    generator, held = random.Random(0), 0
+    for _ in range(200):
+        texts = [(str(n), Errors(round(generator.gauss(50, 10)), 1000, 0, 1)) for n in range(4)]
+        low, high = overall(texts)["cer_interval"]
+        held += low <= 0.05 <= high
+    assert 180 <= held < 200
+
+
 def test_one_text_gives_no_interval_however_often_it_is_repeated():
     assert overall([("a", Errors(1, 9, 1, 2))] * 5)["cer_interval"] is None
 
