@@ -66,6 +66,7 @@ def slow_engine(slots, server):
 
 async def fill_one(slots, server, warm_up, seconds):
     with slow_engine(slots, server) as engine:
+        await asyncio.sleep(0)  # Until the other cases' engines have started too.
         task, began, full = asyncio.create_task(Feeder(engine).run()), time.monotonic(), None
         while (age := time.monotonic() - began) < warm_up:
             if full is None and (await asyncio.to_thread(engine.stats))["running"] == slots:
@@ -142,6 +143,7 @@ async def cpu_one(engine, request, seconds):
         return count
 
     async with grouped(engine, concurrency=32) as group:
+        await asyncio.gather(*(ask(group, request) for _ in range(32)))
         began, cpu_before = time.monotonic(), time.process_time()
         counts = await asyncio.gather(*(repeat(group, began + seconds) for _ in range(32)))
         return time.process_time() - cpu_before, sum(counts), time.monotonic() - began

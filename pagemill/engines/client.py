@@ -3,13 +3,9 @@
 import asyncio
 import contextlib
 import errno
-import ipaddress
 import re
 import time
-import urllib.request
-from collections.abc import Callable
-from typing import Any
-from urllib.parse import urlsplit
+from collections.abc import Callable, Mapping
 
 import aiohttp
 
@@ -29,6 +25,7 @@ from pagemill.engines.setbacks import (
     retry_after,
     scrub,
 )
+from pagemill.engines.urls import proxy_for, root_url
 from pagemill.errors import ReplyError, SettingsError
 
 KEEP_ALIVE = 2.0
@@ -48,6 +45,8 @@ class Client:
         self.url = root_url(url)
         self._key = key.strip() if key else None
         self._on_start = on_start
+        self._usual_seconds = 0.0
+        """For how long replies have lately streamed."""
         self._pooled = self._session(aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE))
         self._unpooled = self._session(aiohttp.TCPConnector(limit=0, force_close=True))
 
@@ -135,13 +134,14 @@ class Client:
         self, response: aiohttp.ClientResponse, request: Request, flight: Flight
     ) -> None:
         stream, content = flight.stream, response.content
-        unchecked = 0
+        unchecked, age = 0, 0.0
         while stream.error is None and not stream.done and (data := await content.readany()):
             pieces, shown = stream.pieces, len(stream.text)
             stream.feed(data)
-            if stream.pieces == pieces:
+            if stream.pieces == pieces and (flight.started or not stream.finish_reason):
                 continue
             self._heard(flight, request, shown)
+            age = flight.heard - (flight.started or 0)
             if stream.finish_reason:
                 continue
             if request.loops:
@@ -151,8 +151,9 @@ class Client:
                     if request.loops("".join(stream.text)):
                         raise ReplyError("loop", "the reply kept repeating itself, and was ended")
             if not request.on_text:
-                await _rest(response, flight)
+                await _rest(response, max(age, self._usual_seconds))
         stream.feed(b"\n")
+        self._usual_seconds += (age - self._usual_seconds) / 8
         if stream.done and not content.is_eof():
             # Only a connection whose reply was read to its end can be used again.
             with contextlib.suppress(TimeoutError):
@@ -183,7 +184,9 @@ class Client:
             *tokens_used(request, flight),
         )
 
-    def _refusal(self, status: int, words: str, request: Request, headers: Any) -> Setback:
+    def _refusal(
+        self, status: int, words: str, request: Request, headers: Mapping[str, str]
+    ) -> Setback:
         message = f"{status} {scrub(words, self._key, texts(request))}".strip()
         if status in (429, 503, 529):
             return Busy(message, retry_after(headers.get("Retry-After")))
@@ -206,12 +209,12 @@ class Client:
         return Unreachable(f"the connection failed ({type(error).__name__})")
 
 
-async def _rest(response: aiohttp.ClientResponse, flight: Flight) -> None:
+async def _rest(response: aiohttp.ClientResponse, reply_seconds: float) -> None:
     """Let tokens gather in the socket: waking up for each costs far more than parsing it.
 
-    The rest is a small share of the reply's age, so its end is never noticed much too late.
+    The rest is a small share of a reply's time, so its end is never noticed much too late.
     """
-    seconds = min(LONGEST_REST, (flight.heard - (flight.started or 0)) * REST_SHARE)
+    seconds = min(LONGEST_REST, reply_seconds * REST_SHARE)
     transport = response.connection and response.connection.transport
     if seconds > 0.002 and transport and transport.is_reading():
         transport.pause_reading()
@@ -229,23 +232,3 @@ def tokens_used(request: Request, flight: Flight) -> tuple[int, int]:
     if prompt < 0:
         prompt = sum(map(len, texts(request))) // 4 + 1 if stream.pieces else 0
     return prompt, stream.count("completion_tokens", stream.pieces)
-
-
-def root_url(url: str) -> str:
-    return re.sub(r"/v1(/(chat/)?completions)?$", "", url.rstrip("/"))
-
-
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost" or host.endswith(".localhost")
-
-
-def proxy_for(url: str) -> str | None:
-    """The proxy that the environment names for this URL. This machine is never behind one."""
-    parts = urlsplit(url)
-    host = parts.hostname or ""
-    if is_loopback(host) or host in ("0.0.0.0", "::") or urllib.request.proxy_bypass(parts.netloc):
-        return None
-    return urllib.request.getproxies().get(parts.scheme)

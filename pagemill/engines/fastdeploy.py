@@ -1,6 +1,7 @@
 """PaddlePaddle's FastDeploy."""
 
 import json
+import os
 from typing import ClassVar
 
 from pagemill.engines.base import Command, Json, LocalEngine, Start
@@ -52,8 +53,9 @@ class Fastdeploy(LocalEngine):
             flags["--speculative-config"] = json.dumps(PROMPT_LOOKUP)
         if start.sample.json_schema is not None:
             flags["--guided-decoding-backend"] = "auto"
+        # Its own log files may hold the key, so they go when it does.
         env = {"FD_API_KEY": start.key, "FD_LOG_DIR": str(start.folder)}
-        env["FD_MODEL_SOURCE"] = "HUGGINGFACE"
+        env["FD_MODEL_SOURCE"] = os.environ.get("FD_MODEL_SOURCE", "HUGGINGFACE")
         if settings.download_dir:
             env["FD_MODEL_CACHE"] = settings.download_dir
         is_python = (settings.engine_path or "").rpartition("/")[2].startswith("python")

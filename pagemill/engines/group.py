@@ -5,13 +5,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from pagemill.engines.client import root_url
 from pagemill.engines.launcher import Launcher
 from pagemill.engines.messages import Launch, Request
 from pagemill.engines.place import Attached, Owned
 from pagemill.engines.pool import Pool
 from pagemill.engines.registry import ENGINES
 from pagemill.engines.session import Session
+from pagemill.engines.urls import root_url
 from pagemill.errors import OutageError
 from pagemill.settings import ModelSettings
 
@@ -72,14 +72,12 @@ class EngineGroup:
 
     async def stop(self) -> None:
         """Free the GPUs until the next `ask`. An attached server is only let go of."""
-        self.stats()
         await self._pool.stop()
         if self._pool.awaited:
             await self._pool.wake()
 
     async def close(self) -> None:
         closed = OutageError("the engine was stopped")
-        self.stats()
         self._pool.fail(closed)
         await self._pool.stop()
         self._pool.fail(closed)
@@ -87,10 +85,9 @@ class EngineGroup:
     def stats(self) -> EngineStats:
         pool = self._pool
         servers = pool.servers
-        self._name = next((s.link.engine.name for s in servers if s.link), self._name)
         loads = [server.load for server in servers if server.load]
         return EngineStats(
-            self._name,
+            pool.engine or self._name,
             self._state(),
             pool.limit,
             pool.in_flight,

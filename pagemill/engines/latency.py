@@ -10,6 +10,7 @@ MOST_PREFILL = 0.5
 """As a share of the time spent streaming."""
 
 DRAIN_PERIOD = 45
+LONGEST_DRAIN = 15
 HARMLESS_WAIT = 0.25
 FRUITLESS_DRAINS = 3
 CHEAP_DRAIN_SHARE = 0.15
@@ -94,6 +95,8 @@ class Drain:
         last, self._period = self._period, clock // DRAIN_PERIOD
         if self._began is None and last not in (None, self._period) and self._is_due():
             self._began = now
+        elif self._began is not None and now - self._began > LONGEST_DRAIN:
+            self._began = None
         return self._began is not None
 
     def _is_due(self) -> bool:

@@ -10,11 +10,11 @@ from math import prod
 from pathlib import Path
 
 from pagemill.engines.base import LocalEngine, Start
-from pagemill.engines.client import is_loopback
 from pagemill.engines.flags import Flags, free_port
 from pagemill.engines.gpus import Gpus
 from pagemill.engines.install import installed_executable
 from pagemill.engines.messages import Launch, Request
+from pagemill.engines.urls import is_loopback
 from pagemill.errors import SettingsError
 from pagemill.settings import ModelSettings
 
@@ -135,8 +135,8 @@ class Launcher:
 
 def find_executable(engine: LocalEngine, given: str | None, home: Path) -> Path:
     if given:
-        if found := shutil.which(Path(given).expanduser() if given.startswith("~") else given):
-            return Path(found).absolute()
+        if named := shutil.which(Path(given).expanduser() if given.startswith("~") else given):
+            return Path(named).absolute()
         raise SettingsError(f"--engine-path {given} is not an executable file")
     if found := installed_executable(engine, home) or shutil.which(engine.executable):
         return Path(found).absolute()

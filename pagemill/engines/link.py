@@ -120,13 +120,7 @@ class Link:
         # A failure from a spell of sickness is not put to a server that may since have recovered.
         verdict = Verdict.SICK
         if self._victims is None and not self.needs_canary:
-            if not self._inquiry:
-                inquiry = Inquiry([other for other in self.flights if other.started])
-                self._inquiry = inquiry, asyncio.create_task(self._inquire(inquiry))
-                self._inquiry[1].add_done_callback(
-                    lambda task: task.cancelled() or task.exception()
-                )
-            inquiry, task = self._inquiry
+            inquiry, task = self._inquiry = self._inquiry or self._open_inquiry()
             inquiry.doubts[flight] = doubt
             await asyncio.wait([task])
             verdict = Verdict.BUSY if task.cancelled() else task.result()
@@ -137,6 +131,13 @@ class Link:
         if verdict in (Verdict.FINE, Verdict.BOUNCED):
             raise ReplyError(doubt.cause, f"{self.engine.name} failed this request alone: {doubt}")
         return verdict
+
+    def _open_inquiry(self) -> tuple[Inquiry, asyncio.Task[Verdict]]:
+        inquiry = Inquiry([flight for flight in self.flights if flight.started])
+        task = asyncio.create_task(self._inquire(inquiry))
+        # If every doubter is cancelled, nobody is left to take its exception.
+        task.add_done_callback(lambda _: task.cancelled() or task.exception())
+        return inquiry, task
 
     async def _inquire(self, inquiry: Inquiry) -> Verdict:
         try:
@@ -194,10 +195,14 @@ class Link:
         finally:
             sending.cancel()
 
-    async def close(self) -> None:
+    def recall(self) -> None:
+        """Take back what is inside, to be sent again at no cost."""
         self.lost = self.lost or "it was stopped"
         for flight in self.flights:
             flight.interrupt(Unreachable(self.lost))
+
+    async def close(self) -> None:
+        self.recall()
         if self._inquiry:
             task = self._inquiry[1]
             task.cancel()

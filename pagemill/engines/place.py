@@ -7,13 +7,14 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from pagemill.engines.client import Client, root_url
+from pagemill.engines.client import Client
 from pagemill.engines.flight import Flight
 from pagemill.engines.gpus import find_gpus
 from pagemill.engines.launcher import Launcher, find_executable
 from pagemill.engines.offer import Card, Offer, ignores_seeds, is_dead, read_offer
 from pagemill.engines.process import EngineProcess, new_log, private_folder
 from pagemill.engines.setbacks import Setback, Unreachable
+from pagemill.engines.urls import root_url
 from pagemill.errors import OutageError, SettingsError
 from pagemill.settings import ModelSettings
 
@@ -134,12 +135,9 @@ class Owned:
 def _check_weights(settings: ModelSettings) -> None:
     """A wrapper may see other folders than we do, so its engine is left to judge."""
     path = settings.model_path
-    if (
-        path
-        and not settings.engine_path
-        and "://" not in path
-        and not Path(path).expanduser().exists()
-    ):
+    if not path or settings.engine_path or "://" in path:
+        return
+    if not Path(path).expanduser().exists():
         raise SettingsError(
             f"--model-path {path} does not exist on this machine; get the weights with "
             "`pagemill engine fetch`"

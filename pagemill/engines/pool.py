@@ -18,6 +18,7 @@ from pagemill.errors import OutageError, SettingsError
 from pagemill.settings import ModelSettings
 
 SPARE_FILES = 512
+FROZEN_SECONDS = 5.0
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,6 +45,8 @@ class Pool:
         self.slots = Line(self._take_slot, lambda _: self.free_slot())
         self.seats = Line(self._take_seat, self.free_seat)
         self.engines = Line(self._known_link, lambda _: None)
+        self.engine: str | None = None
+        """Its name, once a server has come up."""
         self.in_flight = 0
         self.elsewhere = 0
         """Holders of slots who have left a seat, and want no other yet."""
@@ -150,6 +153,7 @@ class Pool:
 
     def _admit(self, link: Link) -> None:
         first = self._first_link = self._first_link or link
+        self.engine = first.engine.name
         if link.engine.name != first.engine.name:
             raise SettingsError(
                 f"{first.label} runs {first.engine.name} and {link.label} runs {link.engine.name}; "
@@ -171,12 +175,14 @@ class Pool:
             before = time.monotonic()
             await asyncio.sleep(TICK)
             now = time.monotonic()
+            # Time for which this process was frozen says nothing about the servers.
+            if now - before > FROZEN_SECONDS:
+                continue
             self._watch_links(now)
             if self.seats or self.engines:
                 for server in self.servers:
                     server.wanted.set()
-            # Time for which this process was frozen says nothing about the servers.
-            troubled = troubled + min(now - before, 1.0) if self._is_troubled() else 0.0
+            troubled = troubled + now - before if self._is_troubled() else 0.0
             if troubled > self._patience and not self.in_flight:
                 reasons = "; ".join(f"{s.place.label}: {s.trouble}" for s in self.servers)
                 self.fail(

@@ -98,7 +98,11 @@ class Server:
             self.trouble, self.load = link.lost, None
             logger.warning("%s is down: %s", link.label, link.lost)
             if isinstance(self.place, Owned):
-                link.crash(link.lost or "")
+                # A sick engine did not die of what is inside it. Restarting it is our doing.
+                if link.needs_canary:
+                    link.recall()
+                else:
+                    link.crash(link.lost or "")
             self.wanted.clear()
             self._shared.changed()
 
@@ -118,8 +122,9 @@ class Server:
                     proven=bool(last and last.proven),
                 )
                 self._shared.admit(link)
-                if last and isinstance(self.place, Attached):
-                    if last.needs_canary:
+                if last:
+                    # One that dies of every request must not pass for one that met poison.
+                    if not last.proven or (last.needs_canary and isinstance(self.place, Attached)):
                         await link.send_canary(settings.stream_timeout)
                     logger.info("%s is back", link.label)
                 return link
@@ -145,9 +150,17 @@ class Server:
             await asyncio.sleep(TICK)
             if process and (status := process.status) is not None:
                 link.crash(f"it exited with status {status}; see {process.log}")
-            streaming = sum(flight.started is not None for flight in link.flights)
-            self.throttle.observe(time.monotonic(), time.time(), len(link.flights), streaming)
+            count = len(link.flights)
+            unstarted = [flight for flight in link.flights if flight.started is None]
+            queued = sum(not self._is_overtaken(flight) for flight in unstarted)
+            self.throttle.observe(
+                time.monotonic(), time.time(), count, count - len(unstarted), queued
+            )
             self._shared.changed()
+
+    def _is_overtaken(self, flight: Flight) -> bool:
+        """Engines serve in order, so one that a later request has passed is not just queued."""
+        return self._latest_started > flight.sent + OVERTAKING_SECONDS
 
     def enforce_timeouts(self, link: Link, now: float) -> None:
         silence, whole = self._shared.settings.stream_timeout, self._shared.settings.request_timeout
@@ -158,8 +171,7 @@ class Server:
                 flight.interrupt(ReplyError("timeout", message))
             elif now - flight.heard > min(silence, whole):
                 moving = now - link.last_progress() < silence if moving is None else moving
-                overtaken = self._latest_started > flight.sent + OVERTAKING_SECONDS
-                if flight.started or overtaken or not moving:
+                if flight.started or self._is_overtaken(flight) or not moving:
                     flight.interrupt(Silence(f"nothing came for {now - flight.heard:.0f} s"))
                 elif now - flight.sent > whole:
                     flight.interrupt(Busy(f"a request waited {whole:g} s in its queue"))

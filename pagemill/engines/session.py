@@ -110,7 +110,7 @@ class Session:
             raise
         if verdict is Verdict.BUSY:
             self._turned_away(seat, Busy(str(doubt)))
-        elif seat.server in sickened:
+        elif seat.server in sickened and seat.link.heard:
             # Behind a proxy, an engine that this request kills looks only sick.
             raise EngineCrash(f"{seat.link.label} went down again: {seat.link.lost}")
         else:

@@ -51,14 +51,17 @@ class Throttle:
         else:
             self._measured = None
 
-    def observe(self, now: float, clock: float, in_flight: int, streaming: int) -> None:
+    def observe(
+        self, now: float, clock: float, in_flight: int, streaming: int, queued: int
+    ) -> None:
+        """`queued` leaves out those with no token yet that later requests have overtaken."""
         if self._fixed:
             return
         self._latency.observe(now, in_flight - streaming)
         target = self._target(now, streaming) + self._latency.starts_in(now, QUEUE_SECONDS)
         target = min(max(target, LOWEST_LIMIT), HIGHEST_LIMIT)
         if not self._measured and self._drain.is_on(now, clock):
-            self._window = streaming + 1
+            self._window = in_flight - queued + 1
         elif target > self._window:
             self._window = target
         elif in_flight > target:

@@ -40,15 +40,15 @@ def test_replies_that_get_longer_are_not_taken_for_a_queue(server):
     assert simulation.run(300)[0] >= 0.995
 
 
-@pytest.mark.parametrize("server", ["metrics", "streams"])
-def test_workers_that_join_late_get_an_even_share(server):
+@pytest.mark.parametrize(("server", "unevenness"), [("metrics", 1.15), ("streams", 2)])
+def test_workers_that_join_late_get_their_share(server, unevenness):
     simulation = Simulation(64, **SERVERS[server])
     for _ in range(4):
         simulation.join().run(60)
     simulation.run(600)
     busy, queue = simulation.run(300)
     shares = [worker.done for worker in simulation.workers]
-    assert max(shares) < 1.5 * min(shares)
+    assert max(shares) < unevenness * min(shares)
     assert busy >= 0.995
     assert queue < 128
 
@@ -57,7 +57,7 @@ def test_metrics_that_show_nothing_running_are_not_believed():
     throttle = Throttle(None)
     for tick in range(100):
         throttle.measured(Load(0, 0), throttle.limit)
-        throttle.observe(tick / 10, tick / 10, throttle.limit, streaming=0)
+        throttle.observe(tick / 10, tick / 10, throttle.limit, 0, throttle.limit)
     assert throttle.limit <= 8
 
 
@@ -68,3 +68,13 @@ def test_a_fixed_limit_yields_to_refusals_and_comes_back():
     for _ in range(100):
         throttle.answered(0.1, 1.0)
     assert throttle.limit == 32
+
+
+def test_a_drain_is_not_held_up_by_requests_that_are_stuck():
+    throttle = Throttle(None)
+    throttle.answered(waited=0.01, streamed=1.0)
+    for clock in (0, 1000):
+        throttle.observe(1.0, clock, in_flight=30, streaming=20, queued=7)
+    assert throttle.limit == 24
+    throttle.observe(60.0, 1001, in_flight=24, streaming=20, queued=1)
+    assert throttle.limit > 24

@@ -55,7 +55,8 @@ class Simulation:
     def _tick(self, worker):
         if self.metrics and self._ticks % 5 == 0:
             worker.throttle.measured(Load(self.running, len(self._queue)), worker.in_flight)
-        worker.throttle.observe(self.now, self.now + 0.05, worker.in_flight, worker.streaming)
+        counts = worker.in_flight, worker.streaming, worker.in_flight - worker.streaming
+        worker.throttle.observe(self.now, self.now + 0.05, *counts)
         self._feed(worker)
 
     def _feed(self, worker):
