@@ -1,5 +1,9 @@
-"""Each job's dashboard, and the overview of all jobs, as artifacts in Prefect's UI."""
+"""Each job's dashboard, and the overview of all jobs, as artifacts in Prefect's UI.
 
-from flows.dashboard.companion import Dashboard, dashboard_url
+Importing this package does not import Prefect, so a run without Prefect can use it too.
+"""
 
-__all__ = ["Dashboard", "dashboard_url"]
+from flows.dashboard.companion import Dashboard
+from flows.dashboard.upkeep import dashboard_url, refresh_dashboards
+
+__all__ = ["Dashboard", "dashboard_url", "refresh_dashboards"]

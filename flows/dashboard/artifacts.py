@@ -1,0 +1,83 @@
+"""The few calls to Prefect that dashboards need."""
+
+from collections.abc import Collection
+from dataclasses import dataclass
+from http import HTTPStatus
+from typing import Any
+
+from pagemill.corpus.listing import batched
+
+FORMS = {f"pagemill-{action}": action for action in ("retry", "dismiss", "backfill")}
+PAGE_SIZE = 200
+
+
+@dataclass(frozen=True)
+class Artifact:
+    id: str
+    description: str | None
+
+    @property
+    def url(self) -> str:
+        return f"{ui_url()}/artifacts/artifact/{self.id}"
+
+
+def ui_url() -> str:
+    from prefect.settings import get_current_settings
+
+    return str(get_current_settings().ui_url).rstrip("/")
+
+
+async def find(keys: Collection[str]) -> dict[str, Artifact]:
+    """Where two processes have each made one, everybody takes the older."""
+    found: dict[str, Artifact] = {}
+    for some in batched(keys, PAGE_SIZE // 2):
+        chosen = {"artifacts": {"key": {"any_": some}}, "sort": "CREATED_DESC"}
+        for row in await _call("POST", "/artifacts/filter", chosen):
+            found[row["key"]] = Artifact(row["id"], row["description"])
+    return found
+
+
+async def create(key: str, markdown: str) -> Artifact:
+    """It belongs to no flow run, so that deleting old runs leaves it alone."""
+    await _call("POST", "/artifacts/", {"key": key, "type": "markdown", "data": markdown})
+    return (await find([key]))[key]
+
+
+async def update(artifact: Artifact, description: str, markdown: str) -> bool:
+    """False if it has been deleted."""
+    from httpx import HTTPStatusError
+
+    try:
+        changes = {"description": description, "data": markdown}
+        await _call("PATCH", f"/artifacts/{artifact.id}", changes)
+    except HTTPStatusError as error:
+        if error.response.status_code == HTTPStatus.NOT_FOUND:
+            return False
+        raise
+    return True
+
+
+async def forms(destination: str) -> dict[str, str]:
+    """Links to the run forms of the job's deployments, by action."""
+    flows = await _call("POST", "/flows/filter", {"flows": {"name": {"any_": list(FORMS)}}})
+    actions = {flow["id"]: FORMS[flow["name"]] for flow in flows}
+    found: dict[str, str] = {}
+    offset, more = 0, bool(actions)
+    while more:
+        chosen = {"flows": {"id": {"any_": list(actions)}}, "offset": offset, "limit": PAGE_SIZE}
+        rows = await _call("POST", "/deployments/filter", chosen)
+        for row in rows:
+            if row["parameters"].get("destination") == destination:
+                url = f"{ui_url()}/deployments/deployment/{row['id']}/run"
+                found[actions[row["flow_id"]]] = url
+        offset, more = offset + PAGE_SIZE, len(rows) == PAGE_SIZE
+    return {action: found[action] for action in FORMS.values() if action in found}
+
+
+async def _call(method: Any, path: Any, body: dict[str, Any]) -> Any:
+    """Not the client's own methods, which would send each page a second time, as an event."""
+    from prefect.context import AsyncClientContext
+
+    async with AsyncClientContext.get_or_create() as context:
+        response = await context.client.request(method, path, json=body)
+    return response.json() if response.content else None

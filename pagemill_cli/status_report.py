@@ -1,0 +1,81 @@
+"""Reading the status, and printing it once or again and again."""
+
+import signal
+import time
+from collections.abc import Callable
+from contextlib import suppress
+
+from rich.console import RenderableType
+from rich.live import Live
+from rich.text import Text
+
+from pagemill.dashboard.address import job_key, known_link, overview_key
+from pagemill.dashboard.facts import worst_first
+from pagemill.dashboard.record import brief_record, full_record
+from pagemill.dashboard.snapshot import Snapshot
+from pagemill.errors import OutageError
+from pagemill_cli.status_view import job_view, overview_view
+from pagemill_cli.terminal import console, harmless, print_json
+from tasks.snapshot import take_overview, take_snapshot
+from tasks.workspace import Workspace
+
+LIVE_SECONDS, PLAIN_SECONDS = 2, 10
+
+
+class StatusReport:
+    def __init__(self, workspace: Workspace, destination: str | None) -> None:
+        self._workspace, self._destination = workspace, destination
+
+    def print(self) -> None:
+        _print(self._view())
+
+    def print_json(self) -> None:
+        if self._destination is None:
+            every = worst_first(self._workspace.database.run(take_overview))
+            records = [brief_record(snapshot, self._links(snapshot)) for snapshot in every]
+            print_json({"jobs": records, "links": self._links(None)})
+        else:
+            snapshot = self._snapshot(self._destination)
+            print_json(full_record(snapshot, self._links(snapshot)))
+
+    def watch(self) -> None:
+        # SIGTERM too must give the cursor back, and let go of the embedded Postgres.
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        with suppress(KeyboardInterrupt):
+            first = self._view()
+            if console().is_terminal and not console().is_dumb_terminal:
+                with Live(first, console=console(), auto_refresh=False) as live:
+                    self._follow(lambda view: live.update(view, refresh=True), LIVE_SECONDS)
+            else:
+                _print(first)
+                self._follow(lambda view: _print(Text(), view), PLAIN_SECONDS)
+
+    def _follow(self, show: Callable[[RenderableType], None], seconds: float) -> None:
+        while True:
+            time.sleep(seconds)
+            try:
+                show(self._view())
+            except OutageError as error:
+                show(Text(f"The status is unknown. {harmless(error)}", "red"))
+
+    def _view(self) -> RenderableType:
+        if self._destination is None:
+            return overview_view(self._workspace.database.run(take_overview), self._links(None))
+        snapshot = self._snapshot(self._destination)
+        return job_view(snapshot, self._links(snapshot))
+
+    def _snapshot(self, destination: str) -> Snapshot:
+        return self._workspace.database.run(take_snapshot, self._workspace.job(destination))
+
+    def _links(self, job: Snapshot | None) -> dict[str, str]:
+        ledger_id = self._workspace.ledger_id
+        key = job_key(ledger_id, job.settings.destination) if job else overview_key(ledger_id)
+        url = known_link(self._workspace.environment.home, key)
+        return {"dashboard": url} if url else {}
+
+
+def _print(*views: RenderableType) -> None:
+    """Lines are left for the terminal to wrap, so that commands and links can be copied."""
+    for view in views:
+        for part in getattr(view, "renderables", [view]):
+            console().print(part, soft_wrap=isinstance(part, Text))

@@ -1,0 +1,115 @@
+"""Reading a job's snapshot from the ledger."""
+
+from dataclasses import replace
+from datetime import datetime, timedelta
+
+from db import counts, jobs, runs, trends, workers
+from db.connection import Transaction
+from db.jobs import Job
+from db.runs import RunRecord, WorkerRecord
+from pagemill.dashboard.snapshot import (
+    FAILURES_READ,
+    NIGHTS,
+    History,
+    Minutes,
+    RunView,
+    Snapshot,
+    WorkerView,
+)
+from pagemill.runs.machine import is_gone, this_process
+
+RECENT_RUNS, MOST_RUNS = 10, 2000
+SILENT_SECONDS = 10
+EXAMPLES = 2
+
+
+def take_snapshot(tx: Transaction, job: Job) -> Snapshot:
+    snapshot = _glance(tx, job)
+    last_start = max((run.started_at for run in snapshot.runs), default=snapshot.taken_at)
+    has_failures = snapshot.counts.has_failures
+    history = History(
+        trends.lifetime_figures(tx, job.id),
+        trends.run_totals(tx, job.id, last_start - timedelta(days=NIGHTS)),
+        trends.first_failures(tx, job.id, FAILURES_READ, EXAMPLES) if has_failures else [],
+    )
+    return replace(snapshot, history=history)
+
+
+def take_overview(tx: Transaction) -> list[Snapshot]:
+    return [_glance(tx, job) for job in jobs.every(tx)]
+
+
+def _glance(tx: Transaction, job: Job) -> Snapshot:
+    now = trends.now(tx)
+    latest = _latest_runs(tx, job.id, now)
+    is_running = any(run.outcome == "running" for run in latest)
+    return Snapshot(
+        job.settings,
+        job.recipe,
+        now,
+        counts.read(tx, job.id),
+        latest,
+        is_running and workers.anyone_discovering(tx, job.id, but=0),
+        _minutes(tx, job.id, latest, now),
+    )
+
+
+def _latest_runs(tx: Transaction, job_id: int, now: datetime) -> list[RunView]:
+    wanted = min(trends.runs_since_oldest_live(tx, job_id) + RECENT_RUNS, MOST_RUNS)
+    records = runs.recent(tx, job_id, wanted)
+    crews: dict[int, list[WorkerRecord]] = {record.id: [] for record in records}
+    for worker in runs.workers_of(tx, list(crews)):
+        crews[worker.run_id].append(worker)
+    machine = this_process().machine
+    views = [_run_view(record, crews[record.id], machine, now) for record in records]
+    running = [view for view in views if view.outcome == "running"]
+    ended = [view for view in views if view.outcome != "running"]
+    return running + sorted(ended, key=lambda view: view.last_heard_at, reverse=True)
+
+
+def _run_view(run: RunRecord, crew: list[WorkerRecord], machine: str, now: datetime) -> RunView:
+    outcome = run.outcome
+    if outcome in ("running", "crashed"):
+        # A run also lives just before its worker has joined, and while one that has left reports.
+        is_new = not crew and (now - run.started_at).total_seconds() < workers.LEASE_SECONDS
+        lives = is_new or any(_may_live(worker, machine) for worker in crew)
+        outcome = "running" if lives else "crashed"
+    return RunView(
+        run.id,
+        run.purpose,
+        outcome,
+        run.message,
+        run.started_at,
+        run.seconds,
+        run.backlog,
+        run.figures,
+        [_worker_view(worker, machine, now) for worker in crew],
+        run.flow_run,
+    )
+
+
+def _may_live(worker: WorkerRecord, machine: str) -> bool:
+    """The death of a process on this machine shows at once, without waiting for its lease."""
+    has_lease = worker.state != "lost" and worker.silent_seconds < workers.LEASE_SECONDS
+    return has_lease and not (worker.machine == machine and is_gone(worker.process))
+
+
+def _worker_view(worker: WorkerRecord, machine: str, now: datetime) -> WorkerView:
+    heard_at = now - timedelta(seconds=worker.silent_seconds)
+    view = WorkerView(worker.id, worker.host, "live", heard_at, worker.figures, worker.engines)
+    if worker.state == "left":
+        return replace(view, state="left")
+    if not _may_live(worker, machine):
+        return replace(view, state="lost")
+    return replace(view, state="silent") if worker.silent_seconds > SILENT_SECONDS else view
+
+
+def _minutes(tx: Transaction, job_id: int, latest: list[RunView], now: datetime) -> Minutes:
+    """Since the start of the runs that are going on, or of the last one that did something."""
+    running = [run for run in latest if run.outcome == "running"]
+    spanned = running or [run for run in latest if run.figures.units_ended][:1]
+    if not spanned:
+        return []
+    start = min(run.started_at for run in spanned).replace(second=0, microsecond=0)
+    start = max(start, max(run.last_heard_at for run in spanned) - timedelta(days=1))
+    return runs.throughput(tx, job_id, ((now - start).total_seconds() + 1) / 3600)
