@@ -62,3 +62,31 @@ def save(document: pymupdf.Document, path: Path, **options: object) -> Path:
 def _write(page: pymupdf.Page, text: str, font_size: float) -> None:
     if text and page.insert_textbox(BODY, text, fontsize=font_size, fontname="helv") < 0:
         raise ValueError("the text does not fit on one page")
+
+
+def html_page(
+    document: pymupdf.Document, html: str, css: str = "", rect: pymupdf.Rect = BODY
+) -> pymupdf.Page:
+    """Add a letter page that shows this HTML."""
+    page = document.new_page(width=LETTER.width, height=LETTER.height)
+    page.insert_htmlbox(rect, html, css="* { font-family: serif; font-size: 11pt; }" + css)
+    return page
+
+
+def endless_pdf(path: Path, pages: list[str | None], drawing: str = "q Q") -> Path:
+    """Each `None` is a page that repeats its drawing 10 ** 12 times, through nested forms."""
+    with pymupdf.open() as document:
+        inner = None
+        for _ in range(13):
+            form = document.get_new_xref()
+            resources = f"/Resources<</XObject<</F {inner} 0 R>>>>" if inner else ""
+            document.update_object(form, f"<</Subtype/Form/BBox[0 0 612 792]{resources}>>")
+            document.update_stream(form, b"/F Do " * 10 if inner else drawing.encode())
+            inner = form
+        for text in pages:
+            page = document.new_page(width=LETTER.width, height=LETTER.height)
+            _write(page, text or "x", 12)
+            if text is None:
+                document.xref_set_key(page.xref, "Resources", f"<</XObject<</F {inner} 0 R>>>>")
+                document.update_stream(page.get_contents()[0], b"/F Do")
+        return save(document, path)

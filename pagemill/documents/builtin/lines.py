@@ -1,8 +1,9 @@
 """The lines that the built-in reader finds in an image, each with its words."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 import cv2
 import numpy as np
@@ -12,7 +13,7 @@ from pagemill.documents.builtin.detection import Trace
 from pagemill.documents.builtin.recognition import HEIGHT, Transcript, recognise
 from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging.pixels import grey
-from pagemill.documents.scripts import is_unspaced, word_count
+from pagemill.documents.scripts import is_unspaced, script, word_count
 
 _CAP_HEIGHT = 0.7
 """Of the font size."""
@@ -35,6 +36,8 @@ class Line:
     """The font size in pixels, estimated."""
     stroke: float
     """The mean width of its strokes in pixels."""
+    inked: float
+    """How much of its length has ink, in ems. Latin script has over two letters to each."""
 
     @property
     def text(self) -> str:
@@ -47,21 +50,29 @@ class Line:
 
     @property
     def legible(self) -> bool:
-        """Specks and drawings read as a letter or two. Unknown scripts leave most of a line out."""
-        letters = sum(2 if is_unspaced(letter) else 1 for letter in self.text if letter.isalnum())
-        least = 0.6 if letters > 6 else 0.75 if letters > 1 else 0.9
-        return self.confidence > least and (letters > 0 or self.confidence > 0.97)
+        """Specks and drawings read as a letter or two, with little confidence."""
+        letters = _weight(filter(str.isalnum, self.text))
+        least = 0.6 if letters > 6 else 0.75 if letters > 1 else 0.9 if letters else 0.97
+        return self.confidence > least and not self._mostly_unread
 
     @property
     def foreign(self) -> bool:
-        """A line of some length, of which little could be read."""
-        room = self.trace.length / self.size
-        letters = sum(2 if is_unspaced(letter) else 1 for letter in self.text if letter != " ")
-        return room > 5 and (self.confidence < 0.8 or (letters < room and self.confidence < 0.95))
+        """A line of some length that could not be read well. The model has only some Greek."""
+        greek = 2 * sum(script(letter) == "GREEK" for letter in self.text) > len(self.text)
+        return self.inked > 4 and (self.confidence < 0.8 or self._mostly_unread or greek)
+
+    @property
+    def _mostly_unread(self) -> bool:
+        """The model skips what is not in its alphabet, and is sure of the commas in between."""
+        return self.inked > 4 and _weight(self.text.replace(" ", "")) < 0.8 * self.inked
 
     @property
     def wordy(self) -> bool:
         return word_count(self.text) >= 5 and sum(map(str.isalpha, self.text)) > 8
+
+
+def _weight(letters: Iterable[str]) -> int:
+    return sum(2 if is_unspaced(letter) else 1 for letter in letters)
 
 
 def read_line(pixels: Pixels, trace: Trace) -> Line:
@@ -73,21 +84,21 @@ def read_line(pixels: Pixels, trace: Trace) -> Line:
         flipped = recognise(other)
         if flipped.confidence > 0.9 and flipped.evidence > 1.2 * transcript.evidence + 1:
             trace, strip, transcript = trace.reversed(), other, flipped
-    found = _ink(strip)
-    unit = trace.height / HEIGHT
+    return _measured(trace, transcript, _ink(strip))
+
+
+def _measured(trace: Trace, transcript: Transcript, found: np.ndarray) -> Line:
     top, bottom, baseline = _levels(found)
-    size = (
-        (bottom - top) / 0.92
-        if any(map(is_unspaced, transcript.text))
-        else (baseline - top) / _CAP_HEIGHT
-    )
-    size = float(np.clip(size, 0.4 * HEIGHT, 1.1 * HEIGHT))
-    outline = np.count_nonzero(found[:, 1:] != found[:, :-1]) + np.count_nonzero(
-        found[1:] != found[:-1]
-    )
-    stroke = 2 * np.count_nonzero(found) / max(1, outline)
-    words = _words(transcript, found[top : baseline + 1].any(axis=0), size)
-    return Line(trace, words, transcript.confidence, size * unit, float(stroke * unit))
+    square = any(map(is_unspaced, transcript.text))
+    size = (bottom - top) / 0.92 if square else (baseline - top) / _CAP_HEIGHT
+    size = min(max(size, 0.4 * HEIGHT), 1.1 * HEIGHT)
+    outline = int(np.sum(found[:, 1:] != found[:, :-1]) + np.sum(found[1:] != found[:-1]))
+    stroke = 2 * int(found.sum()) / max(1, outline)
+    words = _words(transcript, found[top : baseline + 1].max(axis=0), size)
+    # Leaders and blanks to fill in lie on the baseline, and are no sign of letters.
+    inked = int(found[top : (top + 2 * baseline) // 3 + 1].max(axis=0).sum()) / size
+    unit = float(trace.height) / HEIGHT
+    return Line(trace, words, transcript.confidence, size * unit, stroke * unit, inked)
 
 
 def _ink(strip: Pixels) -> np.ndarray:
@@ -120,7 +131,7 @@ def _words(transcript: Transcript, inked: np.ndarray, size: float) -> list[Word]
     numbers = np.cumsum(is_space) + np.searchsorted(wide, places)
     groups = [list(group) for _, group in groupby(np.flatnonzero(~is_space), numbers.__getitem__)]
     cuts = [0.0]
-    for before, after in zip(groups, groups[1:], strict=False):
+    for before, after in pairwise(groups):
         cuts.append(_widest_gap(columns, places[before[-1]], places[after[0]]))
     words = []
     for group, left, right in zip(groups, cuts, [*cuts[1:], length], strict=False):

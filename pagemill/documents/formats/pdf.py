@@ -5,12 +5,13 @@ import re
 from collections.abc import Sequence
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, cast
 
 import numpy as np
 import pymupdf
 
 from pagemill.documents import limits
+from pagemill.documents.formats import jpeg2000
 from pagemill.documents.formats.page import Pixels, damaged
 from pagemill.errors import InputError
 from pagemill.ocr.blocks import WHOLE_PAGE, Box
@@ -50,10 +51,12 @@ class Pdf:
             raise damaged("no page can be found in it")
         limits.check_pages(self.pages)
         self._refuse_wrappers()
+        self._incomplete: set[int] = set()
+        """Remembered, because MuPDF complains of an image only the first time it decodes it."""
 
     def page(self, number: int) -> "PdfPage":
-        pymupdf.TOOLS.reset_mupdf_warnings()
-        return PdfPage(self._document.load_page(number))
+        pymupdf.TOOLS.mupdf_warnings(reset=True)
+        return PdfPage(self._document.load_page(number), self._incomplete)
 
     def close(self) -> None:
         self._document.close()
@@ -81,18 +84,23 @@ class PdfPage:
     unit: Literal["pt", "px"] = "pt"
     finest_scale = math.inf
 
-    def __init__(self, page: pymupdf.Page) -> None:
+    def __init__(self, page: pymupdf.Page, incomplete: set[int]) -> None:
         self._page = page
-        self._list = page.get_displaylist()
+        self._list: pymupdf.DisplayList = page.get_displaylist()
         self.width: float = page.rect.width
         self.height: float = page.rect.height
-        self._complained = False
+        self._number: int = page.number
+        self._incomplete = incomplete
+        self._heed_warnings()
 
     @property
     def incomplete(self) -> bool:
         """Whether something on the page, as far as it has been drawn, could not be decoded."""
-        self._complained |= bool(_LOST_CONTENT.search(pymupdf.TOOLS.mupdf_warnings()))
-        return self._complained
+        return self._number in self._incomplete
+
+    @property
+    def has_images(self) -> bool:
+        return bool(self._page.get_images())
 
     def draw(self, scale: float, box: Box = WHOLE_PAGE) -> Pixels:
         self._check_images()
@@ -103,7 +111,8 @@ class PdfPage:
             columns / across, rows / down
         )
         clip = None if box == WHOLE_PAGE else (left, top, left + across, top + down)
-        pixmap = self._list.get_pixmap(matrix=matrix, alpha=False, clip=clip)
+        pixmap = self._drawing(scale).get_pixmap(matrix=matrix, alpha=False, clip=clip)
+        self._heed_warnings()
         samples = np.frombuffer(pixmap.samples, np.uint8)
         return samples.reshape(pixmap.height, pixmap.width, 3)[:rows, :columns]
 
@@ -130,6 +139,20 @@ class PdfPage:
 
     def _text_page(self, flags: int) -> pymupdf.TextPage:
         return pymupdf.TextPage(self._list.get_textpage(flags))
+
+    def _heed_warnings(self) -> None:
+        if _LOST_CONTENT.search(pymupdf.TOOLS.mupdf_warnings(reset=True)):
+            self._incomplete.add(self._number)
+
+    def _drawing(self, scale: float) -> pymupdf.DisplayList:
+        if jpeg2000.has_masters(self._page):
+            sides = (
+                max(x1 - x0, y1 - y0) for (x0, y0, x1, y1), text in self.painted if text is None
+            )
+            needed = 0.95 * scale * max([self.width, self.height, *sides])
+            if copy := jpeg2000.with_reduced_masters(self._page, needed):
+                return cast(pymupdf.DisplayList, copy[0].get_displaylist())
+        return self._list
 
     def _check_images(self) -> None:
         for _, _, width, height, *_ in self._page.get_images():

@@ -2,14 +2,14 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import suppress
 from pathlib import Path
 from typing import Literal
 
 import numpy as np
-from PIL import ExifTags, Image, Jpeg2KImagePlugin, TiffImagePlugin
+from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
 from pagemill.documents import limits
+from pagemill.documents.formats import jpeg2000
 from pagemill.documents.formats.colour import flattened, white_level
 from pagemill.documents.formats.page import Pixels, damaged
 from pagemill.documents.imaging.pixels import cut, resized
@@ -45,7 +45,8 @@ class Raster:
             self._list_frames(self._tiff)
         else:
             with self._open() as image:
-                limits.check_image(*image.size)
+                reducible = image_format in ("jpeg", "jpeg2000")
+                limits.check_image(*image.size, 0 if reducible else _bytes_per_pixel(image.mode))
                 self._frames = [[(0, image.width)]]
         self.pages = len(self._frames)
 
@@ -61,7 +62,7 @@ class Raster:
         wanted = self._frames[number][0][1] * scale * _NEARLY
         try:
             if self.format == "jpeg2000":
-                image = self._reduced_jpeg2000(int(math.log2(max(1, image.width / wanted))))
+                image = jpeg2000.reduced(self._path, image.width / wanted) or image
             elif wanted < image.width:
                 image.draft(None, (math.ceil(wanted), 1))
             limits.check_image(*image.size, _bytes_per_pixel(image.mode))
@@ -79,9 +80,12 @@ class Raster:
 
     def _open(self) -> Image.Image:
         try:
-            return Image.open(self._path)
-        except (Image.UnidentifiedImageError, SyntaxError, ValueError, EOFError):
+            image = Image.open(self._path)
+        except (UnidentifiedImageError, SyntaxError, ValueError, EOFError):
             raise damaged(f"its {self.format.upper()} header cannot be read") from None
+        # Given a name, Pillow maps the file into memory, and then scrambles a rotated TIFF.
+        image.filename = ""
+        return image
 
     def _frame(self, number: int, scale: float) -> Image.Image:
         if not self._tiff:
@@ -105,19 +109,6 @@ class Raster:
                 self._frames.append([(frame, image.width)])
                 limits.check_pages(len(self._frames))
 
-    def _reduced_jpeg2000(self, halvings: int) -> Image.Image:
-        """A file may hold fewer resolutions than we ask for, and only trying tells."""
-        for level in range(min(halvings, 5), 0, -1):
-            image = self._open()
-            assert isinstance(image, Jpeg2KImagePlugin.Jpeg2KImageFile)
-            # Pillow rounds a reduced size to the nearest pixel where the codec rounds it up.
-            image._size = (-(-image.width >> level) << level, -(-image.height >> level) << level)
-            image.reduce = level
-            with suppress(OSError):
-                image.load()
-                return image._new(image.im)
-        return self._open()
-
 
 class RasterPage:
     unit: Literal["pt", "px"] = "px"
@@ -127,7 +118,7 @@ class RasterPage:
         self, file: Raster, number: int, size: tuple[int, int], transpose: Image.Transpose | None
     ) -> None:
         self._file, self._number, self._transpose = file, number, transpose
-        swapped = transpose in (_TRANSPOSE[orientation] for orientation in (5, 6, 7, 8))
+        swapped = transpose in [_TRANSPOSE[orientation] for orientation in (5, 6, 7, 8)]
         self.width: float = size[swapped]
         self.height: float = size[not swapped]
         self._decoded: Pixels | None = None

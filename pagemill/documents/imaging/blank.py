@@ -2,12 +2,15 @@
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 
 from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging import ink
 from pagemill.documents.imaging.pixels import as_pixels, grey, morphed, resized
 
 _FAINTEST = 7
+_ROUGHEST = 25
+"""Paper is never rougher than this. What is, is dense text."""
 _SMALLEST_LETTER = 5
 _EDGE = 0.015
 
@@ -18,10 +21,11 @@ def is_blank(pixels: Pixels) -> bool:
     if lightest - darkest < 3:
         return True
     contrast = _contrast(plain)
-    grain = float(np.median(contrast[::3, ::3]))
+    floor = max(_FAINTEST, min(7 * float(np.median(contrast[::3, ::3])), _ROUGHEST))
+    contrast[_shadows(ink.above(contrast, floor))] = 0
     strongest = float(contrast.max())
     # A strong mark has a faint halo from compression, which must not change its shape.
-    levels = {max(_FAINTEST, 7 * grain, share * strongest) for share in (0.08, 0.4)}
+    levels = {max(floor, share * strongest) for share in (0.08, 0.4)}
     return not any(_has_writing(ink.above(contrast, level)) for level in levels)
 
 
@@ -33,19 +37,26 @@ def _contrast(plain: Pixels) -> Pixels:
     return as_pixels(cv2.absdiff(cv2.GaussianBlur(plain, (3, 3), 0.7), paper))
 
 
-def _has_writing(found: Pixels) -> bool:
+def _shadows(found: Pixels) -> NDArray[np.bool_]:
+    """Borders and streaks run along an edge or between two. Cropped text touches one briefly."""
     rows, columns = found.shape
+    _, labels, stats, _ = cv2.connectedComponentsWithStats(found, connectivity=8)
+    left, top, width, height, area = np.asarray(stats, np.int64).T
+    long, short = np.maximum(width, height), np.minimum(width, height)
+    at_edge = np.minimum(left, columns - left - width) < _EDGE * columns
+    at_edge |= np.minimum(top, rows - top - height) < _EDGE * rows
+    shadow = at_edge & (long > 0.25 * max(rows, columns)) & (area < 0.1 * rows * columns)
+    shadow &= (short < 0.08 * long) | (area < 0.15 * width * height)
+    shadow[0] = False
+    return np.asarray(shadow[np.asarray(labels, np.intp)])
+
+
+def _has_writing(found: Pixels) -> bool:
     left, top, width, height, area = ink.marks(morphed(found, cv2.MORPH_CLOSE, 3, 3)).T
     long, short = np.maximum(width, height), np.minimum(width, height)
-    margin_x, margin_y = _EDGE * columns, _EDGE * rows
-    at_edge = (left < margin_x) | (left + width > columns - margin_x)
-    at_edge |= (top < margin_y) | (top + height > rows - margin_y)
-    # Shadows and streaks run along an edge or between two. Cropped text touches one briefly.
-    shadow = at_edge & (long > 0.25 * min(rows, columns)) & (area < 0.2 * rows * columns)
-    shadow &= (short < 0.08 * long) | (area < 0.25 * width * height)
     round_and_solid = (long < 1.6 * short) & (area > 0.68 * width * height)
-    spot = round_and_solid & (long < 0.04 * max(rows, columns))
-    marks = ~shadow & (long >= _SMALLEST_LETTER) & (area >= 12)
+    spot = (long <= _SMALLEST_LETTER + 1) | (round_and_solid & (long < 0.04 * max(found.shape)))
+    marks = (long >= _SMALLEST_LETTER) & (area >= 12)
     return bool((marks & ~spot).any()) or _in_a_row(left[marks], top[marks], long[marks])
 
 

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import cast
 
 import cv2
 import numpy as np
@@ -67,7 +68,7 @@ def survey(ink: Pixels) -> Letters:
 class _Marks:
     def __init__(self, ink: Pixels) -> None:
         _, labels, stats, _ = cv2.connectedComponentsWithStats(ink, connectivity=8)
-        self._labels = np.asarray(labels)
+        self._labels = cast(Indices, labels)
         self.left, self.top, self.width, self.height, _ = np.asarray(stats, np.intp).T
         self.right, self.bottom = self.left + self.width, self.top + self.height
         size = np.maximum(self.width, self.height)

@@ -83,7 +83,7 @@ class Look:
     @cached_property
     def _crowded(self) -> bool:
         finer = tiling.overview_scale(self.page) > 1.5 * self.scale
-        return finer and tiling.may_hide_text(self.page, self.ink)
+        return finer and tiling.may_hide_text(self.page, self.letters)
 
     @cached_property
     def _overview(self) -> Pixels:

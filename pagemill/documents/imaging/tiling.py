@@ -1,11 +1,13 @@
 """Cuts a huge or very long page into pieces whose text a model can read."""
 
 import math
+from typing import Literal
 
 import numpy as np
 
 from pagemill.documents.formats.page import Page, Pixels
 from pagemill.documents.imaging import ink
+from pagemill.documents.imaging.letters import Letters
 from pagemill.ocr.blocks import WHOLE_PAGE, Box
 
 MOST_TILES = 64
@@ -25,16 +27,10 @@ def is_long(page: Page) -> bool:
     return max(page.width, page.height) > _LONG * min(page.width, page.height)
 
 
-def may_hide_text(page: Page, found: Pixels) -> bool:
-    """Whether the page may have text that is too small to read in this image of its ink."""
-    if max(page.width, page.height) < _LARGE[page.unit] and not is_long(page):
-        return False
-    glyph = ink.glyph_height(found) or 0
-    return (
-        glyph < 3.5
-        or max(found.shape) > _MOST_LETTERS * glyph
-        or min(found.shape) < 12 * glyph < 60
-    )
+def may_hide_text(page: Page, letters: Letters) -> bool:
+    """Whether the page may have text too small to be read when it is shown whole."""
+    legible = letters.height >= 7 and letters.beside + letters.stacked > 30
+    return is_long(page) or (max(page.width, page.height) > _LARGE[page.unit] and not legible)
 
 
 def overview_scale(page: Page) -> float:
@@ -62,22 +58,36 @@ def _split(found: Pixels, window: Window, glyph: float) -> list[Window]:
     across, down = right - left, bottom - top
     left, right = left + round(x0 * across), left + round(x1 * across)
     top, bottom = top + round(y0 * down), top + round(y1 * down)
-    part = found[top:bottom, left:right]
-    across, down, side = right - left, bottom - top, _TILE_LETTERS * glyph
-    if across > 1.3 * side:
-        column, crossing = _clearest(
-            np.count_nonzero(part, axis=0), 1.2 * glyph, across / 2, 0.4 * across
-        )
+    match _cut(found[top:bottom, left:right], glyph):
+        case "column", place:
+            halves = (left, top, left + place, bottom), (left + place, top, right, bottom)
+        case "row", place:
+            halves = (left, top, right, top + place), (left, top + place, right, bottom)
+        case _:
+            return [(left, top, right, bottom)]
+    return [tile for half in halves for tile in _split(found, half, glyph)]
+
+
+def _cut(part: Pixels, glyph: float) -> tuple[Literal["row", "column"], int] | None:
+    """Columns are parted before they are cut short, so that each is read to its end."""
+    down, across = part.shape
+    side = _TILE_LETTERS * glyph
+    if max(down, across) <= 1.3 * side:
+        return None
+    rows = np.count_nonzero(part, axis=1)
+    if across > 0.5 * side and across > 0.1 * down:
+        columns = np.count_nonzero(part, axis=0)
+        column, crossing = _clearest(columns, 1.2 * glyph, across / 2, 0.3 * across)
+        crossed = np.flatnonzero(part[:, column])
+        if crossing < 0.3 and len(crossed) and crossed[-1] < 0.3 * down:
+            # A headline over the columns comes off whole.
+            return "row", _clearest(rows, glyph, crossed[-1] + 8 * glyph, 8 * glyph)[0]
         if crossing < 0.3 or across > 3 * side > down:
-            halves = (left, top, left + column, bottom), (left + column, top, right, bottom)
-            return [tile for half in halves for tile in _split(found, half, glyph)]
-    if down > max(1.3 * side, across) or (down > side and across > 3 * side):
-        parts = math.ceil(down / side)
-        wanted = down * (parts // 2) / parts
-        row, _ = _clearest(np.count_nonzero(part, axis=1), glyph, wanted, 0.15 * side)
-        halves = (left, top, right, top + row), (left, top + row, right, bottom)
-        return [tile for half in halves for tile in _split(found, half, glyph)]
-    return [(left, top, right, bottom)]
+            return "column", column
+    if down <= max(1.3 * side, across / 2):
+        return None
+    parts = math.ceil(down / side)
+    return "row", _clearest(rows, glyph, down * (parts // 2) / parts, 0.15 * side)[0]
 
 
 def _clearest(profile: np.ndarray, width: float, wanted: float, leeway: float) -> tuple[int, float]:
@@ -86,4 +96,4 @@ def _clearest(profile: np.ndarray, width: float, wanted: float, leeway: float) -
     crossing = np.convolve(profile / max(1, profile.mean()), kernel / kernel.sum(), "same")
     distance = abs(np.arange(len(profile)) - wanted) / leeway
     place = int(np.where(distance <= 1, crossing + 0.02 * distance, np.inf).argmin())
-    return place, float(crossing[place])
+    return min(max(1, place), len(profile) - 1), float(crossing[place])

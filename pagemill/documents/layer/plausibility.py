@@ -7,6 +7,7 @@ from collections import Counter
 from pagemill.documents.scripts import script
 
 _COMMON_LATIN = frozenset("aeinorstlduchm")
+_COMMON_CYRILLIC = frozenset("оеаиінтсрвлкмдя")
 _VOWELS = frozenset("aeiouy")
 _COMMON_CJK = re.compile(
     "[\u3041-\u30ff的一是不了在人有我他这這个個们們中来來上大为為和国國地到以说說时時要就出会會可也年之与與及其于於]"
@@ -18,7 +19,7 @@ _INNER_PUNCTUATION = re.compile(r"[.,;:!?]?[—–]|--|[-'’/]|(?<=\b\w)\.")
 _WHOLE_TOKENS = re.compile(
     r"[-–—.,;:!?&*•§=+\"“”‘’«»()]|\.+|\d+(?:st|nd|rd|th|s|d|[a-z])|(?:Ma?c|De|Le)[A-Z][a-z]+"
 )
-_ONE_LETTER_WORDS = "aeiouywzvàáéèI"
+_ONE_LETTER_WORDS = "aeiouywzvAIO"
 
 
 def looks_like_language(text: str) -> bool:
@@ -37,7 +38,12 @@ def looks_like_language(text: str) -> bool:
         return _has_latin_frequencies(letters, total)
     if main == "CJK":
         return len(_COMMON_CJK.findall(worded)) > 0.12 * share
-    return share + scripts["LATIN"] > 0.95 * total and main != "GREEK" or share > 0.9 * total
+    if main == "CYRILLIC":
+        common = sum(
+            count for letter, count in letters.items() if letter.lower() in _COMMON_CYRILLIC
+        )
+        return common > 0.72 * share
+    return share + scripts["LATIN"] > 0.9 * total
 
 
 def _has_latin_frequencies(letters: dict[str, int], total: int) -> bool:
@@ -59,14 +65,9 @@ def noise(text: str) -> float:
 def _is_noise(token: str) -> bool:
     if _FIGURES.fullmatch(token) or _WHOLE_TOKENS.fullmatch(token):
         return False
-    core = _OUTER_PUNCTUATION.sub("", token)
     if len(token) == 1:
-        return (
-            token not in _ONE_LETTER_WORDS
-            and token != "A"
-            and script(token) in ("LATIN", "BLACK", "VERTICAL")
-            or not token.isalnum()
-        )
+        return not token.isalpha() or (token.isascii() and token not in _ONE_LETTER_WORDS)
+    core = _OUTER_PUNCTUATION.sub("", token)
     parts = [part for part in _INNER_PUNCTUATION.split(core) if part]
     return not parts or not all(map(_is_spelt, parts))
 

@@ -54,7 +54,7 @@ def _is_unmapped(text: str, layer: Layer) -> bool:
 
 
 def _has_reversed_ligatures(layer: Layer) -> bool:
-    """A ligature's later letters have no width. If one comes before its first, they are reversed."""
+    """A ligature's second letter has no width, and here it would come before the first."""
     if not has_right_to_left(layer.text):
         return False
     characters = [

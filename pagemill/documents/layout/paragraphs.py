@@ -104,7 +104,7 @@ class Column:
             return closed
         returns = following is not None and self._places[following].x0 < here.x0 - 0.6 * line.size
         hanging = LIST_ITEM.match(paragraph[0].text)
-        return closed and (shift < 0 and bool(hanging) or shift > 0 and returns and not hanging)
+        return closed and (bool(hanging) if shift < 0 else returns and not hanging)
 
     def _is_short(self, above: Text, below: Text) -> bool:
         """Whether the next line's first word would have fitted at the end of this one."""

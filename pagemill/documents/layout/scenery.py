@@ -9,7 +9,7 @@ import numpy as np
 
 from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging import ink
-from pagemill.documents.imaging.pixels import morphed
+from pagemill.documents.imaging.pixels import as_pixels, morphed
 from pagemill.documents.layout.pieces import Rect, Text, usual_size
 
 _CONTRAST = 22
@@ -94,7 +94,7 @@ class Scenery:
     def unread_share(self, region: Rect) -> float:
         """How much of the ink in a region is unread."""
         window = self._window(region)
-        return np.count_nonzero(self.unread[window]) / max(1, np.count_nonzero(self._ink[window]))
+        return int(self.unread[window].sum()) / max(1, int(self._ink[window].sum()))
 
     @cached_property
     def _straight(self) -> tuple[Pixels, Pixels]:
@@ -116,7 +116,7 @@ class Scenery:
         written = np.bincount(sparse[self._fringed[::2, ::2] > 0], minlength=count)
         bare = written < 0.1 * np.bincount(sparse.ravel(), minlength=count)
         bare[0] = False
-        return np.asarray((255 * bare).astype(np.uint8)[labels])
+        return as_pixels((255 * bare).astype(np.uint8)[np.asarray(labels, np.intp)])
 
     def _window(self, rect: Rect, margin: float = 0) -> tuple[slice, slice]:
         left, top = (max(0, int((edge - margin) * self._scale)) for edge in (rect.x0, rect.y0))

@@ -1,7 +1,7 @@
 """What a child can be asked to do. `DocumentPool` describes each."""
 
 from pagemill.documents.formats.page import Document, Page, extent, geometry, turned_box
-from pagemill.documents.formats.pdf import Pdf
+from pagemill.documents.formats.pdf import Pdf, PdfPage
 from pagemill.documents.imaging import png
 from pagemill.documents.imaging.look import Look
 from pagemill.documents.imaging.pixels import turned, without_idle_colour
@@ -16,6 +16,7 @@ from pagemill.ocr.blocks import Box
 
 _FIGURE_PAGE_SIDE = 2400
 """Figures are cut as if from a page of this many pixels, which is about 200 dpi."""
+_MOST_PICTURED = 0.1
 
 
 def inspect(document: Document) -> DocumentInfo:
@@ -84,13 +85,13 @@ def _page(document: Document, number: int) -> Page:
 
 def _rendered(look: Look, view: View, reason: str, text: str | None) -> Prepared:
     tiles = look.tiles(view)
+    if isinstance(look.page, PdfPage) and look.page.incomplete:
+        reason += "; part of the page is damaged and could not be drawn"
     return Prepared(
         "image", reason, geometry(look.page, (look.rotation + view.turn) % 360), tiles, text
     )
 
 
 def _reference(layer: Layer | None) -> str | None:
-    """Old OCR is no standard to hold a model to, nor is a layer beside pictures that may hold text."""
-    if layer is None or layer.scanned or layer.pictured > 0.3 and layer.characters <= 500:
-        return None
-    return layer.text
+    """Old OCR is no standard to hold a model to, nor is a layer that pictures may add to."""
+    return layer.text if layer and not layer.scanned and layer.pictured < _MOST_PICTURED else None

@@ -23,7 +23,7 @@ from pagemill.documents.types import Reading, Reroute
 from pagemill.ocr.blocks import WHOLE_PAGE, Block
 
 FOREIGN_SCRIPT = (
-    "Much of this page is in a script or a hand that the built-in reader cannot read. It knows "
+    "Some of this page is in a script or a hand that the built-in reader cannot read. It knows "
     "printed Latin, Chinese and Japanese. Read the page with a model (--engine or --server), "
     "or if it has embedded text, try --text-layer always."
 )
@@ -94,14 +94,9 @@ def from_image(look: Look) -> Reading:
 
 def _sifted(lines: Sequence[Line]) -> tuple[list[Line], list[str]]:
     """The lines worth keeping, and a warning if the page is beyond the model."""
-    foreign = sum(line.trace.length for line in lines if line.foreign)
-    beyond = foreign > 0.25 * sum(line.trace.length for line in lines)
-    kept = [
-        line
-        for line in lines
-        if line.legible and not (beyond and line.foreign and line.confidence < 0.8)
-    ]
-    return kept, [FOREIGN_SCRIPT] * beyond
+    foreign = [line.inked for line in lines if line.foreign]
+    beyond = sum(foreign) > min(60, 0.25 * sum(line.inked for line in lines))
+    return [line for line in lines if line.legible], [FOREIGN_SCRIPT] * beyond
 
 
 def _damage(page: Page) -> list[str]:

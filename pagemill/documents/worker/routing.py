@@ -46,9 +46,13 @@ def layer_of(page: Page) -> Layer | None:
 
 def is_blank(look: Look) -> bool:
     """A page that is empty because it could not be drawn is a failure, and not blank."""
-    if look.blank and isinstance(look.page, PdfPage) and look.page.incomplete:
+    page = look.page
+    if not look.blank or not isinstance(page, PdfPage):
+        return look.blank
+    if page.incomplete:
         raise damaged("the page's content cannot be decoded")
-    return look.blank
+    # Only a scan has dust.
+    return page.has_images or int(look.pixels.max()) - int(look.pixels.min()) < 3
 
 
 def _is_stamped_scan(layer: Layer, look: Look) -> bool:
