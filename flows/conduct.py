@@ -1,30 +1,37 @@
-"""Carrying out an order inside a Prefect flow run."""
+"""What every flow does around its own work: signals, logs, cancellation and its final state."""
 
 import asyncio
 import logging
-from collections.abc import Callable, Iterator
+import time
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 from uuid import UUID
 
-from prefect import State, get_run_logger, runtime
+from prefect import State, runtime
 from prefect.client.orchestration import PrefectClient
 from prefect.context import AsyncClientContext
-from prefect.states import Cancelled, Completed, Failed
+from prefect.states import Cancelled
 
+from flows.api import explained
+from flows.logs import logs_in_prefect
 from flows.order import Caller, Order
-from flows.pipeline import carry_out
-from pagemill.errors import PagemillError
+from flows.pipeline import Companion, carry_out
+from flows.states import CANCELLATION, final_state, is_called_off
+from pagemill.errors import OutageError, PagemillError
 from pagemill.runs.outcome import Outcome
-from pagemill.runs.summary import headline
 from tasks.prefect_tasks import PrefectTracker
 from tasks.workspace import Workspace
 
-CANCELLED = "cancellation"
+logger = logging.getLogger(__name__)
+
 WATCH_SECONDS = 2
-PACKAGES = ("pagemill", "db", "tasks", "flows")
+LINGER_SECONDS = 3
+WAIT_FOR_PREFECT = 3600
+
+Ending = Outcome | Exception
 
 
 @dataclass
@@ -33,94 +40,103 @@ class Host:
 
     workspace: Workspace
     caller: Caller
-    may_begin: Callable[[], bool] = lambda: True
-    ended: Callable[[Outcome | Exception, State[Any]], None] = lambda ending, state: None
+    may_begin: Callable[[], bool]
+    ended: Callable[[Ending, State[Any]], None]
 
 
-host: ContextVar[Host] = ContextVar("host")
+host: ContextVar[Host | None] = ContextVar("host", default=None)
 
 
-def conduct(order: Order) -> State[Any]:
-    """The body of every flow that does a job's work."""
-    with _hosted() as hosted, hosted.caller.stop.on_signals(), _logs_in_prefect():
-        if not hosted.may_begin():
-            return Cancelled(message="Prefect answered too late, and the run went on without it.")
-        ending: Outcome | Exception
-        try:
-            ending = asyncio.run(_tracked(hosted, order))
-        except Exception as error:
-            ending = error
-        hosted.ended(ending, state := final_state(ending))
-        if not isinstance(ending, Outcome | PagemillError):
-            raise ending
-        return state
+class FlowRunScope:
+    """What a flow's own work is given."""
+
+    def __init__(self, workspace: Workspace, caller: Caller, client: PrefectClient) -> None:
+        self.workspace, self.caller, self.client = workspace, caller, client
+        self.id = UUID(runtime.flow_run.get_id())
+        self.is_deployed = host.get() is None
+        self._tracker = PrefectTracker(str(self.id))
+        self._chores: set[asyncio.Task[None]] = set()
+
+    async def carry_out(self, order: Order, companions: Sequence[Companion]) -> Outcome:
+        return await carry_out(self.workspace, order, self.caller, self._tracker, companions)
+
+    def meanwhile(self, chore: Awaitable[None]) -> None:
+        """Do something that the run neither waits for nor depends on."""
+
+        async def do() -> None:
+            try:
+                await chore
+            except Exception:
+                logger.debug("A chore in Prefect was left undone", exc_info=True)
+
+        self._chores.add(asyncio.create_task(do()))
+
+    async def watch_for_cancel(self) -> None:
+        """Nothing signals a run that a command or the runner started."""
+        while True:
+            await asyncio.sleep(WATCH_SECONDS)
+            with suppress(PagemillError):
+                if await self._is_called_off():
+                    return self.caller.stop.make(CANCELLATION)
+
+    async def deliverable(self, state: State[Any], patience: float) -> State[Any]:
+        """Wait until Prefect is there to hear the state. A cancelled run can take no other."""
+        if unfinished := self._chores | self._tracker.task_runs:
+            await asyncio.wait(unfinished, timeout=LINGER_SECONDS)
+        give_up = time.monotonic() + patience
+        while True:
+            try:
+                called_off = await self._is_called_off()
+            except PagemillError as error:
+                waits = isinstance(error, OutageError) and not self.caller.stop.reason
+                if not waits or time.monotonic() > give_up:
+                    return state
+                await asyncio.sleep(WATCH_SECONDS)
+            else:
+                return Cancelled(message=state.message) if called_off else state
+
+    async def _is_called_off(self) -> bool:
+        with explained():
+            return is_called_off((await self.client.read_flow_run(self.id)).state)
 
 
-def final_state(ending: Outcome | Exception) -> State[Any]:
-    if not isinstance(ending, Outcome):
-        return Failed(message=str(ending), data=PagemillError(str(ending)))
-    message = headline(ending)
-    if ending.error:
-        return Failed(message=f"{ending.error} {message}", data=PagemillError(str(ending.error)))
-    if ending.stopped_by in ("signal", CANCELLED):
-        return Cancelled(message=message)
-    name = "OutOfTime" if ending.stopped_by == "time budget" else ending.ending.title()
-    return Completed(name=name.replace(" ", ""), message=message, data=ending.as_json())
+Act = Callable[[FlowRunScope], Awaitable[Outcome | State[Any]]]
+Judge = Callable[[Ending], State[Any]]
 
 
-@contextmanager
-def _hosted() -> Iterator[Host]:
-    if hosted := host.get(None):
-        yield hosted
-    else:
-        with Workspace() as workspace:
-            yield Host(workspace, Caller())
+def conduct(act: Act, judge: Judge = final_state, patience: float = WAIT_FOR_PREFECT) -> State[Any]:
+    """The body of every flow. `patience` is how long it waits at its end for Prefect to be back."""
+    hosted = host.get()
+    if hosted and not hosted.may_begin():
+        return Cancelled(message="Prefect answered too late, and the run went on without it.")
+    with _surroundings(hosted) as (workspace, caller), logs_in_prefect():
+
+        async def perform() -> State[Any]:
+            async with AsyncClientContext.get_or_create() as context:
+                scope = FlowRunScope(workspace, caller, context.client)
+                ending = await _attempt(act, scope)
+                state = ending if isinstance(ending, State) else judge(ending)
+                if hosted and not isinstance(ending, State):
+                    hosted.ended(ending, state)
+                return await scope.deliverable(state, patience)
+
+        return asyncio.run(perform())
 
 
-async def _tracked(hosted: Host, order: Order) -> Outcome:
-    flow_run = runtime.flow_run.get_id()
-    assert flow_run
-    if url := runtime.flow_run.get_flow_run_ui_url():
-        hosted.caller.links["run"] = url
-    async with AsyncClientContext.get_or_create() as context:
-        tracker = PrefectTracker(flow_run)
-        watching = asyncio.create_task(_watch_for_cancel(context.client, flow_run, hosted.caller))
-        try:
-            return await carry_out(hosted.workspace, order, hosted.caller, tracker)
-        finally:
-            watching.cancel()
-            await tracker.settle(0.5)
-
-
-async def _watch_for_cancel(client: PrefectClient, flow_run: str, caller: Caller) -> None:
-    """Nothing signals a run that a command started, and running tasks are never told."""
-    while True:
-        await asyncio.sleep(WATCH_SECONDS)
-        with suppress(Exception):  # The run does not depend on Prefect being up.
-            state = (await client.read_flow_run(UUID(flow_run))).state
-            if state and (state.is_cancelling() or state.is_cancelled()):
-                return caller.stop.make(CANCELLED)
-
-
-@contextmanager
-def _logs_in_prefect() -> Iterator[None]:
-    handler, loggers = _Forwarder(logging.INFO), list(map(logging.getLogger, PACKAGES))
-    for package in loggers:
-        package.setLevel(min(package.getEffectiveLevel(), logging.INFO))
-        package.addHandler(handler)
+async def _attempt(act: Act, scope: FlowRunScope) -> Ending | State[Any]:
     try:
-        yield
-    finally:
-        for package in loggers:
-            package.removeHandler(handler)
+        return await act(scope)
+    except Exception as error:
+        if scope.is_deployed and not isinstance(error, PagemillError):
+            logger.exception("Unexpected error")
+        return error
 
 
-class _Forwarder(logging.Handler):
-    """Sends messages without their tracebacks, which may quote a document."""
-
-    def __init__(self, level: int) -> None:
-        super().__init__(level)
-        self._flow_logger = get_run_logger()
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self._flow_logger.log(record.levelno, "%s", record.getMessage())
+@contextmanager
+def _surroundings(hosted: Host | None) -> Iterator[tuple[Workspace, Caller]]:
+    if hosted:
+        yield hosted.workspace, hosted.caller
+    else:
+        caller = Caller()
+        with caller.stop.on_signals(), Workspace() as workspace:
+            yield workspace, caller

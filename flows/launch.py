@@ -12,8 +12,8 @@ from typing import Any
 from uuid import UUID
 
 from flows.order import Caller, Order
-from flows.server import use_prefect
-from pagemill.errors import PagemillError
+from flows.server import ledger_tag, use_prefect
+from pagemill.errors import OutageError, PagemillError
 from pagemill.runs.budget import end_time
 from pagemill.runs.outcome import Outcome
 from pagemill.settings import JobSettings
@@ -48,6 +48,11 @@ def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Ca
             break
         flow.join(0.05)
     if flow.turn.acquire(blocking=False):
+        if settings.work_pool and order.purpose != "plan" and not caller.stop.reason:
+            raise OutageError(
+                f"The job's workers are started through Prefect, which {flow.trouble} "
+                "Run it again once Prefect is back."
+            )
         if not caller.stop.reason:
             logger.warning("This run goes on without Prefect, which %s", flow.trouble)
         return run_untracked(workspace, order, caller)
@@ -84,13 +89,16 @@ class _FlowThread(threading.Thread):
             _flush_prefect()
 
     def _call_flow(self) -> None:
+        from prefect import tags
+
         from flows import conduct, jobs
 
         if self.is_local:
             self._workspace.services.prefect()
         may_begin = lambda: self.turn.acquire(blocking=False)  # noqa: E731
         conduct.host.set(conduct.Host(self._workspace, self._caller, may_begin, self._ended))
-        jobs.call(self._order)
+        with tags(ledger_tag(self._workspace)):
+            jobs.call(self._order)
 
     def _ended(self, ending: Outcome | Exception, state: Any) -> None:
         from prefect import runtime

@@ -33,3 +33,8 @@ def use_prefect(workspace: Workspace) -> PrefectAccess | None:
     os.environ.pop("PREFECT_API_KEY", None)
     os.environ.update(access.environment())
     return access
+
+
+def ledger_tag(workspace: Workspace) -> str:
+    """Marks a ledger's deployments and flow runs, since several ledgers may share a server."""
+    return f"ledger-{workspace.ledger_id[:8]}"

@@ -12,6 +12,7 @@ from pagemill.errors import PagemillError
 from pagemill_cli.commands import (
     backfill,
     chat,
+    deploy,
     doctor,
     engine,
     export,
@@ -38,7 +39,14 @@ _GROUPS: dict[str, list[Callable[..., None]]] = {
     "Run": [jobs.ocr, jobs.correct, jobs.generate, jobs.run],
     "Watch": [status.status, watch.failures, watch.explain],
     "Mend": [mend.retry, mend.dismiss, backfill.backfill, tidy.compact, tidy.prune],
-    "Operate": [services.up, services.down, worker.worker, services.migrate, doctor.doctor],
+    "Operate": [
+        services.up,
+        services.down,
+        deploy.deploy,
+        worker.worker,
+        services.migrate,
+        doctor.doctor,
+    ],
     "Use": [score.score, review.review, export.export, chat.chat],
 }
 for _title, _commands in _GROUPS.items():

@@ -5,8 +5,9 @@ import logging
 from collections.abc import Awaitable, Callable
 from typing import Any, get_args
 
-from prefect import task
+from prefect import State, task
 from prefect.cache_policies import NO_CACHE
+from prefect.states import Completed, Failed
 
 from pagemill.errors import PagemillError
 from tasks.tracking import Step, Tracker
@@ -19,13 +20,14 @@ class PrefectTracker(Tracker):
 
     def __init__(self, flow_run: str) -> None:
         self.flow_run = flow_run
-        self._work: dict[str, asyncio.Future[None]] = {}
-        self._task_runs: set[asyncio.Task[None]] = set()
+        self.task_runs: set[asyncio.Task[None]] = set()
+        """Those that have not reached their final states."""
+        self._work: dict[str, tuple[Step, asyncio.Future[None]]] = {}
 
-        async def follow(title: str) -> None:
-            await asyncio.wait([work := self._work.pop(title)])
-            if not work.cancelled() and (error := work.exception()):
-                raise PagemillError(str(error))
+        async def follow(title: str) -> State[Any]:
+            step, work = self._work.pop(title)
+            await asyncio.wait([work])
+            return _final_state(step, work)
 
         options = task(task_run_name="{title}", cache_policy=NO_CACHE, persist_result=False)
         self._tasks: dict[str, Any] = {
@@ -33,15 +35,11 @@ class PrefectTracker(Tracker):
         }
 
     async def track(self, step: Step, title: str, body: Callable[[], Awaitable[None]]) -> None:
-        work = self._work[title] = asyncio.ensure_future(body())
-        self._task_runs.add(task_run := asyncio.create_task(self._record(step, title)))
-        task_run.add_done_callback(self._task_runs.discard)
+        title = title.encode(errors="replace").decode()  # It may hold any file's name.
+        self._work[title] = step, (work := asyncio.ensure_future(body()))
+        self.task_runs.add(task_run := asyncio.create_task(self._record(step, title)))
+        task_run.add_done_callback(self.task_runs.discard)
         await work
-
-    async def settle(self, seconds: float) -> None:
-        """Let the last task runs reach their final states."""
-        if self._task_runs:
-            await asyncio.wait(self._task_runs, timeout=seconds)
 
     async def _record(self, step: Step, title: str) -> None:
         try:
@@ -49,3 +47,17 @@ class PrefectTracker(Tracker):
         except Exception:
             self._work.pop(title, None)
             logger.debug("Prefect did not record the task run %r", title, exc_info=True)
+
+
+def _final_state(step: Step, work: asyncio.Future[None]) -> State[Any]:
+    if work.cancelled():
+        # Planning has no end of its own: it waits for new documents until the run ends.
+        return Completed() if step == "plan" else Completed(name="Stopped")
+    error = work.exception()
+    while isinstance(error, BaseExceptionGroup):
+        error = error.exceptions[0]
+    if error is None:
+        return Completed()
+    # Only our own messages are sure to quote no document.
+    message = str(error) if isinstance(error, PagemillError) else type(error).__name__
+    return Failed(message=message, data=PagemillError(message))

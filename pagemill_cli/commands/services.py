@@ -4,6 +4,7 @@ from typing import Annotated
 
 import typer
 
+from pagemill.errors import SettingsError
 from pagemill_cli.options import Json
 from pagemill_cli.terminal import print_json, say, say_pairs
 
@@ -15,12 +16,15 @@ def up(
     ] = None,
     as_json: Json = False,
 ) -> None:
-    """Start the local Postgres and Prefect, and keep them running until `down`.
+    """Keep the ledger, Prefect and the runner of deployed jobs going, until `down`.
+
+    Deployed jobs run with the environment that this command has.
 
     Example: pagemill up
     """
     import os
 
+    from flows.runner.service import keep_runner, serves
     from flows.server import use_prefect
     from tasks.workspace import Workspace
 
@@ -30,7 +34,15 @@ def up(
         assert workspace.database
         if local:
             workspace.services.prefect()
+        else:
+            _check_prefect()
+        if serves(workspace) is False:
+            raise SettingsError(
+                "pagemill is already up here, with another ledger or Prefect server. "
+                "Run `pagemill down` first, or choose another PAGEMILL_HOME."
+            )
         workspace.services.keep()
+        is_fresh = keep_runner(workspace)
     shown = {
         "prefect_api_url": os.environ["PREFECT_API_URL"],
         "prefect_ui_url": local and local.ui_url,
@@ -42,10 +54,26 @@ def up(
     else:
         say("pagemill is up.", "bold green")
         say_pairs({name: str(value) for name, value in shown.items() if value})
+        if not is_fresh:
+            say("It was up already. To give it a new environment, run `pagemill down` first.")
+
+
+def _check_prefect() -> None:
+    import asyncio
+
+    from flows.api import prefect_client
+
+    async def ask() -> None:
+        async with prefect_client() as client:
+            await client.read_flows(limit=1)
+
+    asyncio.run(ask())
 
 
 def down(as_json: Json = False) -> None:
-    """Stop what `up` started. A server that a command still uses goes when that command ends.
+    """Stop what `up` started, once its runs have drained.
+
+    A server that a command still uses goes when that command ends.
 
     Example: pagemill down
     """

@@ -1,0 +1,1 @@
+"""A job as Prefect deployments, with its schedule and notifications."""

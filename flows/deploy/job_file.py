@@ -1,0 +1,72 @@
+"""A job file that is fit to be deployed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import combinations
+from pathlib import Path
+from typing import Self
+
+from prefect.client.schemas.schedules import CronSchedule
+
+from flows.api import FORBIDDEN_IN_NAMES, as_name
+from flows.deploy.cron import cron_schedule
+from pagemill.environment import Environment
+from pagemill.errors import PagemillError, SettingsError
+from pagemill.places import absolute, open_places
+from pagemill.settings import JobSettings
+from pagemill.settings.loading import read_job_file
+
+GLANCE_SECONDS = 3
+
+
+@dataclass(frozen=True)
+class JobFile:
+    path: Path
+    settings: JobSettings
+    schedule: CronSchedule | None
+
+    @classmethod
+    def read(cls, path: Path) -> Self:
+        settings, schedule = read_job_file(path), None
+        try:
+            settings = absolute(settings)
+            if as_name(settings.job_name) != settings.job_name:
+                raise SettingsError(
+                    f"Prefect allows none of {' '.join(FORBIDDEN_IN_NAMES)} in a name; "
+                    f'add a line such as name = "{as_name(settings.job_name)}"'
+                )
+            if settings.schedule is not None:
+                schedule = cron_schedule(settings.schedule, settings.timezone)
+        except SettingsError as error:
+            raise SettingsError(f"{path}: {error}") from None
+        return cls(path.resolve(), settings, schedule)
+
+    @property
+    def name(self) -> str:
+        return self.settings.job_name
+
+    def doubts(self, environment: Environment) -> list[str]:
+        """What is better learnt now than at night. Where the job runs, it may not hold."""
+        settings, doubts = self.settings, []
+        if settings.workers > 1 and not settings.work_pool:
+            doubts.append(
+                f"workers = {settings.workers} needs a work_pool. Without one, a run is one "
+                "worker, which uses all of its machine's GPUs."
+            )
+        try:
+            if not settings.secrets:
+                open_places(settings.model_copy(update={"patience": GLANCE_SECONDS}), environment)
+        except PagemillError as error:
+            doubts.append(f"A run from this shell would fail now. {error}")
+        return doubts
+
+
+def read_job_files(paths: Sequence[Path]) -> list[JobFile]:
+    jobs = list({job.path: job for job in map(JobFile.read, paths)}.values())
+    for one, other in combinations(jobs, 2):
+        both = f"{one.path} and {other.path}"
+        if one.name == other.name:
+            raise SettingsError(f"{both} are both named {one.name}. Give each a name of its own.")
+        if (destination := one.settings.destination) == other.settings.destination:
+            raise SettingsError(f"{both} both write to {destination}. Give each its own.")
+    return jobs

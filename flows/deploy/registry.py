@@ -1,0 +1,160 @@
+"""Putting jobs on a Prefect server, and taking them off."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import count
+from uuid import UUID
+
+from prefect.client.orchestration import PrefectClient
+from prefect.client.schemas.filters import FlowFilter, FlowFilterName
+from prefect.client.schemas.responses import DeploymentResponse
+from prefect.settings import get_current_settings
+
+from flows import jobs
+from flows.api import PAGE
+from flows.dashboard import dashboard_url
+from flows.deploy import notifications
+from flows.deploy.blueprint import Blueprint, Change, find
+from flows.deploy.cron import next_run
+from flows.deploy.job_file import JobFile
+from flows.fleet import worker
+from flows.secrets import read_secrets
+from flows.server import ledger_tag
+from pagemill.errors import SettingsError
+from pagemill.runs.summary import command
+from tasks.workspace import Workspace
+
+_MENDING = {"backfill": jobs.backfill, "retry": jobs.retry, "dismiss": jobs.dismiss}
+
+
+@dataclass(frozen=True)
+class Deployed:
+    name: str
+    destination: str
+    change: Change
+    deployment_id: UUID
+    schedule: str | None
+    timezone: str | None
+    next_run: str | None
+    url: str
+    dashboard: str
+
+
+class Registry:
+    def __init__(self, client: PrefectClient, workspace: Workspace) -> None:
+        self._client, self._workspace = client, workspace
+
+    async def deploy(self, job_files: Sequence[JobFile]) -> list[Deployed]:
+        """If one of them is refused, none is deployed."""
+        existing = await self._deployed_jobs()
+        renamed = [name for job in job_files for name in _former_names(job, existing)]
+        blocks = [await self._check_references(job) for job in job_files]
+        for name in renamed:
+            await self.remove(name)
+        return [await self._deploy(*pair) for pair in zip(job_files, blocks, strict=True)]
+
+    async def remove(self, name: str) -> bool:
+        """Returns whether the job was deployed. A run that has begun goes on."""
+        await notifications.silence(self._client, name)
+        await self._delete(await find(self._client, worker.work, worker.deployment_name(name)))
+        for purpose, flow in _MENDING.items():
+            await self._delete(await find(self._client, flow, f"{name} ({purpose})"))
+        await self._delete(found := await find(self._client, jobs.run_job, name))
+        return found is not None
+
+    async def _check_references(self, job: JobFile) -> UUID | None:
+        """Returns the block to notify."""
+        settings = job.settings
+        try:
+            await read_secrets(settings.secrets)
+            if settings.work_pool:
+                await worker.check_pool(self._client, settings.work_pool)
+            if settings.notify:
+                return await notifications.find_block(self._client, settings.notify)
+        except SettingsError as error:
+            raise SettingsError(f"{job.path}: {error}") from None
+        return None
+
+    async def _deploy(self, job: JobFile, block: UUID | None) -> Deployed:
+        client, settings = self._client, job.settings
+        dashboard = await dashboard_url(self._workspace.database, settings)
+        applied = [await plan.apply(client) for plan in self._blueprints(job, dashboard)]
+        if settings.work_pool:
+            await worker.deploy(client, self._workspace, settings)
+        else:
+            await self._delete(await find(client, worker.work, worker.deployment_name(job.name)))
+        if block:
+            await notifications.notify(client, job.name, [id_ for id_, _ in applied], block)
+        else:
+            await notifications.silence(client, job.name)
+        deployment_id, change = applied[0]
+        return Deployed(
+            job.name,
+            settings.destination,
+            change,
+            deployment_id,
+            job.schedule.cron if job.schedule else None,
+            job.schedule.timezone if job.schedule else None,
+            next_run(job.schedule).isoformat() if job.schedule else None,
+            f"{get_current_settings().ui_url}/deployments/deployment/{deployment_id}",
+            dashboard,
+        )
+
+    def _blueprints(self, job: JobFile, dashboard: str) -> list[Blueprint]:
+        """The job's own comes first."""
+        settings, tag = job.settings, ledger_tag(self._workspace)
+        link = f"**[Open the job's dashboard]({dashboard})**"
+        own = Blueprint(
+            jobs.run_job,
+            job.name,
+            tag,
+            f"Does whatever is new, changed or unfinished in the job.\n\n{link}",
+            {"job": settings.model_dump(mode="json", exclude_defaults=True)},
+            job.schedule,
+            version=str(job.path),
+        )
+        return [own] + [
+            Blueprint(
+                flow,
+                f"{job.name} ({purpose})",
+                tag,
+                f"{(flow.description or '').splitlines()[0]}\n\n{link}",
+                {"destination": settings.destination},
+            )
+            for purpose, flow in _MENDING.items()
+        ]
+
+    async def _deployed_jobs(self) -> list[DeploymentResponse]:
+        by_flow = FlowFilter(name=FlowFilterName(any_=[jobs.run_job.name]))
+        found: list[DeploymentResponse] = []
+        for offset in count(0, PAGE):
+            found += await self._client.read_deployments(
+                flow_filter=by_flow, offset=offset, limit=PAGE
+            )
+            if len(found) < offset + PAGE:
+                break
+        return found
+
+    async def _delete(self, deployment: DeploymentResponse | None) -> None:
+        if deployment:
+            await self._client.delete_deployment(deployment.id)
+
+
+def _former_names(job: JobFile, existing: Sequence[DeploymentResponse]) -> list[str]:
+    """A file may rename or move the job that it deployed. Any other clash is refused."""
+    former = []
+    for deployment in existing:
+        destination = deployment.parameters.get("job", {}).get("destination")
+        same_name = deployment.name == job.name
+        if same_name == (destination == job.settings.destination):
+            continue
+        if deployment.version != str(job.path):
+            raise SettingsError(
+                f"{job.path} has the {'name' if same_name else 'destination'} of the deployed job "
+                f"{deployment.name}, which came from {deployment.version} and writes to "
+                f"{destination}. Change it, or first run: "
+                f"{command('deploy', '--remove', deployment.name)}"
+            )
+        if not same_name:
+            former.append(deployment.name)
+    return former

@@ -1,0 +1,199 @@
+"""Keeping as many workers as a run has work for."""
+
+import asyncio
+import logging
+import math
+import time
+from functools import partial
+
+from db import claims, counts, fleet, presence, runs
+from flows.api import explained
+from flows.conduct import FlowRunScope
+from flows.fleet.pool import Pool
+from flows.fleet.roster import Member, Roster
+from flows.fleet.worker import REFUSED, Assignment
+from flows.pipeline import Companion
+from flows.states import is_called_off
+from flows.sweep import last_state
+from pagemill.errors import OutageError, SettingsError
+from pagemill.runs.summary import duration
+from pagemill.settings.overrides import Overrides
+from tasks.run import Run
+
+logger = logging.getLogger(__name__)
+
+LEDGER_SECONDS = 1
+PREFECT_SECONDS = 5
+STARTS_AT_ONCE = 3
+"""With the pause between rounds, this keeps a large fleet's start under Prefect Cloud's limits."""
+UNITS_PER_WORKER = 8
+IDLE_SECONDS = 30
+DRAIN_SECONDS = 20
+LAST_START_SECONDS = 300
+"""An engine that is started this near the end, or in the run's last quarter, would do little."""
+
+
+class Fleet(Companion):
+    does_the_work = True
+
+    def __init__(self, scope: FlowRunScope, limits: Overrides) -> None:
+        self._scope, self._limits = scope, limits
+
+    async def accompany(self, run: Run) -> None:
+        coordinator = _Coordinator(run, self._scope, self._limits)
+        await run.tracker.track("work", f"workers in {run.settings.work_pool}", coordinator.lead)
+
+
+class _Coordinator:
+    """It follows the ledger and Prefect apart, so that workers can be stopped with Prefect away."""
+
+    def __init__(self, run: Run, scope: FlowRunScope, limits: Overrides) -> None:
+        self._run, self._scope, self._limits = run, scope, limits
+        self._pool, self._roster = Pool(scope, run.settings), Roster(run.settings.workers)
+        length = run.budget.cut_off_at - time.monotonic()
+        self._last_start = time.monotonic() + max(length - LAST_START_SECONDS, length * 3 / 4)
+        self._ends_after: float | None = None
+        self._tokens = self._needed = 0
+        self._work_waits = self._anyone_live = False
+        self._served_at = time.monotonic()
+
+    async def lead(self) -> None:
+        run = self._run
+        staffing = asyncio.create_task(self._keep_staffed())
+        try:
+            while not run.draining:
+                await self._follow_ledger()
+                await run.bells["fleet"].wait(LEDGER_SECONDS)
+        finally:
+            staffing.cancel()
+            self._scope.meanwhile(self._withdraw_unjoined("Its run ended before it began."))
+        give_up = time.monotonic() + DRAIN_SECONDS
+        await self._follow_ledger()
+        while self._anyone_live and time.monotonic() < give_up:
+            await asyncio.sleep(LEDGER_SECONDS / 4)
+            await self._follow_ledger()
+
+    async def _follow_ledger(self) -> None:
+        run, settings = self._run, self._run.settings
+        leader, *others = await run.ledger(presence.of_run, run.id)
+        if math.isfinite(left := run.budget.cut_off_at - time.monotonic()):
+            self._ends_after = leader.run_seconds + left
+        due = partial(run.ledger, claims.any_due, run.job.id)
+        self._work_waits = any([await due(stage.name) for stage in run.kind.stages])
+        units = (await run.ledger(counts.read, run.job.id)).units_left
+        worth_starting = math.ceil(units / (settings.concurrency or UNITS_PER_WORKER))
+        self._needed = 0 if run.yielding else min(settings.workers, worth_starting)
+        self._roster.see(others, await run.ledger(fleet.busy_workers, run.job.id), self._work_waits)
+
+        self._tokens = (await run.ledger(runs.figures, run.id)).tokens
+        if settings.token_budget and self._tokens >= settings.token_budget:
+            run.stop("token budget")
+        live = [found for found in others if found.state == "live"]
+        self._anyone_live = bool(live)
+        for found in live:
+            if reason := self._reason_to_recall(found.flow_run):
+                await run.ledger(fleet.recall, found.worker_id, reason)
+        self._check_served()
+        if self._work_waits and self._needed and not self._roster.members:
+            run.ring("staff")
+
+    def _reason_to_recall(self, flow_run: str | None) -> str | None:
+        run = self._run
+        member = next(
+            (m for m in self._roster.members.values() if str(m.flow_run) == flow_run), None
+        )
+        if run.draining:
+            return fleet.RUN_ENDED if run.stopped_by in (None, "error") else run.stopped_by
+        if run.yielding:
+            return "job's regular run"
+        if member is None:
+            return "replacement"
+        if is_called_off(member.state):
+            return "cancellation"
+        return "lack of work" if member.idle_seconds > IDLE_SECONDS else None
+
+    def _check_served(self) -> None:
+        run, settings, now = self._run, self._run.settings, time.monotonic()
+        if self._anyone_live or not (self._work_waits and self._needed):
+            self._served_at = now
+        elif now > self._last_start and not self._roster.members:
+            run.stop("time budget")
+        elif now > self._served_at + settings.start_timeout:
+            run.abort(
+                OutageError(
+                    f"No worker of the work pool {settings.work_pool} began within "
+                    f"{duration(settings.start_timeout)}. Check that Prefect and the pool's "
+                    "workers are running, or raise start_timeout."
+                )
+            )
+
+    async def _keep_staffed(self) -> None:
+        run, warned = self._run, False
+        while True:
+            await run.bells["staff"].wait(PREFECT_SECONDS)
+            try:
+                with explained():
+                    await self._review()
+                    await self._start_workers()
+            except OutageError as error:
+                if not warned:
+                    logger.warning("No worker can be started for now. %s", error)
+                warned = True
+                await asyncio.sleep(PREFECT_SECONDS)
+            except Exception as error:
+                return run.abort(error)
+
+    async def _review(self) -> None:
+        members = list(self._roster.members.values())
+        await self._pool.refresh(members)
+        for member in members:
+            state = member.state
+            if state and state.name == REFUSED:
+                raise SettingsError(f"{member.name} was refused. {state.message}")
+            if state and state.is_completed():
+                del self._roster.members[member.flow_run]
+            elif state and state.is_final():
+                self._lose(member, f"{state.name}: {state.message}")
+            elif member.presence and member.has_vanished:
+                await self._pool.set_state(member, last := last_state(member.presence))
+                self._lose(member, str(last.message))
+            elif not member.presence and member.idle_seconds > self._run.settings.start_timeout:
+                await self._pool.withdraw(member, why := "It did not begin within start_timeout.")
+                self._lose(member, why)
+        if not self._needed:
+            await self._withdraw_unjoined("Its run had nothing for it to do.")
+
+    def _lose(self, member: Member, why: str) -> None:
+        logger.warning("Lost %s. %s", member.name, why)
+        self._roster.lose(member, why)
+
+    async def _withdraw_unjoined(self, why: str) -> None:
+        for member in list(self._roster.members.values()):
+            if not member.presence:
+                await self._pool.withdraw(member, why)
+                del self._roster.members[member.flow_run]
+
+    async def _start_workers(self) -> None:
+        run, roster = self._run, self._roster
+        if not self._work_waits or time.monotonic() > self._last_start:
+            return
+        if not roster.may_replace:
+            if not roster.members:
+                run.abort(OutageError(f"Its workers kept failing. The last: {roster.last_loss}"))
+            return
+        for _ in range(min(self._needed - len(roster.members), STARTS_AT_ONCE)):
+            member = await self._pool.start(self._assignment())
+            roster.members[member.flow_run] = member
+            logger.info("Asked the work pool %s for %s", run.settings.work_pool, member.name)
+
+    def _assignment(self) -> Assignment:
+        run, settings = self._run, self._run.settings
+        tokens = settings.token_budget and max(settings.token_budget - self._tokens, 1)
+        return Assignment(
+            destination=settings.destination,
+            ledger_id=self._scope.workspace.ledger_id,
+            run_id=run.id,
+            seconds=self._ends_after,
+            limits=self._limits.model_copy(update={"token_budget": tokens}),
+            secrets=settings.secrets,
+        )

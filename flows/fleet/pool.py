@@ -1,0 +1,60 @@
+"""A run's dealings with its work pool."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from prefect import State
+from prefect.client.schemas.filters import FlowRunFilter, FlowRunFilterId
+from prefect.exceptions import ObjectNotFound
+from prefect.states import Cancelled, Cancelling
+
+from flows.api import PAGE, as_name
+from flows.conduct import FlowRunScope
+from flows.fleet import worker
+from flows.fleet.roster import Member
+from pagemill.corpus.listing import batched
+from pagemill.settings import JobSettings
+
+
+class Pool:
+    def __init__(self, scope: FlowRunScope, settings: JobSettings) -> None:
+        self._scope, self._client, self._settings = scope, scope.client, settings
+        self._deployment: UUID | None = None
+        self._started = 0
+
+    async def start(self, assignment: worker.Assignment) -> Member:
+        if self._deployment is None:
+            # The job may never have been deployed, or its pool was changed for this run.
+            self._deployment = await worker.deploy(
+                self._client, self._scope.workspace, self._settings
+            )
+        number, job = self._started + 1, as_name(self._settings.job_name)
+        flow_run = await self._client.create_flow_run_from_deployment(
+            self._deployment,
+            parameters={"assignment": assignment.model_dump(mode="json", exclude_defaults=True)},
+            name=f"{job} run {assignment.run_id} worker {number}",
+            # If the reply is lost, asking again does not start a second worker.
+            idempotency_key=f"{self._scope.id} {assignment.run_id} {number}",
+        )
+        self._started = number
+        return Member(flow_run.id, flow_run.name, flow_run.state)
+
+    async def refresh(self, members: Sequence[Member]) -> None:
+        """Read their states, many to a request."""
+        for batch in batched(members, PAGE):
+            ids = FlowRunFilterId(any_=[member.flow_run for member in batch])
+            found = await self._client.read_flow_runs(flow_run_filter=FlowRunFilter(id=ids))
+            states = {flow_run.id: flow_run.state for flow_run in found}
+            for member in batch:
+                member.state = states.get(member.flow_run) or Cancelled(message="It was deleted.")
+
+    async def withdraw(self, member: Member, why: str) -> None:
+        """For one that has not joined. If it has started all the same, it finds no run to join."""
+        waiting = member.state is None or member.state.is_scheduled()
+        await self.set_state(member, Cancelled(message=why) if waiting else Cancelling(message=why))
+
+    async def set_state(self, member: Member, state: State[Any]) -> None:
+        with suppress(ObjectNotFound):
+            await self._client.set_flow_run_state(member.flow_run, state)

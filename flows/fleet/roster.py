@@ -1,0 +1,73 @@
+"""The workers that a run has asked for, as Prefect and the ledger know them."""
+
+import time
+from collections import deque
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+from uuid import UUID
+
+from prefect import State
+
+from db.presence import Presence
+from db.workers import LEASE_SECONDS
+
+LOSSES_PER_SEAT = 3
+LOSSES_COUNT_FOR = 3600
+
+
+@dataclass
+class Member:
+    flow_run: UUID
+    name: str
+    state: State[Any] | None = None
+    presence: Presence | None = None
+    """None until it has joined the ledger."""
+    active_at: float = field(default_factory=time.monotonic)
+    """When it was last seen waiting in the pool's queue, or with work to do."""
+
+    @property
+    def is_live(self) -> bool:
+        return self.presence is not None and self.presence.state == "live"
+
+    @property
+    def idle_seconds(self) -> float:
+        return time.monotonic() - self.active_at
+
+    @property
+    def has_vanished(self) -> bool:
+        """Its flow run may stay Running, as when its whole machine is gone."""
+        if self.presence is None or self.is_live:
+            return False
+        return self.presence.state == "lost" or self.presence.silent_seconds > LEASE_SECONDS
+
+
+class Roster:
+    def __init__(self, seats: int) -> None:
+        self.members: dict[UUID, Member] = {}
+        self.last_loss = ""
+        self._allowed_losses = LOSSES_PER_SEAT * seats
+        self._lost_at: deque[float] = deque()
+
+    def see(self, present: Sequence[Presence], busy: Collection[int], work_waits: bool) -> None:
+        by_flow_run = {found.flow_run: found for found in present}
+        for member in self.members.values():
+            before, member.presence = member.presence, by_flow_run.get(str(member.flow_run))
+            if member.presence:
+                is_active = before is None or work_waits or member.presence.worker_id in busy
+            else:
+                is_active = member.state is None or member.state.is_scheduled()
+            if is_active:
+                member.active_at = time.monotonic()
+
+    def lose(self, member: Member, why: str) -> None:
+        del self.members[member.flow_run]
+        self._lost_at.append(time.monotonic())
+        self.last_loss = why
+
+    @property
+    def may_replace(self) -> bool:
+        """Losses are forgiven in time, so that a long run can live on machines that get taken."""
+        while self._lost_at and self._lost_at[0] < time.monotonic() - LOSSES_COUNT_FOR:
+            self._lost_at.popleft()
+        return len(self._lost_at) < self._allowed_losses

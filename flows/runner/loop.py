@@ -1,0 +1,147 @@
+"""Looking for due runs, and starting them."""
+
+import asyncio
+import logging
+import signal
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Sequence
+from contextlib import suppress
+from datetime import UTC, datetime
+
+from prefect import get_client
+from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
+from prefect.client.schemas.objects import FlowRun
+from prefect.client.schemas.sorting import FlowRunSort
+from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
+from prefect.states import Scheduled
+
+from db import presence
+from flows.api import explained
+from flows.runner.children import Children
+from flows.runner.turns import occupancy, take_turns
+from flows.server import ledger_tag
+from flows.states import WAITING, skipped
+from flows.sweep import sweep
+from pagemill.errors import PagemillError
+from tasks.workspace import Workspace
+
+logger = logging.getLogger(__name__)
+
+LOCAL_POLL_SECONDS = 1
+REMOTE_POLL_SECONDS = 3
+CHORE_SECONDS = 20
+REQUEST_SECONDS = 15
+DRAIN_SECONDS = 26
+"""Runs take 23 s at most to drain, and the runner is killed after 30."""
+
+
+class Runner:
+    def __init__(self, workspace: Workspace, is_local: bool) -> None:
+        self._workspace, self._tag = workspace, ledger_tag(workspace)
+        self._pause = LOCAL_POLL_SECONDS if is_local else REMOTE_POLL_SECONDS
+        self._client = get_client(httpx_settings={"timeout": REQUEST_SECONDS})
+        self._children = Children(self._client, workspace)
+        self._trouble: str | None = None
+
+    async def serve(self) -> None:
+        """Until SIGTERM or SIGINT."""
+        stopping = asyncio.Event()
+        for number in (signal.SIGTERM, signal.SIGINT):
+            asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+        logger.info("Serving the deployments that are tagged %s", self._tag)
+        # The next round asks again, and sooner than Prefect's own retries would.
+        with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
+            async with self._client:
+                loops = [
+                    asyncio.create_task(self._repeat(self._poll, self._pause)),
+                    asyncio.create_task(self._repeat(self._do_chores, CHORE_SECONDS)),
+                ]
+                await stopping.wait()
+                for loop in loops:
+                    loop.cancel()
+                await self._drain()
+
+    async def _repeat(self, step: Callable[[], Awaitable[None]], seconds: float) -> None:
+        while True:
+            await self._try(step)
+            await asyncio.sleep(seconds)
+
+    async def _try(self, step: Callable[[], Awaitable[None]]) -> None:
+        trouble = None
+        try:
+            with explained():
+                await step()
+        except Exception as error:
+            if (trouble := str(error)) != self._trouble:
+                logger.warning("%s", error, exc_info=not isinstance(error, PagemillError))
+        self._trouble = trouble
+
+    async def _poll(self) -> None:
+        await self._children.bury()
+        by_job: defaultdict[str, list[FlowRun]] = defaultdict(list)
+        for flow_run in await self._due():
+            if destination := _regular_destination(flow_run):
+                by_job[destination].append(flow_run)
+            else:
+                await self._children.start(flow_run)
+        for destination, due in by_job.items():
+            await self._take_turns(destination, due)
+
+    async def _due(self) -> list[FlowRun]:
+        """Oldest first."""
+        due = {
+            "tags": {"all_": [self._tag]},
+            "deployment_id": {"is_null_": False},
+            "work_queue_name": {"is_null_": True},
+            "state": {"type": {"any_": ["SCHEDULED"]}},
+            "next_scheduled_start_time": {"before_": datetime.now(UTC)},
+        }
+        newest = await self._client.read_flow_runs(
+            flow_run_filter=FlowRunFilter.model_validate(due),
+            sort=FlowRunSort.EXPECTED_START_TIME_DESC,
+        )
+        return newest[::-1]
+
+    async def _take_turns(self, destination: str, due: Sequence[FlowRun]) -> None:
+        database = self._workspace.database
+        job = occupancy(
+            await asyncio.to_thread(database.run, presence.of_regular_runs, destination)
+        )
+        if job == "free" and destination in map(_regular_destination, self._children.running):
+            job = "unsure"  # It is just starting, or just ending.
+        turns = take_turns(due, job)
+        if turns.start:
+            await self._children.start(turns.start)
+        for flow_run, why in turns.skip:
+            logger.info("Skipping flow run %s. %s", flow_run.id, why)
+            await self._client.set_flow_run_state(flow_run.id, skipped(why))
+        for flow_run in turns.wait:
+            if flow_run.state_name != WAITING:
+                message, due_at = "For the job's last run to end.", flow_run.expected_start_time
+                waiting = Scheduled(name=WAITING, message=message, scheduled_time=due_at)
+                await self._client.set_flow_run_state(flow_run.id, waiting)
+
+    async def _do_chores(self) -> None:
+        await sweep(self._client, self._workspace)
+        # Prefect shows a deployment as ready only while someone asks for its runs in this way.
+        ours = DeploymentFilter.model_validate({"tags": {"all_": [self._tag]}})
+        deployments = await self._client.read_deployments(deployment_filter=ours)
+        if ids := [deployment.id for deployment in deployments if not deployment.work_pool_name]:
+            await self._client.get_scheduled_flow_runs_for_deployments(ids, limit=1)
+
+    async def _drain(self) -> None:
+        self._children.signal(signal.SIGTERM)
+        give_up = time.monotonic() + DRAIN_SECONDS
+        while self._children.running:
+            if time.monotonic() > give_up:
+                self._children.signal(signal.SIGKILL)
+            await asyncio.sleep(0.1)
+        with suppress(TimeoutError):
+            await asyncio.wait_for(self._try(self._children.bury), 3)
+
+
+def _regular_destination(flow_run: FlowRun) -> str | None:
+    """None for a backfill, a retry or a dismissal, which need not wait their turn."""
+    job = flow_run.parameters.get("job")
+    return str(job.get("destination")).rstrip("/") if isinstance(job, dict) else None

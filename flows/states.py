@@ -1,0 +1,52 @@
+"""The state in which a flow run ends."""
+
+from typing import Any
+
+from prefect import State
+from prefect.states import Cancelled, Completed, Failed
+
+from pagemill.errors import PagemillError
+from pagemill.runs.outcome import Outcome
+from pagemill.runs.summary import headline
+
+CANCELLATION = "cancellation"
+SKIPPED = "Skipped"
+WAITING = "Waiting"
+"""A scheduled run whose turn has not come. Prefect does not call it late."""
+TOO_MANY_FAILURES = "TooManyFailures"
+
+_STOPPED = {"time budget": "OutOfTime", "token budget": "OutOfTokens"}
+
+
+def final_state(ending: Outcome | Exception) -> State[Any]:
+    if isinstance(ending, PagemillError):
+        return failed(str(ending))
+    if isinstance(ending, Exception):
+        # Its own message may quote a document.
+        return failed(f"pagemill hit a bug ({type(ending).__name__}). The process's log has more.")
+    message = f"{ending.error} {headline(ending)}" if ending.error else headline(ending)
+    return state_of(ending.ending, ending.stopped_by, message)
+
+
+def state_of(ending: str, stopped_by: str | None, message: str) -> State[Any]:
+    """`ending` is as the ledger keeps it."""
+    if ending == "failed":
+        return failed(message)
+    if ending != "stopped":
+        return Completed(name=ending.title().replace(" ", ""), message=message)
+    if stopped_by in ("signal", CANCELLATION):
+        return Cancelled(message=message)
+    return Completed(name=_STOPPED.get(stopped_by or "", "Stopped"), message=message)
+
+
+def failed(message: str, name: str = "Failed") -> State[Any]:
+    # Prefect raises a failed state's data to whoever asks for the result.
+    return Failed(name=name, message=message, data=PagemillError(message))
+
+
+def skipped(message: str) -> State[Any]:
+    return Cancelled(name=SKIPPED, message=message)
+
+
+def is_called_off(state: State[Any] | None) -> bool:
+    return bool(state and (state.is_cancelling() or state.is_cancelled()))
