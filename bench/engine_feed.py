@@ -1,6 +1,6 @@
 """How full the client keeps an engine, and what it costs in CPU, against the scripted engine.
 
-    python -m bench.engine_feed [fill] [share] [cpu]
+    python -m bench.engine_feed [fill] [large] [share] [cpu]
 
 No --concurrency is given, and only the client runs: no rendering, ledger or storage.
 """
@@ -23,6 +23,9 @@ SERVERS = {
     "no metrics": {"metrics": False},
     "no metrics, no streaming": {"metrics": False, "prefill": 1},
 }
+FILL_HEADING = (
+    "| Slots | Server | Full after | Busy once warm | Longest queue |\n" + "|---" * 5 + "|"
+)
 SHORT = say("a few words to stream back")
 
 
@@ -82,13 +85,16 @@ async def fill_one(slots, server, warm_up, seconds):
 
 
 async def fill(warm_up, seconds):
-    print("| Slots | Server | Full after | Busy once warm | Longest queue |\n|---|---|---|---|---|")
-    # The cases of a round run side by side, since each mostly sleeps.
-    rounds = [[(slots, server) for slots in (1, 4, 64) for server in SERVERS]]
-    rounds += [[(1000, server)] for server in SERVERS]
-    for cases in rounds:
-        rows = await asyncio.gather(*(fill_one(*case, warm_up, seconds) for case in cases))
-        print(*rows, sep="\n", flush=True)
+    """These run side by side, since each mostly sleeps."""
+    print(FILL_HEADING)
+    cases = [fill_one(n, server, warm_up, seconds) for n in (1, 4, 64) for server in SERVERS]
+    print(*await asyncio.gather(*cases), sep="\n", flush=True)
+
+
+async def large(warm_up, seconds):
+    print(FILL_HEADING)
+    for server in SERVERS:
+        print(await fill_one(1000, server, warm_up, seconds), flush=True)
 
 
 async def share_one(server, warm_up, seconds):
@@ -150,7 +156,7 @@ async def cpu_one(engine, request, seconds):
 
 
 def main():
-    parts = {"fill": fill, "share": share, "cpu": cpu}
+    parts = {"fill": fill, "large": large, "share": share, "cpu": cpu}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", help=", ".join(parts))
     parser.add_argument("--warm-up", type=float, default=30)

@@ -15,7 +15,7 @@ from pagemill.errors import OutageError, SettingsError
 logger = logging.getLogger(__name__)
 
 PINS = Path(__file__).with_name("pins")
-PYTHON = "3.12"
+PYTHON = "3.11"
 WEIGHTS = (".safetensors", ".gguf", ".bin", ".pt", ".pdparams")
 OTHER_FORMATS = (".bin", ".pth", ".onnx", ".onnx_data", ".h5", ".msgpack", ".gguf", ".tflite")
 

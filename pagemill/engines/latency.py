@@ -47,6 +47,7 @@ class Latency:
             self._mean_wait = sum(self._first_waits) / len(self._first_waits)
 
     def finished(self, waited: float, streamed: float) -> None:
+        self.shortest_wait = min(self.shortest_wait, waited)
         if streamed > 0:
             self.least_wait_share = min(self.least_wait_share, waited / streamed)
 

@@ -15,8 +15,10 @@ import runpy
 import shlex
 import subprocess
 import sys
+import threading
 import urllib.request
 from pathlib import Path
+from subprocess import PIPE
 
 from tests.support.scripted_engine import MODEL, ScriptedEngine
 
@@ -36,7 +38,7 @@ class EngineProcess:
 
     def __enter__(self):
         command = [sys.executable, "-c", BOOT, json.dumps(self.options, default=str)]
-        self.process = subprocess.Popen(command, stdout=subprocess.PIPE, text=True)
+        self.process = subprocess.Popen(command, stdin=PIPE, stdout=PIPE, text=True)
         self.pid = self.process.pid
         self.url = self.process.stdout.readline().split()[-1]
         return self
@@ -115,10 +117,17 @@ async def _serve(start_delay=0, **options):
     await asyncio.Event().wait()
 
 
+def _end_with_parent():
+    os.read(0, 1)
+    os._exit(0)
+
+
 def main():
     options = json.loads(sys.argv[1])
     if record := options.pop("record", None):
         options |= _launched_with(sys.argv[2:], options["dialect"], record)
+    else:
+        threading.Thread(target=_end_with_parent, daemon=True).start()
     if sigma := options.pop("spread", None):
         mean, draw = options["delay"], random.Random(0).lognormvariate
         options["delay"] = lambda body: mean * draw(-(sigma**2) / 2, sigma)
