@@ -7,6 +7,8 @@ PAGES = 100_000
 IMAGE_PIXELS = 4_000_000_000
 DECODED_BYTES = 1_300 * 2**20
 """The memory that one image's pixels may take."""
+CONTENT_BYTES = 512 * 2**20
+"""One PDF page's drawing instructions, decompressed."""
 MEMORY_BYTES = 1_700 * 2**20
 """A child that grows past this is stopped, whatever the file claimed about itself."""
 
@@ -33,6 +35,15 @@ def check_image(width: int, height: int, bytes_per_pixel: float = 0) -> None:
             f"An image of {width:,} x {height:,} pixels is too large: the limits are "
             f"{IMAGE_PIXELS // 10**6:,} megapixels and {DECODED_BYTES // 2**20:,} MB "
             "decompressed. Scale it down or split it.",
+        )
+
+
+def check_content(size: int) -> None:
+    if size > CONTENT_BYTES:
+        raise InputError(
+            "content-too-large",
+            f"The page's content decompresses to over the limit of {CONTENT_BYTES // 2**20} MB. "
+            "Save the page as an image.",
         )
 
 

@@ -50,6 +50,7 @@ class Prepared:
     route: Route
     reason: str
     geometry: Geometry
+    """A scan's rotation is worked out only when it is rendered or read."""
     tiles: list[Tile]
     """Empty unless the route is `image` and a view was given. One for a normal page."""
     layer_text: str | None = None

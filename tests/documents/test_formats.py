@@ -158,12 +158,17 @@ def test_a_pdf_may_have_bytes_before_its_header(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("limit", "cause"), [("PAGES", "too-many-pages"), ("FILE_BYTES", "file-too-large")]
+    ("limit", "cause"),
+    [
+        ("PAGES", "too-many-pages"),
+        ("FILE_BYTES", "file-too-large"),
+        ("CONTENT_BYTES", "content-too-large"),
+    ],
 )
 def test_limits(tmp_path, monkeypatch, limit, cause):
     monkeypatch.setattr(limits, limit, 1)
     with pytest.raises(InputError) as caught:
-        opened(text_pdf(tmp_path / "a.pdf", ["One.", "Two."]))
+        opened(text_pdf(tmp_path / "a.pdf", ["One.", "Two."])).page(0)
     assert caught.value.cause == cause
 
 

@@ -131,6 +131,17 @@ def test_a_head_is_told_from_a_first_line_by_the_pages_nearby(tmp_path):
     assert labelled(reading)[:2] == [("header", "Orchard survey, part 1"), ("text", "Pears")]
 
 
+def test_rows_that_reach_into_the_margins_are_not_furniture(tmp_path):
+    document = pymupdf.open()
+    for _ in range(3):
+        page = document.new_page(width=612, height=792)
+        for row, y in enumerate(range(40, 780, 22)):
+            page.insert_text((72, y), f"Batch {row}")
+            page.insert_text((300, y), str(7 * row))
+    (block,) = from_layer(document, tmp_path, page=1).blocks
+    assert (block.label, block.text.count("Batch")) == ("table", 34)
+
+
 def test_a_pages_only_line_is_never_furniture(tmp_path):
     document = pymupdf.open()
     for number in range(3):
@@ -162,7 +173,7 @@ def test_filled_fields_are_read_and_hidden_text_is_not(tmp_path):
     page.insert_text((72, 300), "white words", color=(1, 1, 1))
     reading = from_layer(document, tmp_path)
     assert text_of(reading) == "Name: Ada"
-    assert reading.warnings[0].startswith("2 words")
+    assert reading.warnings[0].endswith("left out: 2.")
 
 
 def test_right_to_left_words_and_columns(tmp_path):

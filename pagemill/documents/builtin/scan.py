@@ -17,7 +17,6 @@ _READ_GLYPH = 22
 _FIND_GLYPH = 9
 """The height of a small letter, in pixels, for the recogniser and for the detector."""
 _MOST_PIXELS = 40_000_000
-_MOST_LINES = 20_000
 
 
 class Scan:
@@ -62,7 +61,7 @@ class Scan:
     def lines(self) -> Iterator[Line]:
         """Longest first, in the page's own coordinates."""
         traces = sorted(find_lines(self.pixels, self._finding), key=lambda trace: -trace.length)
-        for trace in traces[:_MOST_LINES]:
+        for trace in traces:
             yield self._on_page(read_line(self.pixels, trace))
 
     def _on_page(self, line: Line) -> Line:

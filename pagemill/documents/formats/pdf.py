@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, cast
@@ -56,7 +57,9 @@ class Pdf:
 
     def page(self, number: int) -> "PdfPage":
         pymupdf.TOOLS.mupdf_warnings(reset=True)
-        return PdfPage(self._document.load_page(number), self._incomplete)
+        page = self._document.load_page(number)
+        limits.check_content(_content_size(page))
+        return PdfPage(page, self._incomplete)
 
     def close(self) -> None:
         self._document.close()
@@ -157,6 +160,18 @@ class PdfPage:
     def _check_images(self) -> None:
         for _, _, width, height, *_ in self._page.get_images():
             limits.check_image(width, height)
+
+
+def _content_size(page: pymupdf.Page) -> int:
+    """Decompressed, and counted only as far as the limit."""
+    if not page.get_contents():
+        return 0
+    mupdf = pymupdf.mupdf
+    own = mupdf.pdf_page_from_fz_page(page.this)
+    with suppress(mupdf.FzErrorBase):  # Drawing the page will tell what is wrong.
+        stream = mupdf.pdf_open_contents_stream(own.doc(), mupdf.pdf_page_contents(own))
+        return int(mupdf.fz_skip(stream, limits.CONTENT_BYTES + 1))
+    return 0
 
 
 def _lines(page: dict[str, Any]) -> list[TextLine]:

@@ -15,7 +15,6 @@ from pagemill.ocr.blocks import WHOLE_PAGE, Box
 
 _SIDE = 1288
 _USABLE_SIDES = range(1000, 1700)
-"""A model's image of this size serves for our own checks too, so the page is drawn once."""
 _MOST_ENLARGED = 3
 
 
@@ -23,20 +22,17 @@ class Look:
     def __init__(self, page: Page, view: View | None = None) -> None:
         self.page = page
         self._drawn: dict[tuple[float, Box], Pixels] = {}
-        self.scale = self._scale(View(_SIDE), WHOLE_PAGE)
-        if view:
-            wanted = self._scale(view, WHOLE_PAGE)
-            side = round(wanted * max(page.width, page.height))
-            if side in _USABLE_SIDES:
-                self.scale = wanted
-            elif side > _SIDE:
-                self._drawn[self.scale, WHOLE_PAGE] = scaled(
-                    self._draw(wanted), self.scale / wanted
-                )
+        self._own_scale = self._scale(View(_SIDE), WHOLE_PAGE)
+        self._view_scale = self._scale(view, WHOLE_PAGE) if view else self._own_scale
 
     @cached_property
     def pixels(self) -> Pixels:
-        return grey(self._draw(self.scale))
+        """The page in grey. The model's image serves if it can, so that the page is drawn once."""
+        side = self._view_scale * max(self.page.width, self.page.height)
+        if side < _USABLE_SIDES.start:
+            return grey(self._draw(self._own_scale))
+        pixels = grey(self._draw(self._view_scale))
+        return pixels if side < _USABLE_SIDES.stop else scaled(pixels, _SIDE / side)
 
     @cached_property
     def ink(self) -> Pixels:
@@ -82,7 +78,7 @@ class Look:
 
     @cached_property
     def _crowded(self) -> bool:
-        finer = tiling.overview_scale(self.page) > 1.5 * self.scale
+        finer = tiling.overview_scale(self.page) > 1.5 * self._own_scale
         return finer and tiling.may_hide_text(self.page, self.letters)
 
     @cached_property

@@ -14,6 +14,7 @@ from pagemill.documents.layout.frame import Frame
 from pagemill.documents.layout.pieces import Rect
 from pagemill.documents.scripts import is_unspaced
 
+_LEVEL = 8
 _PAINTED = pymupdf.mupdf.FZ_STEXT_FILLED | pymupdf.mupdf.FZ_STEXT_STROKED
 
 
@@ -40,9 +41,9 @@ class Layer:
     def frame(self) -> Frame:
         votes: Counter[int] = Counter()
         for line, text in self.lines:
-            votes[round(-self.angle(line) / 90) % 4 * 90] += len(text)
+            votes[round(-self._angle(line) / 90) % 4 * 90] += len(text)
         turn = max(votes, key=lambda turn: votes[turn] * (1.5 if turn == 0 else 1), default=0)
-        skews = [(self.angle(line) + turn + 180) % 360 - 180 for line, _ in self.lines]
+        skews = [(self._angle(line) + turn + 180) % 360 - 180 for line, _ in self.lines]
         skew = median([skew for skew in skews if abs(skew) < 45] or [0])
         return Frame(self.page.width, self.page.height, turn, -skew if abs(skew) > 0.1 else 0)
 
@@ -51,7 +52,12 @@ class Layer:
         """Clockwise degrees that make the page upright. Columns then run down it."""
         return (self.frame.turn + 90 * self.vertical) % 360
 
-    def angle(self, line: TextLine) -> float:
+    def tilt(self, line: TextLine) -> float:
+        """Clockwise degrees in the frame. Nearly level counts as 0."""
+        tilt = (self._angle(line) + self.frame.turn + self.frame.skew + 180) % 360 - 180
+        return tilt if abs(tilt) > _LEVEL else 0
+
+    def _angle(self, line: TextLine) -> float:
         """Clockwise degrees from left to right."""
         dx, dy = line["dir"]
         single = sum(len(span.get("text") or span["chars"]) for span in line["spans"]) == 1

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
 
 from pagemill.documents.builtin import words as recognised
 from pagemill.documents.builtin.lines import Line
@@ -14,12 +13,11 @@ from pagemill.documents.layer.proof import ocr_agreement
 from pagemill.documents.layer.words import placed_words
 from pagemill.documents.layout.furniture import MARGIN
 from pagemill.documents.layout.pieces import Rect, Sheet, Text, merged, usual_size
-from pagemill.documents.layout.rows import joined, phrases, rows
+from pagemill.documents.layout.rows import phrases
 from pagemill.documents.layout.scenery import Scenery, drawing_scale
 from pagemill.documents.scripts import word_count
 
 _LEAST_AGREEMENT = 0.96
-_MOST_UNREAD = 0.2
 _FORMULA_CHARACTERS = 10
 _MOST_LABELS = 120
 """More words than this in pictures are more than a figure's labels."""
@@ -29,6 +27,7 @@ class LayerReader:
     def __init__(self, layer: Layer) -> None:
         self._layer = layer
         self.warnings: list[str] = []
+        self.labels: list[Line] = []
         words = placed_words(layer)
         self._words = _evened(words) if layer.scanned else words
         self._em = usual_size(self._words)
@@ -45,26 +44,28 @@ class LayerReader:
     def is_poor_ocr(self) -> bool:
         if not self._layer.scanned:
             return False
-        lines = [joined(row) for row in rows(phrases(self._words, ()))]
-        if self._scenery.unread_share(Rect.around(lines)) > _MOST_UNREAD and self.lacks_text():
-            return True
         score = ocr_agreement(self._layer, phrases(self._words, ()))
         return score is not None and score < _LEAST_AGREEMENT
 
     def lacks_text(self) -> bool:
-        """Whether pictures or outlines on the page hold real text, and not only a few labels."""
-        if any(line.wordy for line in self.pictured_lines if line.legible):
-            return True
-        words = sum(word_count(line.text) for line in self.pictured_lines if line.legible)
-        foreign = sum(
-            line.foreign and line.trace.length > 12 * line.size for line in self.pictured_lines
-        )
-        own = sum(word_count(word.text) for word in self._words)
-        return foreign > 3 or words > min(_MOST_LABELS, max(2, 0.5 * own))
+        """Whether pictures or outlines on the page hold real text, and not only a few labels.
 
-    @cached_property
-    def pictured_lines(self) -> list[Line]:
-        return [line for region in self._unread_regions() for line in self._read(region)]
+        If they do not, the labels are left in `labels`.
+        """
+        own = sum(word_count(word.text) for word in self._words)
+        allowed, words, foreign = min(_MOST_LABELS, max(2, 0.5 * own)), 0.0, 0
+        for line in self.pictured_lines():
+            words += line.legible * word_count(line.text)
+            foreign += line.foreign and line.inked > 10
+            if (line.legible and line.wordy) or words > allowed or foreign > 1:
+                return True
+            if line.legible and line.confidence > 0.9 and len(line.text) > 1:
+                self.labels.append(line)
+        return False
+
+    def pictured_lines(self) -> Iterator[Line]:
+        for region in self._unread_regions():
+            yield from self._read(region)
 
     def sheet(self, nearby: Neighbours, lines: Sequence[Line]) -> Sheet:
         """The layer's words, and those of lines that were read from the image."""
@@ -100,15 +101,9 @@ class LayerReader:
 
     def _drop_hidden_words(self) -> None:
         shown = [word for word in self._words if self._scenery.shows(word)]
-        hidden = sum(
-            any(map(str.isalnum, word.text))
-            for word in self._words
-            if not self._scenery.shows(word)
-        )
+        hidden = _count(self._words) - _count(shown)
         if shown and hidden:
-            self.warnings.append(
-                f"{hidden} words of the text layer are not visible on the page and were left out."
-            )
+            self.warnings.append(f"Words that are not visible on the page were left out: {hidden}.")
             self._words = shown
 
     def _unread_regions(self) -> list[Rect]:
@@ -136,6 +131,10 @@ class LayerReader:
             for x0, y0, x1, y1 in known
         )
         return scan.lines()
+
+
+def _count(words: list[Text]) -> int:
+    return sum(any(map(str.isalnum, word.text)) for word in words)
 
 
 def _evened(words: list[Text]) -> list[Text]:

@@ -25,7 +25,7 @@ def flaw(layer: Layer) -> str | None:
     fonts: defaultdict[str, list[Span]] = defaultdict(list)
     for line, _ in layer.lines:
         for span in line["spans"]:
-            if not glyphs.MATHS_FONT.search(span["font"]):
+            if not layer.tilt(line) and not glyphs.MATHS_FONT.search(span["font"]):
                 fonts[span["font"]].append(span)
     texts = {font: " ".join(map(span_text, spans)) for font, spans in fonts.items()}
     if _is_unmapped(" ".join(texts.values()), layer):

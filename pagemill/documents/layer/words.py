@@ -14,9 +14,6 @@ from pagemill.documents.layer.layer import Layer, span_text
 from pagemill.documents.layout.pieces import Text
 from pagemill.documents.scripts import SUPERSCRIPTS, has_right_to_left, is_unspaced
 
-_LEVEL = 8
-"""Degrees within which a line counts as running with the rest."""
-
 
 @dataclass(slots=True)
 class _Style:
@@ -48,8 +45,7 @@ def placed_words(layer: Layer) -> list[Text]:
             pending.clear()
 
     for line in layer.page.glyph_lines:
-        tilt = (layer.angle(line) + layer.frame.turn + layer.frame.skew + 180) % 360 - 180
-        if abs(tilt) > _LEVEL:
+        if tilt := layer.tilt(line):
             finish()
             words += _tilted(line, layer, tilt, len(words))
             continue

@@ -88,6 +88,8 @@ class Furniture:
             if edge is None:
                 return
             numbered = any(block.label == "page_number" for block in blocks)
+            if self._is_one_of_a_series(stack[count - 1 : count + 2]):
+                return
             if self._is_furniture(lines, edge, numbered):
                 taken = count
             elif count == 1 and (number := self._corner_number(lines[0], edge)):
@@ -98,6 +100,17 @@ class Furniture:
             found = [block for line in lines[::inwards] for block in _blocks(line, label, self._em)]
             blocks[len(blocks) * top : len(blocks) * top] = found
             self._take(group)
+
+    def _is_one_of_a_series(self, lines: list[list[Text]]) -> bool:
+        """Whether the first of three rows is set like the next two, as in a table or a list."""
+        if len(lines) < 3:
+            return False
+        first, second, third = map(joined, lines)
+        step, usual = abs(second.y - first.y), abs(third.y - second.y)
+        parts = [len(_parts(line, self._em)) for line in lines]
+        alike = abs(parts[0] - parts[1]) < min(parts[:2]) and first.size == second.size
+        aligned = parts[0] > 1 or abs(first.x0 - second.x0) < self._em
+        return alike and aligned and 0.8 * usual < step < 1.2 * usual
 
     def _edge(self, group: list[Text], top: bool, following: str) -> _Edge | None:
         """None if the group is all that there is, or lies beyond a table."""

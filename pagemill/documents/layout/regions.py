@@ -7,6 +7,7 @@ from statistics import median
 from pagemill.documents.layout import gutters
 from pagemill.documents.layout.columns import Columns
 from pagemill.documents.layout.gutters import Band, Channel
+from pagemill.documents.layout.labels import CAPTION
 from pagemill.documents.layout.pieces import Piece, Rect, Solid, Text, texts, usual_size
 from pagemill.documents.layout.tables import Tables
 from pagemill.documents.scripts import is_right_to_left, word_count
@@ -37,17 +38,32 @@ def _cut(part: Part, tables: Tables, digital: bool, backwards: bool) -> list[Par
     inside = stack[channel.first : channel.last + 1]
     columns = Columns(_flat(inside), em, digital)
     if (gutter := columns.parting()) is None:
-        first, last = _table_extent(stack, channel, em)
-        above, below = _flat(stack[:first]), _flat(stack[last + 1 :])
-        middle = _flat(stack[first : last + 1])
-        if len(texts(middle)) == len(middle) and (table := tables.aligned(texts(middle))):
-            return [above, [table], below]
-        return [above, middle, below] if above or below else _halves(stack)
+        return _across(stack, channel, tables, em)
     sections = gutters.at_breaks(inside, em)
     if len(sections) > 1 and all(_precedes(a, b, digital) for a, b in pairwise(sections)):
         return [above, *sections, below]
     sides = gutters.divided(_flat(inside), [gutter])
     return [above, *sides[:: -1 if backwards else 1], below]
+
+
+def _across(
+    stack: Sequence[Band], channel: Channel, tables: Tables, em: float
+) -> list[Part] | None:
+    """The parts of a stack whose rows run across the channel, as a table's do."""
+    first, last = _table_extent(stack, channel, em)
+    above, below = _flat(stack[:first]), _flat(stack[last + 1 :])
+    middle = stack[first : last + 1]
+    # Two tables may share a gutter by chance.
+    sections = gutters.at_breaks(middle, em)
+    if len(sections) > 1 and len(middle) > 2.5 * len(sections):
+        return [above, *sections, below]
+    for place, band in enumerate(middle[1:], 1):
+        if len(band) == 1 and CAPTION.match(band[0].text):
+            return [above, _flat(middle[:place]), _flat(middle[place:]), below]
+    pieces = _flat(middle)
+    if len(texts(pieces)) == len(pieces) and (table := tables.aligned(texts(pieces))):
+        return [above, [table], below]
+    return [above, pieces, below] if above or below else _halves(stack)
 
 
 def _halves(stack: Sequence[Band]) -> list[Part] | None:
@@ -97,9 +113,7 @@ def _table_extent(stack: Sequence[Band], channel: Channel, em: float) -> tuple[i
         last += 1
     for _ in range(3 if first else 0):
         band = stack[first - 1]
-        brief = all(
-            word_count(piece.text) <= 5 and not piece.text.startswith("Table") for piece in band
-        )
+        brief = all(word_count(piece.text) <= 5 and not CAPTION.match(piece.text) for piece in band)
         heading = len(band) > 1 or Rect.around(band).x0 > extent.x0 + 0.2 * extent.width
         gap = Rect.around(stack[first]).y0 - Rect.around(band).y1
         if not (first and brief and heading and belongs(band, gap)):

@@ -91,11 +91,6 @@ class Scenery:
         area = self._pixels[self._window(word)]
         return not area.size or int(area.max()) - int(area.min()) > 5
 
-    def unread_share(self, region: Rect) -> float:
-        """How much of the ink in a region is unread."""
-        window = self._window(region)
-        return int(self.unread[window].sum()) / max(1, int(self._ink[window].sum()))
-
     @cached_property
     def _straight(self) -> tuple[Pixels, Pixels]:
         level = morphed(self._ink, cv2.MORPH_OPEN, 2 * self._em, 1)

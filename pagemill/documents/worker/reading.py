@@ -32,6 +32,8 @@ FORMULAS = "The page has formulas, given here as plain characters. A model would
 INCOMPLETE = "Part of the page's content is damaged and could not be drawn, so text may be missing."
 
 _LEAST_SIDE = 900
+_SMALLEST_GLYPH = 5
+"""In pixels. A smaller measure comes from dots or dust."""
 
 
 def from_layer(
@@ -40,7 +42,6 @@ def from_layer(
     if not force and (reason := flaw(layer)):
         return Reroute(reason)
     reader = LayerReader(layer)
-    labels: list[Line] = []
     if not force:
         if has_model and reader.has_formulas:
             return Reroute("the page has formulas, which its text layer would mangle")
@@ -48,11 +49,8 @@ def from_layer(
             return Reroute("the text layer is poor OCR")
         if reader.lacks_text():
             return Reroute("the page has text in pictures or outlines")
-        labels = [
-            line for line in reader.pictured_lines if line.confidence > 0.9 and len(line.text) > 1
-        ]
     warnings = reader.warnings + [FORMULAS] * reader.has_formulas + _damage(layer.page)
-    layout = lay_out(reader.sheet(nearby(), labels))
+    layout = lay_out(reader.sheet(nearby(), reader.labels))
     if has_model and not force and layout.doubtful_tables:
         return Reroute("the page has tables that its text layer would mangle")
     return _reading(layer.page, layout.blocks, layer.frame, layer.rotation, warnings)
@@ -60,7 +58,7 @@ def from_layer(
 
 def from_layer_and_image(layer: Layer) -> Reading:
     reader = LayerReader(layer)
-    lines, warnings = _sifted(reader.pictured_lines)
+    lines, warnings = _sifted(list(reader.pictured_lines()))
     blocks = lay_out(reader.sheet(Neighbours(), lines)).blocks
     warnings += reader.warnings + _damage(layer.page)
     return _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
@@ -68,21 +66,16 @@ def from_layer_and_image(layer: Layer) -> Reading:
 
 def from_image(look: Look) -> Reading:
     page, found = look.page, look.overview_ink
-    glyph = ink.glyph_height(found) or 10
+    glyph = max(_SMALLEST_GLYPH, ink.glyph_height(found) or 10)
     # Faint text may lie outside the ink that was noticed, so only a vast page is cropped.
     box = ink.bounds(found, 12 * glyph) if found.size > 3 * look.ink.size else WHOLE_PAGE
     scan = Scan(page, box, look.rotation, glyph * page.width / found.shape[1], _LEAST_SIDE)
     lines, warnings = _sifted(list(scan.lines()))
     warnings += _damage(page)
     if not lines:
-        blocks = (
-            []
-            if look.blank
-            else [Block("figure", turned_box(ink.bounds(found, 0), look.rotation), "")]
-        )
-        return Reading(
-            blocks, geometry(page, look.rotation), tuple(warnings or [NO_TEXT] * len(blocks))
-        )
+        figure = Block("figure", turned_box(ink.bounds(found, 0), look.rotation), "")
+        blocks, warnings = ([], warnings) if look.blank else ([figure], warnings or [NO_TEXT])
+        return Reading(blocks, geometry(page, look.rotation), tuple(warnings))
     frame = recognised.levelling_frame(page, lines, look.rotation)
     words = recognised.placed_words(lines, frame)
     pixels = frame.image(grey(page.draw(drawing_scale(*frame.size, usual_size(words)))))
