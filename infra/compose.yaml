@@ -1,4 +1,4 @@
-# pagemill on one machine: Postgres, an S3 server, Prefect and a CPU worker.
+# pagemill on one machine: Postgres, an S3 server, Prefect, the runner and a CPU worker.
 # `--profile gpu` adds a worker with vLLM and the NVIDIA GPUs. See docs/infra.md.
 name: pagemill
 
@@ -99,6 +99,11 @@ services:
         - import urllib.request; urllib.request.urlopen("http://127.0.0.1:4200/api/health")
       interval: 5s
       start_period: 5m
+
+  # Starts deployed jobs when they are due, as `pagemill up` does. Run your own commands in it.
+  runner:
+    <<: *worker
+    command: [/opt/pagemill/environment/bin/python, -P, -m, flows.runner]
 
   worker:
     <<: *worker

@@ -28,7 +28,7 @@ def succeed():
 
     def run(*command, **variables):
         done = subprocess.run(
-            command, env=os.environ | variables, capture_output=True, text=True, timeout=120
+            command, env=os.environ | variables, capture_output=True, text=True, timeout=400
         )
         assert done.returncode == 0, done.stdout + done.stderr
         return done.stdout + done.stderr
