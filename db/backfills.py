@@ -6,9 +6,6 @@ from dataclasses import dataclass
 from db import documents
 from db.connection import Transaction
 
-PRIORITY = 1
-"""Behind all that any run has discovered."""
-
 
 @dataclass(frozen=True)
 class Filter:
@@ -118,17 +115,16 @@ def start(
         selection=selection,
     )
     ids = _rows_of(tx, job_id, wanted, file_ids)
-    documents.plan_again(tx, ids)
+    documents.plan_again(tx, ids, documents.BACKFILL_PRIORITY)
     tx.run(
         """
         UPDATE documents
-        SET redo = true, priority = %(priority)s, backfill_id = %(backfill)s,
+        SET redo = true, backfill_id = %(backfill)s,
             reuse_floor = CASE WHEN %(afresh)s THEN (SELECT coalesce(max(id), 0) FROM units)
                                ELSE 0 END
         WHERE id = ANY(%(ids)s::bigint[])
         """,
         ids=ids,
-        priority=PRIORITY,
         backfill=backfill_id,
         afresh=wanted.takes_whole_files,
     )

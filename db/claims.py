@@ -44,7 +44,7 @@ class Want:
     """Whether other workers' requests may go to the same engine as ours."""
 
 
-_DUE = "(not_before IS NULL OR not_before <= now())"
+_DUE = "priority BETWEEN %(best)s AND %(worst)s AND (not_before IS NULL OR not_before <= now())"
 
 NEXT = f"""
 SELECT id FROM units
@@ -95,6 +95,7 @@ def claim(tx: Transaction, claimant: Claimant, token: int, want: Want) -> list[C
         limit=room,
         recipes=list(want.recipes),
         suspects=suspects,
+        **claimant.priorities,
     ).all()
     if not rows:
         return None
@@ -141,12 +142,14 @@ def _admit_suspects(tx: Transaction, claimant: Claimant, want: Want) -> tuple[li
         "stage": want.stage,
         "shared": want.shared_engine,
         "worker": claimant.worker_id,
+        **claimant.priorities,
     }
     suspects = tx.run(
         f"""
         SELECT id, crashes, claim IS NOT NULL AS running FROM units
         WHERE job_id = %(job)s AND stage = %(stage)s AND state = 'pending' AND NOT aside
-          AND crashes >= 2 AND {_DUE} AND (claim IS NULL OR %(shared)s OR worker_id = %(worker)s)
+          AND crashes >= 2
+          AND CASE WHEN claim IS NULL THEN {_DUE} ELSE %(shared)s OR worker_id = %(worker)s END
         ORDER BY running DESC, crashes DESC, id LIMIT 100
         """,
         **scope,
@@ -165,7 +168,7 @@ def _admit_suspects(tx: Transaction, claimant: Claimant, want: Want) -> tuple[li
     return waiting, want.limit - len(waiting)
 
 
-def any_due(tx: Transaction, job_id: int, stage: str) -> bool:
+def any_due(tx: Transaction, claimant: Claimant, stage: str) -> bool:
     return bool(
         tx.value(
             f"""
@@ -174,7 +177,8 @@ def any_due(tx: Transaction, job_id: int, stage: str) -> bool:
                 WHERE job_id = %(job)s AND stage = %(stage)s AND state = 'pending' AND NOT aside
                   AND crashes >= 2 AND claim IS NULL AND {_DUE})
             """,
-            job=job_id,
+            **claimant.priorities,
+            job=claimant.job_id,
             stage=stage,
             limit=1,
         )

@@ -86,7 +86,7 @@ class Database:
             raise SettingsError(
                 "PAGEMILL_DATABASE_URL is not a URL like postgresql://user:password@host/database"
             )
-        self.patience = patience
+        self._patience = patience
         self._interrupted = threading.Event()
         self._warned_at = float("-inf")
         self._engine = sqlalchemy.create_engine(
@@ -108,8 +108,8 @@ class Database:
         retrying = tenacity.Retrying(
             retry=tenacity.retry_if_exception(_is_passing),
             wait=tenacity.wait_random_exponential(0.05, max=2),
-            stop=tenacity.stop_after_delay(self.patience)
-            | tenacity.stop_when_event_set(self._interrupted),
+            stop=tenacity.stop_after_delay(self._patience)
+            | (tenacity.stop_when_event_set(self._interrupted) & tenacity.stop_after_attempt(2)),
             before_sleep=self._warn,
             reraise=True,
         )
@@ -125,6 +125,10 @@ class Database:
             raise
         return result
 
+    def be_patient(self, seconds: float) -> None:
+        self._patience = seconds
+        self._interrupted.clear()
+
     def interrupt(self) -> None:
         """Stop waiting out outages."""
         self._interrupted.set()
@@ -135,7 +139,7 @@ class Database:
     def _warn(self, state: tenacity.RetryCallState) -> None:
         if state.attempt_number > 2 and time.monotonic() - self._warned_at > 30:
             self._warned_at = time.monotonic()
-            logger.warning("The database does not answer; waiting up to %.0f s", self.patience)
+            logger.warning("The database does not answer; waiting up to %.0f s", self._patience)
 
     def _explain(self, error: DBAPIError) -> PagemillError | None:
         reason, state = str(error.orig).strip().splitlines()[0], _sqlstate(error)

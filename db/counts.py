@@ -53,6 +53,14 @@ def read(tx: Transaction, job_id: int) -> Counts:
     return Counts(documents, units("page"), units("chunk"))
 
 
+def any_open(tx: Transaction, job_id: int, priority: int) -> bool:
+    """Whether a document of this priority has work left."""
+    return any(
+        row.subject in ("file", "records") and row.state in _OPEN and row.detail == str(priority)
+        for row in tx.run(TOTALS, job=job_id)
+    )
+
+
 def add_up(tx: Transaction, job_id: int) -> None:
     """Replace the counters' differences by their sums."""
     tx.run(

@@ -2,7 +2,7 @@
 
 import secrets
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from db.connection import Transaction, recordset, storable
@@ -12,6 +12,10 @@ from pagemill.destination.sidecar import Published
 from pagemill.storage import Entry
 
 Step = Literal["spool", "plan", "publish"]
+
+# Lower goes first. What a run discovers gets minus its id, so that fresh work leads.
+RETRY_PRIORITY, BACKFILL_PRIORITY = 0, 1
+ANY_PRIORITY = 2**31 - 1
 
 
 @dataclass(frozen=True)
@@ -39,6 +43,14 @@ class Claimant:
     job_id: int
     worker_id: int
     recipe: str
+    only_priority: int | None = None
+
+    @property
+    def priorities(self) -> dict[str, int]:
+        """The range that it may claim, as query parameters."""
+        if self.only_priority is None:
+            return {"best": -ANY_PRIORITY, "worst": ANY_PRIORITY}
+        return {"best": self.only_priority, "worst": self.only_priority}
 
 
 @dataclass(frozen=True)
@@ -167,7 +179,7 @@ def _row(item: Item) -> dict[str, Any]:
     }
 
 
-def plan_again(tx: Transaction, ids: Sequence[int]) -> None:
+def plan_again(tx: Transaction, ids: Sequence[int], priority: int | None = None) -> None:
     """Send documents back to planning. Their record files then wait for them."""
     ids = list(ids)
     parents = tx.column(
@@ -180,16 +192,20 @@ def plan_again(tx: Transaction, ids: Sequence[int]) -> None:
     lock(tx, [*parents, *ids])
     tx.run(
         """
+        UPDATE documents SET state = 'working', settled = NULL, claim = NULL, worker_id = NULL
+        WHERE id = ANY(%(parents)s::bigint[]) AND state <> 'new'
+        """,
+        parents=parents,
+    )
+    tx.run(
+        """
         UPDATE documents
-        SET state = CASE WHEN id = ANY(%(ids)s::bigint[]) THEN 'new' ELSE 'working' END,
-            records = CASE WHEN id = ANY(%(ids)s::bigint[]) THEN greatest(records, 1)
-                           ELSE records END,
-            settled = NULL, claim = NULL, worker_id = NULL
+        SET state = 'new', settled = NULL, claim = NULL, worker_id = NULL,
+            records = greatest(records, 1), priority = coalesce(%(priority)s::integer, priority)
         WHERE id = ANY(%(ids)s::bigint[]) AND state <> 'obsolete'
-           OR id = ANY(%(parents)s::bigint[]) AND state <> 'new'
         """,
         ids=ids,
-        parents=parents,
+        priority=priority,
     )
     _withhold_pending_units(tx, ids)
 
@@ -258,13 +274,12 @@ WHERE id = ANY(ARRAY(
     SELECT id FROM documents
     WHERE job_id = %(job)s AND state = %(state)s AND state IN ('new', 'ready')
       AND (spooled AND state = 'new') = %(spool)s
-      AND aside IS NULL AND claim IS NULL AND priority <= %(worst)s
+      AND aside IS NULL AND claim IS NULL AND priority BETWEEN %(best)s AND %(worst)s
       AND (SELECT recipe FROM jobs WHERE id = %(job)s) = %(recipe)s
     ORDER BY priority, size DESC, id LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
 ))
 RETURNING *
 """
-ANY_PRIORITY = 2**31 - 1
 
 
 def claim(
@@ -285,6 +300,9 @@ def claim(
             job=claimant.job_id,
             claim=token,
         )
+    # Publishing costs no inference, and a record file waits for whoever did its last part.
+    scope = replace(claimant, only_priority=None) if step == "publish" else claimant
+    best, worst = scope.priorities.values()
     rows = tx.run(
         CLAIM,
         job=claimant.job_id,
@@ -294,7 +312,8 @@ def claim(
         state="ready" if step == "publish" else "new",
         spool=step == "spool",
         limit=limit,
-        worst=worst_priority,
+        best=best,
+        worst=min(worst, worst_priority),
     )
     return sorted(map(_document, rows), key=lambda d: (d.priority, -d.item.entry.size, d.id))
 

@@ -45,7 +45,11 @@ def commit(tx: Transaction, stages: Sequence[str], plans: Sequence[Plan]) -> set
     _insert_units(tx, (row for plan in changed for row in _unit_rows(plan, kept)))
     replace_faults(tx, {plan.document.id: plan.error for plan in changed})
     tx.run(
-        "UPDATE units SET aside = false WHERE document_id = ANY(%(ids)s::bigint[]) AND aside",
+        """
+        UPDATE units u
+        SET aside = false, priority = (SELECT priority FROM documents WHERE id = u.document_id)
+        WHERE document_id = ANY(%(ids)s::bigint[]) AND aside
+        """,
         ids=list(held),
     )
     tx.run(
@@ -85,6 +89,7 @@ def _clear_old_units(
     old = tx.run(
         """
         SELECT id, document_id, number, index, identity,
+               CASE WHEN state = 'pending' THEN spec ELSE '{}' END AS progress,
                CASE state WHEN 'done' THEN result IS NOT NULL WHEN 'failed' THEN true
                           ELSE attempts > 0 AND stage = ANY(%(stages)s) END AS worth_keeping
         FROM units WHERE document_id = ANY(%(ids)s::bigint[]) AND state <> 'retired'
@@ -105,7 +110,9 @@ def _clear_old_units(
         unit = wanted.get((row.document_id, row.number, row.index))
         if row.worth_keeping and unit and identity(unit) == row.identity.hex:
             kept.add((row.document_id, (row.number, row.index)))
-            specs.append({"id": row.id, "spec": jsontext.dumps(unit.spec)})
+            # A handoff may have added to a pending unit's spec.
+            spec = jsontext.loads(row.progress) | unit.spec
+            specs.append({"id": row.id, "spec": jsontext.dumps(spec)})
         else:
             dropped.append(row.id)
     retire(tx, dropped)
@@ -113,7 +120,7 @@ def _clear_old_units(
         """
         UPDATE units u SET spec = r.spec
         FROM json_to_recordset(%(rows)s) AS r(id bigint, spec text)
-        WHERE u.id = r.id AND u.spec <> r.spec AND (u.state <> 'pending' OR u.kind = 'chunk')
+        WHERE u.id = r.id AND u.spec <> r.spec
         """,
         rows=recordset(specs),
     )
@@ -230,16 +237,20 @@ def extend(tx: Transaction, document: Document, units: Sequence[UnitPlan]) -> bo
     return True
 
 
-def priority_needed(tx: Transaction, job_id: int, stage: str, lookahead: int) -> int:
+def priority_needed(
+    tx: Transaction, claimant: documents.Claimant, stage: str, lookahead: int
+) -> int:
     """The worst priority worth planning now: better ones have fewer units waiting than this."""
     last = tx.value(
         """
         SELECT priority FROM units
         WHERE job_id = %(job)s AND stage = %(stage)s
           AND state = 'pending' AND claim IS NULL AND NOT aside AND crashes < 2
+          AND priority BETWEEN %(best)s AND %(worst)s
         ORDER BY priority, id OFFSET %(lookahead)s LIMIT 1
         """,
-        job=job_id,
+        **claimant.priorities,
+        job=claimant.job_id,
         stage=stage,
         lookahead=lookahead,
     )

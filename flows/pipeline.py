@@ -9,7 +9,7 @@ from dataclasses import replace
 from functools import partial
 
 from db import counts, mending, runs, workers
-from db.documents import Claimant
+from db.documents import BACKFILL_PRIORITY, RETRY_PRIORITY, Claimant
 from flows.order import Caller, Order, Progress
 from pagemill.destination import ownership
 from pagemill.destination.sidecar import timestamp
@@ -17,7 +17,7 @@ from pagemill.errors import OutageError, SettingsError
 from pagemill.runs.budget import Budget
 from pagemill.runs.counts import Counts
 from pagemill.runs.machine import this_process
-from pagemill.runs.outcome import Outcome
+from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from tasks import backfill, opening
 from tasks.changes import flush_changes
@@ -36,6 +36,8 @@ logger = logging.getLogger(__name__)
 CHORE_SECONDS = 30
 GRACE_AFTER_ERROR = 15
 EXAMPLES = 3
+# These do only what they chose: a small backfill must not turn into the whole backlog.
+_SCOPES = {"retry": RETRY_PRIORITY, "backfill": BACKFILL_PRIORITY}
 
 Body = Callable[[], Awaitable[None]]
 
@@ -70,12 +72,15 @@ async def carry_out(
         opened = opening.resume(workspace, order.job, order.overrides)
     else:
         opened = await opening.declare(workspace, order.job, adopt=order.adopt)
-    database.patience, job = opened.settings.patience, opened.job
+    database.be_patient(opened.settings.patience)
+    job = opened.job
     run_id = order.run_id or database.run(runs.begin, job.id, order.purpose, tracker.flow_run)
     discovering = order.purpose != "worker"
     join = partial(workers.join, discovering=discovering, flow_run=tracker.flow_run)
     worker_id = database.run(join, job.id, run_id, this_process())
-    seat = Seat(run_id, order.purpose, Claimant(job.id, worker_id, job.recipe))
+    seat = Seat(
+        run_id, order.purpose, Claimant(job.id, worker_id, job.recipe, _SCOPES.get(order.purpose))
+    )
     run = Run(
         workspace, opened, seat, Budget(opened.settings, caller.started, caller.stop), tracker
     )
@@ -112,12 +117,12 @@ class _Pipeline:
         watching = self._start(self._watch)
 
         while not run.draining:
-            if reason := budget.reason_to_stop(run.figures.tokens):
+            if reason := budget.reason_to_stop():
                 run.stop(reason)
             await run.bells["pipeline"].wait(0.1)
         if run.error:
             self._last_chance = time.monotonic() + GRACE_AFTER_ERROR
-        elif run.stopped_by:
+        elif run.stopped_by not in (None, OTHER_WORK):
             logger.info("Stopping (%s): finishing what is in flight", run.stopped_by)
 
         await self._end(feeding, lambda: 0)
@@ -191,18 +196,23 @@ class _Pipeline:
                 and await run.ledger(workers.anyone_discovering, run.job.id, run.claimant.worker_id)
             )
             self._counts = await run.ledger(counts.read, run.job.id)
-            documents = self._counts.documents
-            if listed and not (documents.unplanned if run.purpose == "plan" else documents.pending):
-                run.stop(None)
+            if listed and not await self._has_work():
+                run.stop(OTHER_WORK if run.claimant.only_priority is not None else None)
             self._caller.show(Progress(self._counts, self._activity()))
-            await asyncio.sleep(0.02 if documents.pending < 50 else 0.25)
+            await asyncio.sleep(0.02 if self._counts.documents.pending < 50 else 0.25)
             await run.bells["watch"].wait()
+
+    async def _has_work(self) -> bool:
+        run, documents = self._run, self._counts.documents
+        if (priority := run.claimant.only_priority) is not None:
+            return await run.ledger(counts.any_open, run.job.id, priority)
+        return bool(documents.unplanned if run.purpose == "plan" else documents.pending)
 
     def _activity(self) -> str | None:
         run = self._run
         states = {engine.stats().state for engine in run.engines.values()}
         activities = {
-            "stopping": run.draining and run.stopped_by,
+            "stopping": run.stopped_by not in (None, OTHER_WORK),
             "waiting for another run": run.yielding,
             "starting the engine": "starting" in states,
             "waiting for the engine": "down" in states,
@@ -245,7 +255,7 @@ class _Pipeline:
             figures=await run.ledger(runs.figures, run.id),
             failures=await run.ledger(mending.groups, run.job.id, FailureChoice(), EXAMPLES),
         )
-        if isinstance(self._order.choice, BackfillChoice) and outcome.ending.startswith("done"):
+        if isinstance(self._order.choice, BackfillChoice) and run.stopped_by == OTHER_WORK:
             await backfill.finish(run, self._order.choice)
         await self._guard(partial(run.io, write_reports, run, outcome))
         self._outcome = outcome = replace(outcome, error=run.error or run.incomplete)

@@ -9,7 +9,7 @@ from flows.launch import launch, run_untracked
 from flows.order import Caller, Order
 from pagemill.environment import Environment
 from pagemill.places import absolute, open_places
-from pagemill.runs.outcome import Outcome
+from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.runs.summary import command, count_lines, duration, tally, verdict
 from pagemill.settings.loading import overridden
 from pagemill_cli import STARTED
@@ -67,6 +67,7 @@ def _say_summary(outcome: Outcome, *, stderr: bool) -> None:
     if failures := [group for group in outcome.failures if group.count]:
         say_failures(failures, destination, stderr=stderr)
     if outcome.ending == "stopped":
-        say("Run it again to go on.", stderr=stderr)
+        again = "Run the job" if outcome.stopped_by == OTHER_WORK else "Run it again"
+        say(f"{again} to go on.", stderr=stderr)
     elif outcome.ending == "planned":
         say(f"Start any number of: {command('worker', destination)}", stderr=stderr)

@@ -64,7 +64,7 @@ def _database(workspace: Workspace) -> list[Check]:
     which = (
         "PAGEMILL_DATABASE_URL" if workspace.environment.database_url else "the embedded Postgres"
     )
-    workspace.unchecked_database.patience = _PATIENCE
+    workspace.unchecked_database.be_patient(_PATIENCE)
     detail = f"{which} holds ledger {workspace.ledger_id}, schema {schema.CURRENT_VERSION}"
     return [Check("database", True, detail)]
 
@@ -96,6 +96,8 @@ def _destination(workspace: Workspace, settings: JobSettings) -> list[Check]:
     destination = destination_of(settings, workspace.environment)
     checks = destination.diagnose(True)
     owner = all(check.ok is not False for check in checks) and ownership.read(destination)
+    if not owner:
+        destination.tidy()
     if owner and owner["ledger"] != workspace.ledger_id:
         checks.append(Check("owner", False, str(ownership.other_ledger(settings.destination))))
     return checks

@@ -117,7 +117,7 @@ class Lane:
         if self.holds_gpu:
             if self._idle(IDLE_SECONDS_TO_SWAP if gpu.is_wanted else IDLE_SECONDS_TO_STOP):
                 await self._free_gpu()
-        elif await run.ledger(claims.any_due, run.job.id, self._stage.name):
+        elif await run.ledger(claims.any_due, run.claimant, self._stage.name):
             await gpu.take()
             self.holds_gpu, self._busy_at = True, time.monotonic()
         return self.holds_gpu and not run.draining

@@ -10,7 +10,7 @@ from db.planning import Plan
 from pagemill.errors import InputError
 from tasks import recovery
 from tasks.claiming import each_document
-from tasks.publish import check_output_paths
+from tasks.paths import check_paths
 from tasks.run import Run
 from tasks.spool import Spooler
 from tasks.waiting import Batcher
@@ -50,7 +50,7 @@ class Planner:
         if run.purpose != "plan" and time.monotonic() > self._looked_at + 0.5:
             lookahead = SHORT_LOOKAHEAD if run.cache.is_filling_up else LOOKAHEAD
             self._worst_priority = await run.ledger(
-                planning.priority_needed, run.job.id, run.kind.stages[0].name, lookahead
+                planning.priority_needed, run.claimant, run.kind.stages[0].name, lookahead
             )
             self._looked_at = time.monotonic()
         return self._worst_priority
@@ -71,7 +71,7 @@ class Planner:
                 if document.settled and plan.content_hash == document.content_hash:
                     return replace(plan, state=document.settled)
                 plan = replace(plan, units=await run.kind.plan(source))
-                check_output_paths(run, document)
+                check_paths(run, document)
             except Exception as error:
                 # A file that is being written or was just removed looks damaged.
                 await source.verify()

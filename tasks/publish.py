@@ -9,7 +9,7 @@ from db import documents, parts, planning, publishing
 from db.documents import Document
 from db.publishing import Contents, Settlement
 from pagemill.destination import sidecar
-from pagemill.destination.layout import segment_path, segments_folder, sidecar_path
+from pagemill.destination.layout import segment_path, segments_folder
 from pagemill.destination.result import Result, write_result
 from pagemill.destination.sidecar import FileRecord
 from pagemill.errors import Fault, InputError, NotADocument
@@ -21,13 +21,6 @@ from tasks.run import Run
 from tasks.waiting import Batcher
 
 AT_ONCE = 16
-
-
-def check_output_paths(run: Run, document: Document) -> None:
-    """So that no inference is spent on what cannot be written."""
-    for path in (sidecar_path(document.key), *(document.key + s for s in run.kind.suffixes)):
-        if problem := run.destination.key_problem(path):
-            raise InputError("output-path", f"its result cannot be written: {problem}")
 
 
 class Publisher:

@@ -14,7 +14,7 @@ from pagemill.destination.part_names import PartNamer
 from pagemill.errors import Fault
 from pagemill.kinds.base import BadLine, Segment
 from tasks import recovery
-from tasks.publish import check_output_paths
+from tasks.paths import check_paths
 from tasks.run import Run
 
 _STRETCH_SECONDS = 0.25
@@ -92,7 +92,7 @@ class _Reader:
             buffered = io.BufferedReader(hashing, _BUFFER)
             for count, item in enumerate(run.kind.spool(file.key, buffered)):
                 if not count:
-                    check_output_paths(run, file)
+                    check_paths(run, file)
                 yield item
             self.content_hash = hashing.sha256()
 

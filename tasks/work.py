@@ -38,6 +38,10 @@ class Work:
         committed = await run.ledger(completions.commit, run.claimant.worker_id, batch)
         for completion in batch:
             self._count(completion, accepted=completion.claimed.id in committed.unit_ids)
+        # Here, before these attempts free their slots for those that wait.
+        if run.budget.has_no_tokens_left(run.figures.tokens):
+            self.cut_off(only_waiting=True)
+            run.stop("token budget")
         run.ring(*{c.stage for c in batch if c.state == "pending"})
         if committed.ready_documents:
             run.ring("publish")

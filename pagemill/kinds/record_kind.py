@@ -24,6 +24,7 @@ from pagemill.kinds.base import (
 from pagemill.records import encoding, fields, formats, segments
 from pagemill.records.cache import DecodedFiles
 from pagemill.records.record import Numbered, Record
+from pagemill.records.sampling import sample
 from pagemill.records.segments import Entry
 from pagemill.records.unicode import fingerprint, printable
 from pagemill.settings import JobSettings
@@ -88,7 +89,8 @@ class RecordKind(Kind):
     def spool(self, key: str, stream: BinaryIO) -> Iterator[Segment | BadLine]:
         cutter = segments.Cutter()
         with self._notes() as note:
-            for item in self._read_usable(key, stream):
+            items = self._read_usable(key, stream)
+            for item in sample(items, self._settings.sample) if self._settings.sample else items:
                 if isinstance(item, BadLine):
                     yield item
                 else:

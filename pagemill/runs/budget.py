@@ -54,12 +54,13 @@ class Budget:
         """Note how long an attempt took."""
         self._durations.append(seconds)
 
-    def reason_to_stop(self, tokens_used: int) -> str | None:
+    def has_no_tokens_left(self, used: int) -> bool:
+        return used >= self._tokens
+
+    def reason_to_stop(self) -> str | None:
         """Why nothing more should be started, if so."""
         if self._stop.reason:
             return self._stop.reason
-        if tokens_used >= self._tokens:
-            return "token budget"
         if time.monotonic() >= self.cut_off_at - self._usual_attempt():
             return "time budget"
         return None

@@ -9,6 +9,8 @@ from pagemill.runs.figures import Figures
 from pagemill.settings import JobSettings
 
 Ending = Literal["done", "planned", "done with failures", "stopped", "failed"]
+OTHER_WORK = "choice of documents"
+"""What stops a retry or a backfill that has done all that it chose."""
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import shlex
 from collections.abc import Mapping
 
 from pagemill.runs.counts import Counts, UnitCounts
-from pagemill.runs.outcome import Outcome
+from pagemill.runs.outcome import OTHER_WORK, Outcome
 
 
 def duration(seconds: float) -> str:
@@ -41,6 +41,8 @@ def _unit_line(units: UnitCounts) -> str:
 
 
 def verdict(outcome: Outcome) -> str:
+    if outcome.ending == "stopped" and outcome.stopped_by == OTHER_WORK:
+        return "Done with what it chose, but the job has other work left"
     if outcome.ending == "stopped":
         return f"Stopped by its {outcome.stopped_by}, with work left"
     return outcome.ending.capitalize()

@@ -47,7 +47,7 @@ class LaunchSettings(Settings):
 
     @field_validator("engine_args")
     @classmethod
-    def _no_secret(cls, args: str | None) -> str | None:
+    def _no_secret_flags(cls, args: str | None) -> str | None:
         if args and re.search(r"--(\w+[-_])?(api[-_]key|hf[-_]token)(?![-\w])", args):
             raise ValueError(
                 "settings are stored, so they must hold no secret. pagemill makes the engine's "

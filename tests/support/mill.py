@@ -12,6 +12,8 @@ from db import counts
 from flows.launch import run_untracked
 from flows.order import Caller, Order
 from pagemill.settings import JobSettings
+from tests.support.scripted_engine import last_text
+from tests.support.scripted_engine_faults import Status
 
 PAGEMILL = str(Path(sys.executable).with_name("pagemill"))
 
@@ -131,3 +133,30 @@ class Command:
             if process.returncode is None:
                 process.kill()
                 process.communicate()
+
+
+def write_texts(folder, *names):
+    """Text files of one chunk each, which say their names."""
+    for name in names:
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_text(text_of(name))
+
+
+def text_of(name):
+    return f"These are the words of {name}."
+
+
+def numbered_records(count):
+    return [{"id": n, "text": f"This is record number {n}."} for n in range(count)]
+
+
+def asked(engine, words=""):
+    """The texts that the engine was asked about and that hold these words. Forgets them all."""
+    texts = [last_text(body) for body in engine.requests]
+    engine.requests.clear()
+    return [text for text in texts if words in text]
+
+
+def failing(words, fault=None):
+    """A script for the engine that fails the requests which hold these words."""
+    return lambda body: (fault or Status(400)) if words in last_text(body) else None

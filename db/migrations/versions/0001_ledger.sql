@@ -249,7 +249,10 @@ RETURNS TABLE (subject text, state text, detail text, count integer)
 LANGUAGE sql IMMUTABLE AS $$
     SELECT * FROM (VALUES
         (CASE WHEN d.spooled OR d.parent_id IS NOT NULL THEN 'records' ELSE 'file' END,
-         coalesce(d.aside, d.state), CASE WHEN d.dismissed THEN 'dismissed' ELSE '' END, 1),
+         coalesce(d.aside, d.state), CASE
+            WHEN d.state IN ('new', 'ready') OR d.state = 'working' AND NOT d.spooled
+                THEN d.priority::text
+            WHEN d.dismissed THEN 'dismissed' ELSE '' END, 1),
         ('document', coalesce(d.aside, d.state), coalesce(d.recipe, ''),
          d.records - d.failed_records),
         ('document', coalesce(d.aside, CASE

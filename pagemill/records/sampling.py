@@ -1,0 +1,19 @@
+"""A random sample of a file's records that is the same in every run."""
+
+import hashlib
+import heapq
+from collections.abc import Iterable, Iterator
+
+from pagemill.kinds.base import BadLine
+from pagemill.records.record import Numbered
+
+
+def sample(items: Iterable[Numbered | BadLine], size: int) -> Iterator[Numbered]:
+    """In input order. A bad line is in no sample."""
+    records = enumerate(item for item in items if not isinstance(item, BadLine))
+    chosen = heapq.nsmallest(size, records, key=lambda record: _lot(record[0]))
+    return (record for _, record in sorted(chosen, key=lambda record: record[0]))
+
+
+def _lot(position: int) -> bytes:
+    return hashlib.blake2b(position.to_bytes(8), digest_size=8).digest()

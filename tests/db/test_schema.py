@@ -1,0 +1,41 @@
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from alembic.script import ScriptDirectory
+
+from db import schema
+from db.connection import Database
+from pagemill.errors import OutageError, SettingsError
+
+
+def test_the_version_in_the_file_names_is_alembics():
+    assert ScriptDirectory(str(schema.MIGRATIONS)).get_current_head() == schema.CURRENT_VERSION
+
+
+def test_racing_first_users_set_up_one_ledger_in_its_own_schema(database_url):
+    databases = [Database(database_url, 10) for _ in range(4)]
+    with ThreadPoolExecutor(4) as threads:
+        assert len(set(threads.map(lambda database: database.run(schema.prepare), databases))) == 1
+    public = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'"
+    assert databases[0].run(lambda tx: tx.value(public)) == 0
+
+
+@pytest.mark.parametrize(("version", "remedy"), [("0000", "pagemill migrate"), ("9999", "Upgrade")])
+def test_another_schema_version_is_refused(workspace, monkeypatch, version, remedy):
+    monkeypatch.setattr(schema, "KNOWN_VERSIONS", ["0000", *schema.KNOWN_VERSIONS])
+    change = "UPDATE alembic_version SET version_num = %(v)s"
+    workspace.database.run(lambda tx: tx.run(change, v=version))
+    with pytest.raises(SettingsError, match=remedy):
+        workspace.database.run(schema.prepare)
+
+
+def test_a_wrong_url_is_a_settings_error_that_keeps_its_secret(database_url):
+    for url in ("mysql://me:hunter2@127.0.0.1/x", database_url.replace("?", "_absent?")):
+        with pytest.raises(SettingsError, match="PAGEMILL_DATABASE_URL") as refusal:
+            Database(url, 10).run(schema.prepare)
+        assert "hunter2" not in str(refusal.value)
+
+
+def test_a_database_that_stays_away_is_an_outage(tmp_path):
+    with pytest.raises(OutageError, match="stayed away"):
+        Database(f"postgresql:///x?host={tmp_path}", 0.2).run(schema.prepare)
