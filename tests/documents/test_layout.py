@@ -104,6 +104,12 @@ def test_a_grid_without_level_rules_still_has_rows():
     ]
 
 
+def test_a_large_initial_rejoins_its_word():
+    initial = Text(50, 200, 70, 224, "T", 24)
+    sheet = Sheet(612, 792, [initial, *typed("he mill stands where the", "river narrows.")], False)
+    assert lay_out(sheet).blocks[0].text == "The mill stands where the river narrows."
+
+
 def test_line_numbers_leave_the_text():
     lines = [f"{number:2}    and so the witness went on to say" for number in range(1, 13)]
     assert [label for label, _ in blocks(*lines)] == ["text", "page_number"]

@@ -121,6 +121,15 @@ def test_headings_lists_code_and_marks(tmp_path):
     assert [block.level for block in reading.blocks if block.label == "title"] == [1, 3]
 
 
+def test_letter_spaced_words_stay_whole(tmp_path):
+    document = pymupdf.open()
+    page, x = document.new_page(), 72
+    for letter in "YEARLY REPORT":
+        page.insert_text((x, 200), letter.strip(), fontsize=12)
+        x += pymupdf.get_text_length(letter, fontsize=12) + 3
+    assert text_of(from_layer(document, tmp_path)) == "YEARLY REPORT"
+
+
 def test_a_head_is_told_from_a_first_line_by_the_pages_nearby(tmp_path):
     document = pymupdf.open()
     for number, first in enumerate(["Apples", "Pears", "Plums"]):
@@ -218,6 +227,20 @@ def test_a_picture_is_a_figure_in_its_place(tmp_path):
     blocks = from_layer(document, tmp_path).blocks
     assert [block.label for block in blocks] == ["text", "figure", "caption"]
     assert blocks[1].box == pytest.approx((0.25, 0.25, 0.75, 0.5), abs=0.01)
+
+
+def test_a_watermark_does_not_hide_the_text_under_it(tmp_path):
+    document = pymupdf.open()
+    page = html_page(document, SENTENCE * 2)
+    slant = (pymupdf.Point(150, 600), pymupdf.Matrix(35))
+    page.insert_text(slant[0], "PAID IN FULL", fontsize=60, color=(0.85,) * 3, morph=slant)
+    page.insert_text(
+        (72, 480), "Payment is due within thirty days of the goods reaching the press."
+    )
+    photograph(page, 150).save(tmp_path / "a.png")
+    assert "Payment is due within thirty days of the goods reaching" in text_of(
+        read_builtin(tmp_path / "a.png")
+    )
 
 
 def test_a_script_beyond_the_reader_is_flagged(tmp_path):

@@ -7,6 +7,7 @@ from dataclasses import replace
 import numpy as np
 
 from pagemill.documents.builtin.detection import Trace, find_lines
+from pagemill.documents.builtin.leftovers import leftovers
 from pagemill.documents.builtin.lines import Line, read_line
 from pagemill.documents.formats.page import Page, extent
 from pagemill.documents.imaging.pixels import turned, without_idle_colour
@@ -59,10 +60,16 @@ class Scan:
                 area[:] = np.median(area[::2, ::2], axis=(0, 1))
 
     def lines(self) -> Iterator[Line]:
-        """Longest first, in the page's own coordinates."""
+        """The longest come first. They are in the page's own coordinates."""
         traces = sorted(find_lines(self.pixels, self._finding), key=lambda trace: -trace.length)
+        lines = []
         for trace in traces:
-            yield self._on_page(read_line(self.pixels, trace))
+            lines.append(read_line(self.pixels, trace))
+            yield self._on_page(lines[-1])
+        for trace in leftovers(self.pixels, lines):
+            line = read_line(self.pixels, trace)
+            if line.confidence > 0.95 and abs(line.angle) < 20 and any(map(str.isalnum, line.text)):
+                yield self._on_page(line)
 
     def _on_page(self, line: Line) -> Line:
         spine = line.trace.spine.copy()

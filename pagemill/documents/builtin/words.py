@@ -72,7 +72,7 @@ def _tidied(words: Sequence[Word]) -> list[Word]:
     tidy: list[Word] = []
     for word in words:
         text = word.text.replace("''", '"')
-        if tidy and _CLOSING.fullmatch(text):
+        if tidy and (_CLOSING.fullmatch(text) or tidy[-1].text in ("“", "‘", "(")):
             tidy[-1] = Word(tidy[-1].text + text, tidy[-1].start, word.end)
         else:
             tidy.append(replace(word, text=text))

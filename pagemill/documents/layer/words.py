@@ -3,7 +3,8 @@
 import math
 import unicodedata
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
+from statistics import median_low
 from typing import Any
 
 import pymupdf
@@ -51,8 +52,10 @@ def placed_words(layer: Layer) -> list[Text]:
             continue
         if layer.scanned:
             finish()
-        for glyph in _glyphs(line, layer, pending[-1] if pending else None):
-            if glyph.text.isspace() or (pending and not _touches(pending[-1], glyph)):
+        found = _glyphs(line, layer, pending[-1] if pending else None)
+        tracking = _tracking(found)
+        for glyph in found:
+            if glyph.text.isspace() or (pending and not _touches(pending[-1], glyph, tracking)):
                 finish()
             if not glyph.text.isspace():
                 pending.append(glyph)
@@ -67,7 +70,9 @@ def _glyphs(line: TextLine, layer: Layer, previous: _Glyph | None) -> list[_Glyp
     for span in line["spans"]:
         style = _style(span)
         for character in span["chars"]:
-            if not (text := glyphs.meaning(character["c"], style.font)):
+            text = glyphs.meaning(character["c"], style.font)
+            # MuPDF's own guesses at spaces also split letter-spaced words.
+            if not text or (character["synthetic"] and not layer.scanned):
                 continue
             x0, y0, x1, y1 = frame.box(character["bbox"]) if turned else character["bbox"]
             if layer.vertical:
@@ -111,12 +116,22 @@ def _style(span: dict[str, Any]) -> _Style:
     return _Style(font, max(size, 0.1), bool(bold), bool(glyphs.MONOSPACED_FONT.search(font)))
 
 
-def _touches(last: _Glyph, glyph: _Glyph) -> bool:
+def _tracking(found: list[_Glyph]) -> float:
+    """The space between the letters of a letter-spaced line, in ems."""
+    gaps = [
+        (after.x0 - before.x1) / before.style.size
+        for before, after in pairwise(found[:24])
+        if before.text.isalpha() and after.text.isalpha()
+    ]
+    return min(0.4, max(0, median_low(gaps))) if len(gaps) > 3 else 0
+
+
+def _touches(last: _Glyph, glyph: _Glyph, tracking: float) -> bool:
     size = min(last.style.size, glyph.style.size)
     gap = max(glyph.x0 - last.x1, last.x0 - glyph.x1)
     if abs(glyph.baseline - last.baseline) > 0.45 * size:
         return False
-    return gap < (0.5 if is_unspaced(glyph.text[0]) else 0.19) * size
+    return gap < (0.5 if is_unspaced(glyph.text[0]) else 0.135 + tracking) * size
 
 
 def _word(found: list[_Glyph], order: int) -> Text:

@@ -63,7 +63,8 @@ class Columns:
                 if (apart and not markers) or aligned < 0.7 or _flows_past(text, other)
                 else 0
             )
-        if aligned < 0.5 or all(map(_is_list, near)):
+        lone = len(self._lines) == 2 and min(len(left), len(right)) == 1
+        if aligned < 0.5 or lone or all(map(_is_list, near)):
             return _LIKELY
         numeric = any(
             sum(is_number(line.text) for line in lines) > len(lines) / 2 for lines in near
@@ -85,7 +86,9 @@ class Columns:
         ):
             return False
         wrapped = sum(_wraps(above, below, width) for above, below in pairwise(lines))
-        return wrapped >= 0.25 * (len(lines) - 1)
+        return wrapped >= 0.25 * (len(lines) - 1) and wrapped >= 0.6 * sum(
+            line.text[0].islower() for line in lines[1:]
+        )
 
 
 def _is_mostly_solid(column: Sequence[Piece], beside: Sequence[Piece]) -> bool:
@@ -97,17 +100,13 @@ def _is_mostly_solid(column: Sequence[Piece], beside: Sequence[Piece]) -> bool:
 
 
 def _wraps(above: Text, below: Text, width: float) -> bool:
-    """Whether a sentence runs on from one line to the next."""
+    """Whether a sentence runs on from one line to the next, for want of room."""
     letter = below.text[0]
-    runs_on = (
-        letter.islower() or (letter.isalpha() and not letter.isupper()) or above.text[-1] in "-,"
-    )
+    runs_on = (letter.isalpha() and not letter.isupper()) or above.text[-1] in "-,"
     shouting = above.text.isupper() and word_count(above.text) > 4
-    return (
-        (runs_on or shouting)
-        and above.width > 0.65 * width
-        and below.y - above.y < 2.6 * above.size
-    )
+    word = below.width * min(15, len(below.text.split()[0]) + 1) / len(below.text)
+    full = above.width > 0.65 * width and above.width + word > width - 2 * above.size
+    return (runs_on or shouting) and full and below.y - above.y < 2.6 * above.size
 
 
 def _flows_past(prose: Sequence[Text], other: Sequence[Text]) -> bool:

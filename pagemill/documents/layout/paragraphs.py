@@ -2,14 +2,13 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import replace
 from itertools import pairwise
 
 from pagemill.documents.layout.gutters import gaps
 from pagemill.documents.layout.pieces import Rect, Text
 from pagemill.documents.layout.rows import BULLET, NUMBERING, joined, rows
 from pagemill.documents.layout.wrapping import Unwrapper, ends_mid_word
-from pagemill.documents.scripts import is_right_to_left, is_unspaced
+from pagemill.documents.scripts import is_right_to_left, is_unspaced, word_count
 
 LIST_ITEM = re.compile(rf"{BULLET}|(?:[-–*]|{NUMBERING}) +\S")
 _NOTE_MARK = re.compile("[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉᶠᵍ*∗†‡§]")
@@ -22,7 +21,7 @@ class Column:
         lines = {joined(row): row for row in rows(phrases)}
         self._entries = {line for line, row in lines.items() if gaps(row, 3 * line.size)}
         """Lines with a wide gap in them, as in a form or a list of contents, do not wrap."""
-        self._lines = _with_initials(list(lines))
+        self._lines = list(lines)
         backwards = is_right_to_left("".join(line.text for line in self._lines))
         # Mirroring lets one set of rules serve both directions.
         self._places = {
@@ -49,6 +48,10 @@ class Column:
         """Lines that were ended on purpose, as in a poem or an address, stay lines."""
         breaks = [self._is_short(a, b) and not b.text[0].islower() for a, b in pairwise(paragraph)]
         verse = len(breaks) > 1 and sum(breaks) >= 0.5 * len(breaks)
+        # An address, whose lines are all of a length.
+        verse |= len(breaks) > 1 and all(
+            word_count(line.text) < 6 and not line.text[0].islower() for line in paragraph
+        )
         text = paragraph[0].text
         for deliberate, line in zip(breaks, paragraph[1:], strict=True):
             if deliberate or (verse and not line.text[0].islower() and not ends_mid_word(text)):
@@ -121,19 +124,3 @@ class Column:
 
     def _size(self, first: Text, second: Text) -> float:
         return (first.size + second.size) / 2
-
-
-def _with_initials(lines: list[Text]) -> list[Text]:
-    """Put a large initial letter back at the start of its word."""
-    for initial in [line for line in lines if len(line.text) == 1 and line.text.isupper()]:
-        beside = [
-            line
-            for line in lines
-            if line.shared_height(initial) > 0.3 * line.height and line.size < 0.6 * initial.size
-        ]
-        if beside:
-            lines[lines.index(beside[0])] = replace(
-                beside[0], x0=initial.x0, text=initial.text + beside[0].text
-            )
-            lines.remove(initial)
-    return lines

@@ -29,7 +29,7 @@ def phrases(words: Sequence[Text], rules: Sequence[Rect]) -> list[Text]:
     """Join words that follow each other closely. A phrase never crosses a gutter or a rule."""
     walls = [rule for rule in rules if rule.height > rule.width]
     groups: list[list[Text]] = []
-    for word in _without_leaders(words):
+    for word in _without_leaders(_with_initials(words)):
         if groups and _continues(groups[-1], word) and not _parted(groups[-1][-1], word, walls):
             groups[-1].append(word)
         else:
@@ -88,6 +88,28 @@ def _raised(piece: Text, line: Text) -> Text:
         and piece.y1 < line.y1 - 0.25 * line.size
     )
     return replace(piece, text=piece.text.translate(SUPERSCRIPTS)) if mark else piece
+
+
+def _with_initials(words: Sequence[Text]) -> list[Text]:
+    """Put a large initial letter, which stands beside several lines, back on its word."""
+    found, usual = list(words), usual_size(words)
+    for initial in words:
+        if len(initial.text) != 1 or not initial.text.isupper() or initial.size < 2 * usual:
+            continue
+        beside = [
+            word
+            for word in found
+            if word.size < 0.6 * initial.size
+            and abs(word.x0 - initial.x1) < word.size
+            and initial.y0 < word.y < initial.y1
+        ]
+        if len(beside) > 1 and initial in found:
+            first = min(beside, key=lambda word: word.y)
+            found[found.index(first)] = replace(
+                first, x0=initial.x0, text=initial.text + first.text
+            )
+            found.remove(initial)
+    return found
 
 
 def _without_leaders(words: Sequence[Text]) -> Iterable[Text]:
