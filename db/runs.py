@@ -53,6 +53,10 @@ def begin(tx: Transaction, job_id: int, purpose: str, flow_run: str | None) -> i
     )
 
 
+def purpose(tx: Transaction, run_id: int) -> str:
+    return str(tx.value("SELECT purpose FROM runs WHERE id = %(id)s", id=run_id))
+
+
 def end(tx: Transaction, run_id: int, outcome: str, message: str | None, backlog: int) -> None:
     tx.run(
         """

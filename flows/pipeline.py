@@ -78,9 +78,8 @@ async def carry_out(
     discovering = order.purpose != "worker"
     join = partial(workers.join, discovering=discovering, flow_run=tracker.flow_run)
     worker_id = database.run(join, job.id, run_id, this_process())
-    seat = Seat(
-        run_id, order.purpose, Claimant(job.id, worker_id, job.recipe, _SCOPES.get(order.purpose))
-    )
+    scope = _SCOPES.get(database.run(runs.purpose, run_id) if order.run_id else order.purpose)
+    seat = Seat(run_id, order.purpose, Claimant(job.id, worker_id, job.recipe, scope))
     run = Run(
         workspace, opened, seat, Budget(opened.settings, caller.started, caller.stop), tracker
     )
