@@ -91,10 +91,7 @@ class Look:
         return (sheet and self.page.unit == "px") or is_blank(self._overview)
 
     def _tiles(self, rotation: int) -> list[Box]:
-        whole = [WHOLE_PAGE]
-        return (
-            (tiling.tiles(turned(self.overview_ink, rotation)) or whole) if self._crowded else whole
-        )
+        return tiling.tiles(turned(self.overview_ink, rotation)) if self._crowded else [WHOLE_PAGE]
 
     def _scale(self, view: View, box: Box) -> float:
         width, height = extent(self.page, box)

@@ -1,4 +1,8 @@
-"""Which way is up. Three looks, each costlier than the last and taken only in doubt."""
+"""Which way is up.
+
+The letters' shapes settle most pages. In doubt a small classifier is asked, and then the
+recogniser reads a few snippets at each turn.
+"""
 
 from itertools import pairwise
 
@@ -124,9 +128,8 @@ def _snippets(plain: Pixels, found: Pixels, glyph: float) -> list[Pixels]:
     likely = (height >= 5) & (width > 1.5 * height) & (thickness > np.maximum(3, 0.25 * height))
     likely &= (height > 0.8 * glyph) & (tops > 0) & (tops + height < len(found))
     ranked = np.flatnonzero(likely)
-    ranked = ranked[
-        np.argsort(-np.minimum(width / np.maximum(1, height), _LENGTH)[ranked], stable=True)
-    ]
+    length = np.minimum(width / np.maximum(1, height), _LENGTH)
+    ranked = ranked[np.argsort(-length[ranked], stable=True)]
     ranked = ranked[: max(_SNIPPETS, len(ranked) // 3)]
     chosen = ranked[:: max(1, len(ranked) // _SNIPPETS)][:_SNIPPETS]
     snippets = []

@@ -10,7 +10,7 @@ from pagemill.documents.imaging import ink
 from pagemill.documents.imaging.letters import Letters
 from pagemill.ocr.blocks import WHOLE_PAGE, Box
 
-MOST_TILES = 64
+_MOST_TILES = 64
 _LARGE = {"pt": 1300, "px": 4000}
 """A longer side than A3's, or than A4's at 300 dpi."""
 _LONG = 2.2
@@ -44,9 +44,10 @@ def tiles(found: Pixels) -> list[Box]:
     rows, columns = found.shape
     if glyph is None or max(rows, columns) <= _MOST_LETTERS * glyph:
         return [WHOLE_PAGE]
-    while len(windows := _split(found, (0, 0, columns, rows), glyph)) > MOST_TILES:
+    while len(windows := _split(found, (0, 0, columns, rows), glyph)) > _MOST_TILES:
         glyph *= 1.3
-    return [(x0 / columns, y0 / rows, x1 / columns, y1 / rows) for x0, y0, x1, y1 in windows]
+    boxes = [(x0 / columns, y0 / rows, x1 / columns, y1 / rows) for x0, y0, x1, y1 in windows]
+    return boxes or [WHOLE_PAGE]
 
 
 def _split(found: Pixels, window: Window, glyph: float) -> list[Window]:

@@ -14,6 +14,8 @@ from pagemill.ocr.blocks import Block
 
 MARGIN = 0.16
 """Nothing further than this from the top or bottom is a running head."""
+_SCANNED_MARGIN = 0.22
+"""A scan may show more than the page."""
 _OUTER = 0.085
 _NUMERAL = r"(?:\d{1,5}|(?=[ivxl])l?x{0,3}(?:ix|iv|v?i{0,3})|[A-Z]-\d{1,3})"
 _PAGE_NUMBER = re.compile(
@@ -65,10 +67,9 @@ class Furniture:
         if len(level) < 3:
             return
         extent, width = Rect.around(level), self._sheet.width
+        left, right = min(extent.x0, 0.1 * width), max(extent.x1, 0.9 * width)
         for piece in [piece for piece in texts(self.body) if piece.tilt]:
-            marginal = piece.x1 < min(extent.x0, 0.1 * width) or piece.x0 > max(
-                extent.x1, 0.9 * width
-            )
+            marginal = piece.x1 < left or piece.x0 > right
             if marginal or (15 < piece.tilt % 90 < 75 and piece.size > 2 * self._em):
                 self._take([piece])
                 self.after.append(Block("footer", piece.box, piece.text))
@@ -82,9 +83,8 @@ class Furniture:
         for count in range(1, min(5, len(stack) + 1)):
             lines = stack[taken:count]
             group = [piece for line in lines for piece in line]
-            edge = self._edge(
-                group, top, stack[count][0].text if top and count < len(stack) else ""
-            )
+            following = stack[count][0].text if top and count < len(stack) else ""
+            edge = self._edge(group, top, following)
             if edge is None:
                 return
             numbered = any(block.label == "page_number" for block in blocks)
@@ -127,62 +127,52 @@ class Furniture:
 
     def _is_furniture(self, lines: list[list[Text]], edge: _Edge, number_taken: bool) -> bool:
         pieces = [piece for line in lines for piece in line]
-        text = " ".join(joined(line).text for line in lines)
         size = usual_size(pieces) / self._em
-        digital = self._sheet.digital
+        text = " ".join(joined(line).text for line in lines)
         if _PAGE_NUMBER.fullmatch(text):
             apart = edge.reach < 0.3 and edge.gap > 0.6 and edge.others > 4
             return size < 1.6 and (edge.reach < MARGIN or apart) and not number_taken
-        if edge.reach > (MARGIN if digital else 0.22) or edge.gap < 0.35 or CAPTION.match(text):
+        margin = MARGIN if self._sheet.digital else _SCANNED_MARGIN
+        if edge.reach > margin or edge.gap < 0.35 or CAPTION.match(text):
             return False
         parts = [part.text for line in lines for part in _parts(line, self._em)]
-        numbered = sum(map(bool, map(_PAGE_NUMBER.fullmatch, parts))) == 1 and len(
-            parts
-        ) <= 4 * len(lines)
-        if digital and all(map(self._is_repeated, pieces)):
+        numbers = list(filter(_PAGE_NUMBER.fullmatch, parts))
+        numbered = len(numbers) == 1 and len(parts) <= 4 * len(lines) and not number_taken
+        if self._sheet.digital and all(map(self._is_repeated, pieces)):
             outer = edge.reach < _OUTER and size < 1.25
             return outer or (edge.gap > 0.8 and (numbered or size < 0.96))
+        large = size > (1.12 if self._sheet.digital else 1.35)
         note = not edge.top and any(map(_NOTE.match, parts))
-        if (
-            size > (1.12 if digital else 1.35)
-            or edge.others < 4
-            or note
-            or word_count(text) > 22 * len(lines)
-        ):
+        if large or note or edge.others < 4 or word_count(text) > 22 * len(lines):
             return False
-        if numbered and edge.gap > 0.5 and not number_taken:
-            # Small print may follow a page number. A section's number is close to its title.
-            if len(lines) > 1:
-                return not edge.top and bool(_PAGE_NUMBER.fullmatch(joined(lines[-1]).text))
-            return not self._is_section_number(lines[0])
-        if not digital and len(lines) == 1 and edge.top and (text.isupper() or edge.gap > 0.9):
-            counted = _NUMBERED_END.search(text) and size <= 1 and not _DIVISION.match(text)
-            if edge.in_sentence or (counted and edge.others > 12):
-                return True
+        if numbered and edge.gap > 0.5:
+            return self._is_numbered_head(lines, edge)
+        if len(lines) == 1 and self._is_book_head(text, size, edge):
+            return True
         aside = size < 0.96 or (size < 1.02 and (len(parts) > len(lines) or "://" in text))
         return edge.reach < _OUTER and edge.gap > 0.9 and aside and not text[0].islower()
+
+    def _is_numbered_head(self, lines: list[list[Text]], edge: _Edge) -> bool:
+        """Small print may follow a page number. A section's number is close to its bold title."""
+        if len(lines) > 1:
+            return not edge.top and bool(_PAGE_NUMBER.fullmatch(joined(lines[-1]).text))
+        first, last = lines[0][0], lines[0][-1]
+        return not (first.bold and last.bold and last.x0 - first.x1 < 3 * self._em)
+
+    def _is_book_head(self, text: str, size: float, edge: _Edge) -> bool:
+        """On a scan, a line apart that breaks into a sentence or carries a number."""
+        if self._sheet.digital or not edge.top or not (text.isupper() or edge.gap > 0.9):
+            return False
+        counted = _NUMBERED_END.search(text) and size <= 1 and not _DIVISION.match(text)
+        return edge.in_sentence or bool(counted and edge.others > 12)
 
     def _corner_number(self, line: list[Text], edge: _Edge) -> Text | None:
         """A page number that shares its row with something else, as on a slide."""
         last = line[-1]
-        alone = (
-            len(line) == 2
-            and last.x0 - line[0].x1 > 2 * self._em
-            and last.x0 > 0.88 * self._sheet.width
-        )
-        return (
-            last
-            if alone and edge.reach < _OUTER and last.text.isdecimal() and self._is_repeated(last)
-            else None
-        )
-
-    def _is_section_number(self, line: list[Text]) -> bool:
-        return (
-            line[0].bold
-            and line[-1].bold
-            and len(line) == 2
-            and line[1].x0 - line[0].x1 < 3 * self._em
-        )
+        cornered = edge.reach < _OUTER and last.x0 > 0.88 * self._sheet.width
+        alone = len(line) == 2 and last.x0 - line[0].x1 > 2 * self._em
+        counting = last.text.isdecimal() and self._is_repeated(last)
+        return last if cornered and alone and counting else None
 
     def _is_repeated(self, piece: Text) -> bool:
         """Whether a page nearby has the same at this height, apart from its numbers."""

@@ -70,12 +70,12 @@ class Column:
         ended = bool(_SENTENCE_END.search(above.text))
         short = self._is_short(above, line)
         ratio = max(above.size, line.size) / min(above.size, line.size)
-        if self._digital and (
-            ratio > 1.3
-            or (ratio > 1.08 and (short or ended or above.bold != line.bold) and not runs_on)
-        ):
-            return True
-        if ratio > 1.3 and short and not runs_on:
+        if self._digital:
+            closed = short or ended or above.bold != line.bold
+            resized = ratio > 1.3 or (ratio > 1.08 and closed and not runs_on)
+        else:
+            resized = ratio > 1.3 and short and not runs_on
+        if resized:
             return True
         if above.monospaced and line.monospaced and not self._is_typewritten():
             return False
