@@ -172,7 +172,7 @@ def any_due(tx: Transaction, claimant: Claimant, stage: str) -> bool:
     return bool(
         tx.value(
             f"""
-            SELECT EXISTS ({NEXT}) OR EXISTS (
+            SELECT ({NEXT}) IS NOT NULL OR EXISTS (
                 SELECT FROM units
                 WHERE job_id = %(job)s AND stage = %(stage)s AND state = 'pending' AND NOT aside
                   AND crashes >= 2 AND claim IS NULL AND {_DUE})

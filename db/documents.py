@@ -272,9 +272,7 @@ CLAIM = """
 UPDATE documents SET worker_id = %(worker)s, claim = %(claim)s, fence = fence + 1
 WHERE id = ANY(ARRAY(
     SELECT id FROM documents
-    WHERE job_id = %(job)s AND state = %(state)s AND state IN ('new', 'ready')
-      AND (spooled AND state = 'new') = %(spool)s
-      AND aside IS NULL AND claim IS NULL AND priority BETWEEN %(best)s AND %(worst)s
+    WHERE job_id = %(job)s AND step = %(step)s AND priority BETWEEN %(best)s AND %(worst)s
       AND (SELECT recipe FROM jobs WHERE id = %(job)s) = %(recipe)s
     ORDER BY priority, size DESC, id LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
 ))
@@ -309,8 +307,7 @@ def claim(
         worker=claimant.worker_id,
         recipe=claimant.recipe,
         claim=token,
-        state="ready" if step == "publish" else "new",
-        spool=step == "spool",
+        step=step,
         limit=limit,
         best=best,
         worst=min(worst, worst_priority),

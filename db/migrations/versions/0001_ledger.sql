@@ -103,15 +103,19 @@ CREATE TABLE documents (
     dismissed boolean NOT NULL DEFAULT false,
     recipe text,
     published text,
+    -- What a worker could claim it for now.
+    step text GENERATED ALWAYS AS (CASE
+        WHEN aside IS NOT NULL OR claim IS NOT NULL THEN NULL
+        WHEN state = 'ready' THEN 'publish'
+        WHEN state = 'new' THEN CASE WHEN spooled THEN 'spool' ELSE 'plan' END END) STORED,
     CONSTRAINT claims_have_workers CHECK ((worker_id IS NULL) = (claim IS NULL))
 ) WITH (fillfactor = 85, autovacuum_vacuum_scale_factor = 0.02);
 CREATE UNIQUE INDEX documents_by_key ON documents (job_id, key) WHERE parent_id IS NULL;
 CREATE UNIQUE INDEX parts_by_key ON documents (parent_id, key) WHERE parent_id IS NOT NULL;
 CREATE INDEX parts_open ON documents (parent_id)
     WHERE parent_id IS NOT NULL AND state IN ('new', 'working', 'ready');
-CREATE INDEX documents_claimable
-    ON documents (job_id, state, (spooled AND state = 'new'), priority, size DESC, id)
-    WHERE state IN ('new', 'ready') AND aside IS NULL AND claim IS NULL;
+CREATE INDEX documents_claimable ON documents (job_id, step, priority, size DESC, id)
+    WHERE step IS NOT NULL;
 CREATE INDEX documents_claimed ON documents (job_id, worker_id) WHERE claim IS NOT NULL;
 
 -- Pages and chunks. A retired unit is a success that its document no longer needs, kept for reuse.

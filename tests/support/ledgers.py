@@ -1,0 +1,59 @@
+"""A large ledger, filled by SQL, and a worker that only talks to it."""
+
+from db import claims, completions, documents, jobs, runs, workers
+from db.completions import Completion
+from db.documents import Claimant
+from pagemill.recipes import Recipe
+from pagemill.runs.figures import Usage
+from pagemill.runs.machine import this_process
+from pagemill.settings import JobSettings
+
+PAGES_IN_A_DOCUMENT = 10
+RECIPE = Recipe({"read": {}}, {"read": "r"}, "r")
+
+
+def declare(database, destination="s3://corpus/text"):
+    settings = JobSettings(kind="ocr", source="s3://corpus/scans", destination=destination)
+    return database.run(jobs.declare, settings, RECIPE, "marker", adopting=False)[0]
+
+
+def add_documents(tx, job, first, count, state):
+    """`done`, `working` with pending pages, or `new` with none."""
+    tx.run(
+        """
+        WITH added AS (
+            INSERT INTO documents (job_id, key, size, stamp, modified, state, priority, recipe)
+            SELECT %(job)s, 'box/' || lpad(n::text, 9, '0') || '.pdf', 1, '', 0, %(state)s, -1, 'r'
+            FROM generate_series(%(first)s::integer, %(last)s::integer) n RETURNING id, state)
+        INSERT INTO units (job_id, document_id, kind, stage, number, index, identity, spec, state,
+                           priority, method, recipe)
+        SELECT %(job)s, id, 'page', 'read', number, 0, md5(id || '.' || number)::uuid, '{}',
+               CASE state WHEN 'done' THEN 'done' ELSE 'pending' END, -1, 'model', 'r'
+        FROM added, generate_series(1, %(pages)s::integer) number
+        WHERE state <> 'new' ORDER BY id, number
+        """,
+        job=job.id,
+        first=first,
+        last=first + count - 1,
+        state=state,
+        pages=PAGES_IN_A_DOCUMENT,
+    )
+
+
+def join(database, job):
+    run = database.run(runs.begin, job.id, "worker", None)
+    worker = database.run(workers.join, job.id, run, this_process(), discovering=False)
+    return Claimant(job.id, worker, job.recipe)
+
+
+def claim(tx, me, limit):
+    want = claims.Want("read", limit, ["r"], shared_engine=True)
+    return claims.claim(tx, me, documents.new_claim(), want) or []
+
+
+def complete(tx, me, claimed, result='"text"'):
+    ending = {"method": "model", "recipe": "r", "result": result}
+    done = [
+        Completion(c, "done", "done", "read", 0, 0, Usage(900, 700, 4), **ending) for c in claimed
+    ]
+    return completions.commit(tx, me.worker_id, done)
