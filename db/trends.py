@@ -13,13 +13,15 @@ def now(tx: Transaction) -> datetime:
     return moment
 
 
-def runs_since_oldest_live(tx: Transaction, job_id: int) -> int:
-    """How many of the latest runs must be read to see every live worker."""
+def runs_in_play(tx: Transaction, job_id: int) -> int:
+    """How many runs to go back for all that have a live worker, or ran beside the newest."""
     return int(
         tx.value(
             """
-            SELECT count(*) FROM runs WHERE job_id = %(job)s AND id >= (
-                SELECT min(run_id + 0) FROM workers WHERE job_id = %(job)s AND state = 'live')
+            SELECT count(*) FROM runs WHERE job_id = %(job)s AND id >= least(
+                (SELECT min(run_id + 0) FROM workers WHERE job_id = %(job)s AND state = 'live'),
+                (SELECT min(id) FROM runs WHERE job_id = %(job)s AND ended_at >= (
+                    SELECT max(started_at) FROM runs WHERE job_id = %(job)s)))
             """,
             job=job_id,
         )

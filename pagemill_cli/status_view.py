@@ -12,7 +12,7 @@ from pagemill.dashboard.health import Level, assess
 from pagemill.dashboard.series import Series, breakdowns, timelines
 from pagemill.dashboard.snapshot import FAILURES_READ, Snapshot
 from pagemill.runs.failures import place, remedy
-from pagemill.runs.summary import command, tally
+from pagemill.runs.summary import tally
 from pagemill_cli.terminal import harmless, table
 
 _STYLES: dict[Level, str] = {"healthy": "green", "needs attention": "yellow", "unhealthy": "red"}
@@ -29,7 +29,7 @@ def job_view(snapshot: Snapshot, links: Mapping[str, str]) -> Group:
         *_pairs(facts.progress(snapshot) | places),
         *_table(facts.workers(snapshot)),
         *_failures(snapshot),
-        *_pairs(_commands(snapshot, has_review=bool(review))),
+        *_pairs(facts.next_steps(snapshot, review)),
         *_pairs(_trends(snapshot)),
         *_table(facts.usage(snapshot)),
         *_table(facts.runs(snapshot)),
@@ -71,11 +71,6 @@ def _failures(snapshot: Snapshot) -> Iterator[Text]:
             yield _line(f"    {advice}", "dim")
     if not snapshot.history.has_every_failure:
         yield _line(f"  Only the first {FAILURES_READ:,} failures are counted here.", "dim")
-
-
-def _commands(snapshot: Snapshot, *, has_review: bool) -> dict[str, str]:
-    review = {"Check results by eye": command("review", snapshot.settings.destination)}
-    return facts.next_steps(snapshot) | ({} if has_review else review)
 
 
 def _trends(snapshot: Snapshot) -> dict[str, str]:

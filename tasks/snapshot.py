@@ -42,20 +42,13 @@ def take_overview(tx: Transaction) -> list[Snapshot]:
 def _glance(tx: Transaction, job: Job) -> Snapshot:
     now = trends.now(tx)
     latest = _latest_runs(tx, job.id, now)
-    is_running = any(run.outcome == "running" for run in latest)
-    return Snapshot(
-        job.settings,
-        job.recipe,
-        now,
-        counts.read(tx, job.id),
-        latest,
-        is_running and workers.anyone_discovering(tx, job.id, but=0),
-        _minutes(tx, job.id, latest, now),
-    )
+    snapshot = Snapshot(job.settings, job.recipe, now, counts.read(tx, job.id), latest)
+    is_listing = bool(snapshot.running) and workers.anyone_discovering(tx, job.id, but=0)
+    return replace(snapshot, is_listing=is_listing, minutes=_minutes(tx, job.id, snapshot))
 
 
 def _latest_runs(tx: Transaction, job_id: int, now: datetime) -> list[RunView]:
-    wanted = min(trends.runs_since_oldest_live(tx, job_id) + RECENT_RUNS, MOST_RUNS)
+    wanted = min(trends.runs_in_play(tx, job_id) + RECENT_RUNS, MOST_RUNS)
     records = runs.recent(tx, job_id, wanted)
     crews: dict[int, list[WorkerRecord]] = {record.id: [] for record in records}
     for worker in runs.workers_of(tx, list(crews)):
@@ -104,12 +97,13 @@ def _worker_view(worker: WorkerRecord, machine: str, now: datetime) -> WorkerVie
     return replace(view, state="silent") if worker.silent_seconds > SILENT_SECONDS else view
 
 
-def _minutes(tx: Transaction, job_id: int, latest: list[RunView], now: datetime) -> Minutes:
-    """Since the start of the runs that are going on, or of the last one that did something."""
-    running = [run for run in latest if run.outcome == "running"]
-    spanned = running or [run for run in latest if run.figures.units_ended][:1]
+def _minutes(tx: Transaction, job_id: int, snapshot: Snapshot) -> Minutes:
+    """Since the start of the current runs, or of the last one that did something."""
+    spanned = snapshot.current
+    if not snapshot.running and not any(run.figures.units_ended for run in spanned):
+        spanned = [run for run in snapshot.runs if run.figures.units_ended][:1]
     if not spanned:
         return []
     start = min(run.started_at for run in spanned).replace(second=0, microsecond=0)
     start = max(start, max(run.last_heard_at for run in spanned) - timedelta(days=1))
-    return runs.throughput(tx, job_id, ((now - start).total_seconds() + 1) / 3600)
+    return runs.throughput(tx, job_id, ((snapshot.taken_at - start).total_seconds() + 1) / 3600)

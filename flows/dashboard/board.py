@@ -1,5 +1,6 @@
 """One ledger's pages in Prefect."""
 
+from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
 from typing import Any
@@ -9,9 +10,11 @@ from db.connection import Transaction
 from flows.dashboard import artifacts
 from flows.dashboard.artifacts import Artifact
 from pagemill.dashboard.address import job_key, local_review, overview_key, remember_link
+from pagemill.dashboard.health import assess
 from pagemill.dashboard.page import Links, gist, job_page, overview_page
 from pagemill.dashboard.snapshot import Snapshot
 from pagemill.environment import Environment
+from pagemill.runs.summary import tally
 from tasks.snapshot import take_overview, take_snapshot
 
 Ledger = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
@@ -33,9 +36,11 @@ class Board:
         overview = await self._artifact(overview_key(await self._id()))
         return Links(artifacts.ui_url(), overview.url, await artifacts.forms(destination), review)
 
-    async def show(self, snapshot: Snapshot, page: str) -> None:
+    async def show(self, snapshot: Snapshot, page: str) -> str:
+        """Returns the link, which is new if somebody has deleted the old page."""
         key = job_key(await self._id(), snapshot.settings.destination)
         await self._write(key, gist(snapshot), page)
+        return self._artifacts[key].url
 
     async def sweep(self) -> None:
         """Write the overview, and each job's page that has fallen behind with no run to see it."""
@@ -44,7 +49,8 @@ class Board:
         by_key = {job_key(ledger_id, s.settings.destination): s for s in every}
         found = await artifacts.find(by_key)
         urls = {by_key[key].settings.destination: artifact.url for key, artifact in found.items()}
-        await self._write(overview_key(ledger_id), "All jobs", overview_page(every, urls))
+        levels = tally(Counter(assess(snapshot).level for snapshot in every))
+        await self._write(overview_key(ledger_id), f"Jobs: {levels}.", overview_page(every, urls))
         for key, snapshot in by_key.items():
             is_current = key in found and found[key].description == gist(snapshot)
             if not is_current and not any(run.flow_run for run in snapshot.running):

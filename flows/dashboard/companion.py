@@ -64,7 +64,7 @@ class Dashboard(Companion):
                     if not self._links.ui:
                         await self._find_links(run)
                         page = job_page(snapshot, self._links)
-                    await self._on(run).show(snapshot, page)
+                    self._caller_links["dashboard"] = await self._on(run).show(snapshot, page)
                     await self._on(run).sweep()
 
     async def _update(self, run: Run, *, sweep: bool) -> None:
@@ -72,7 +72,8 @@ class Dashboard(Companion):
             await self._look_for_review(run)
             await self._find_links(run)
         snapshot = await run.ledger(take_snapshot, run.job)
-        await self._on(run).show(snapshot, job_page(snapshot, self._links))
+        page = job_page(snapshot, self._links)
+        self._caller_links["dashboard"] = await self._on(run).show(snapshot, page)
         if sweep:
             await self._on(run).sweep()
 

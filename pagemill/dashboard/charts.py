@@ -1,22 +1,23 @@
 """Charts as SVG. Prefect's older UI draws no Mermaid, and both UIs show an SVG image."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from itertools import count
-from xml.etree.ElementTree import Element, tostring
+from xml.etree.ElementTree import Element, SubElement, tostring
 
 import leather  # type: ignore[import-untyped,unused-ignore]
 
 from pagemill.dashboard.series import Series
 
-WIDTH, HEIGHT, BAR_HEIGHT = 340, 150, 22
+WIDTH, HEIGHT, TITLE_HEIGHT, BAR_HEIGHT = 288, 125, 34, 22
+GUTTER = 24
 MOST_BARS = 8
-BLUE, RED = "#3b82f6", "#e5484d"
+BLUE, RED, GREY = "#3b82f6", "#e5484d", "#767c87"
 _SETBACKS = {"error", "crash", "outage", "too late"}
 
 # An image cannot see the page's theme, so these must stand out on both white and near-black.
 vars(leather.theme).update(
     background_color="none",
-    label_color="#787f8c",
+    label_color=GREY,
     tick_color="#8882",
     zero_color="#888",
     tick_font_family="sans-serif",
@@ -27,8 +28,24 @@ vars(leather.theme).update(
 )
 
 
-def columns(series: Series) -> str:
-    """For values over time."""
+def sheet(timelines: Sequence[Series], breakdowns: Sequence[Series]) -> str:
+    """One picture, two charts wide, since Markdown cannot set pictures side by side."""
+    root, bottoms = Element("svg", xmlns="http://www.w3.org/2000/svg"), [0, 0]
+    drawn = [*((s, *_columns(s)) for s in timelines), *((s, *_bars(s)) for s in breakdowns)]
+    for series, chart, height in drawn:
+        side = bottoms.index(top := min(bottoms))
+        corner = f"translate({side * (WIDTH + GUTTER)} {top + TITLE_HEIGHT})"
+        place = SubElement(root, "g", transform=corner)
+        font = {"font-family": "sans-serif", "font-size": "14", "font-weight": "bold"}
+        SubElement(place, "text", font, x="4", y="-9", fill=GREY).text = series.title
+        place.append(chart.to_svg_group(WIDTH, height))
+        bottoms[side] += TITLE_HEIGHT + height
+    width, height = str(2 * WIDTH + GUTTER), str(max(bottoms))
+    root.attrib |= {"width": width, "height": height, "viewBox": f"0 0 {width} {height}"}
+    return tostring(root, encoding="unicode")
+
+
+def _columns(series: Series) -> tuple[leather.Chart, int]:
     labels, values = zip(*series.points, strict=True)
     # By position, since a time of day can come twice.
     places = [str(place) for place in range(len(labels))]
@@ -41,11 +58,11 @@ def columns(series: Series) -> str:
     top = _round_up(max(values))
     chart.set_y_scale(_Linear(top))
     chart.add_y_axis([0, top // 2, top], _format(_short))
-    return _svg(chart, HEIGHT)
+    return chart, HEIGHT
 
 
-def bars(series: Series) -> str:
-    """For parts of a whole. Each is labelled with its number, as a small part has no width."""
+def _bars(series: Series) -> tuple[leather.Chart, int]:
+    """Each is labelled with its number, as a small part has no width."""
     points = series.points[:MOST_BARS]
     places = [str(place) for place in range(len(points))]
     labels = [f"{name[:16]}: {value:,.0f}" for name, value in points]
@@ -58,7 +75,7 @@ def bars(series: Series) -> str:
     chart.add_x_axis([0], _format(lambda _: ""))
     chart.set_y_scale(leather.Ordinal(places[::-1]))
     chart.add_y_axis(places, _format(lambda place: labels[int(place)]))
-    return _svg(chart, BAR_HEIGHT * len(points) + 38)
+    return chart, BAR_HEIGHT * len(points) + 32
 
 
 class _Linear(leather.Scale):  # type: ignore[misc]
@@ -89,10 +106,3 @@ def _short(value: int) -> str:
 
 def _format(label: Callable[..., str]) -> Callable[..., str]:
     return lambda value, *_: label(value)
-
-
-def _svg(chart: leather.Chart, height: int) -> str:
-    size = {"width": str(WIDTH), "height": str(height), "viewBox": f"0 0 {WIDTH} {height}"}
-    root = Element("svg", size, xmlns="http://www.w3.org/2000/svg")
-    root.append(chart.to_svg_group(WIDTH, height))
-    return tostring(root, encoding="unicode")

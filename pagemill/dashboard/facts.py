@@ -28,7 +28,7 @@ def progress(snapshot: Snapshot) -> dict[str, str]:
     return lines | count_lines(snapshot.counts)
 
 
-def next_steps(snapshot: Snapshot) -> dict[str, str]:
+def next_steps(snapshot: Snapshot, review: str | None) -> dict[str, str]:
     """Commands, by what they are for."""
     destination, steps = snapshot.settings.destination, {}
     if snapshot.counts.has_failures:
@@ -37,6 +37,8 @@ def next_steps(snapshot: Snapshot) -> dict[str, str]:
         steps["Accept them"] = command("dismiss", destination)
     if snapshot.counts.documents.outdated:
         steps["Redo outdated results"] = command("backfill", destination, "--outdated")
+    if not review:
+        steps["Check results by eye"] = command("review", destination)
     return steps
 
 
@@ -110,7 +112,7 @@ def runs(snapshot: Snapshot) -> Table:
         ]
         for run in snapshot.runs[:RUNS_SHOWN]
     ]
-    return Table(("Started", "Kind", "Outcome", "Took", snapshot.unit.capitalize()), rows)
+    return Table(("Started", "Run", "Outcome", "Took", snapshot.unit.capitalize()), rows)
 
 
 def worst_first(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
@@ -138,7 +140,9 @@ def _ending(run: RunView) -> str:
 
 def _engine(engine: Mapping[str, Any], worker: WorkerView) -> str:
     if worker.state != "live":
-        return str(engine["engine"])
+        return str(engine["engine"]) if engine["up_seconds"] else _NOTHING
+    if engine["state"] == "idle":
+        return "idle"
     words = f"{engine['engine']} {engine['state']}, {engine['in_flight']:,} in flight"
     return words + (f", {engine['waiting']:,} queued" if engine["waiting"] else "")
 

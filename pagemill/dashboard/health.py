@@ -75,7 +75,7 @@ def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
     elif last.outcome == "failed":
         yield Finding("unhealthy", f"The last run failed at {when}. {again}", last.message, remedy)
     elif last.outcome == "planned" and pending:
-        yield Finding("needs attention", "The job is planned, and has no worker.", command=go_on)
+        yield Finding("needs attention", "The job is planned, and has no worker:", command=go_on)
     elif last.outcome == "stopped" or pending:
         by_plan = snapshot.settings.schedule and last.message in ("time budget", "token budget")
         if not by_plan:
@@ -90,7 +90,7 @@ def _missed_run(snapshot: Snapshot) -> Iterator[Finding]:
     if due and snapshot.taken_at > due + LATENESS:
         text = (
             f"A run was due at {snapshot.when(due)}, and none has begun. Look for one that failed "
-            "in Prefect, and check that the job is deployed and that something runs its schedule."
+            "in Prefect. Otherwise check that the job is deployed, and start the runner:"
         )
         yield Finding("unhealthy", text, command="pagemill up")
 
@@ -103,10 +103,7 @@ def _workers(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding("unhealthy", text)
     elif states["silent"]:
         yield Finding("needs attention", f"{_count(states['silent'], 'worker')} went silent.")
-    # A worker that was started by itself is a run of its own.
-    began = min(run.started_at for run in snapshot.running)
-    beside = [r for r in snapshot.runs if r.outcome == "crashed" and r.last_heard_at > began]
-    if lost := states["lost"] + len(beside):
+    if lost := states["lost"]:
         text = f"Lost {_count(lost, 'worker')} during this run. The others take over."
         yield Finding("needs attention", text)
 

@@ -4,7 +4,7 @@ import base64
 import re
 from collections.abc import Iterable, Sequence
 
-LONGEST = 300
+LONGEST = 600
 
 # No renderer finds markup in these, nor an address to link: a dot or a colon is only ever inside
 # a number or at a word's end.
@@ -20,32 +20,35 @@ def text(value: str) -> str:
 
 
 def code(value: str) -> str:
-    shown = _visible(value if len(value) <= LONGEST else f"{value[:LONGEST]}…")
-    # Renderers disagree on `\|`, and one that splits a cell there also ends the span.
-    shown = shown.replace("|", r"\x7c")
-    fence = _fence(shown, 1)
-    return f"{fence} {shown} {fence}"
+    """Shortened in the middle, since both a key and a message say most at their ends."""
+    if len(value) > LONGEST:
+        value = f"{value[: LONGEST // 2]}…{value[-LONGEST // 2 :]}"
+    return _span("".join(c if c.isprintable() else ascii(c)[1:-1] for c in value))
 
 
-def commands(lines: Iterable[str]) -> str:
-    """Exactly as they are, to be pasted."""
-    body = "\n".join(lines)
-    fence = _fence(body, 3)
-    return f"{fence}\n{body}\n{fence}"
+def pasteable(command: str) -> str:
+    """To end a paragraph with. It gets a block of its own where a span would change its spaces."""
+    if command.isprintable() and "  " not in command:
+        return _span(command)
+    fence = _fence(command, 3)
+    return f"\n{fence}\n{command}\n{fence}"
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
     """Of cells that are Markdown already."""
     lines = (headings, [":--"] * len(headings), *rows)
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    # Renderers disagree on `\|`, and one that splits a cell there also ends its code span.
+    joined = (" | ".join(cell.replace("|", r"\x7c") for cell in cells) for cells in lines)
+    return "\n".join(f"| {line} |" for line in joined)
 
 
 def image(title: str, svg: str) -> str:
     return f"![{title}](data:image/svg+xml;base64,{base64.b64encode(svg.encode()).decode()})"
 
 
-def _visible(value: str) -> str:
-    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in value)
+def _span(value: str) -> str:
+    fence = _fence(value, 1)
+    return f"{fence} {value} {fence}"
 
 
 def _fence(value: str, shortest: int) -> str:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pagemill.dashboard import charts, facts
 from pagemill.dashboard.forecast import forecast, progress_in_words
 from pagemill.dashboard.health import Level, assess
-from pagemill.dashboard.markdown import code, commands, image, table, text
+from pagemill.dashboard.markdown import code, image, pasteable, table, text
 from pagemill.dashboard.series import breakdowns, timelines
 from pagemill.dashboard.snapshot import FAILURES_READ, Snapshot
 from pagemill.runs.failures import place, remedy
@@ -81,10 +81,10 @@ def _health(snapshot: Snapshot) -> Iterator[str]:
         )
     yield updated
     for finding in health.findings:
-        detail = f"\\\nIts error: {code(finding.detail)}" if finding.detail else ""
-        yield f"{_LIGHTS[finding.level]} {text(finding.text)}{detail}"
-        if finding.command:
-            yield commands([finding.command])
+        step = pasteable(finding.command) if finding.command else ""
+        yield f"{_LIGHTS[finding.level]} {text(finding.text)} {step}"
+        if finding.detail:
+            yield f"Its error: {code(finding.detail)}"
 
 
 def _progress(snapshot: Snapshot) -> Iterator[str]:
@@ -97,43 +97,34 @@ def _progress(snapshot: Snapshot) -> Iterator[str]:
 
 
 def _charts(snapshot: Snapshot) -> Iterator[str]:
-    """In tables, which is the only way to have two side by side."""
-    drawn = [(series.title, charts.columns(series)) for series in timelines(snapshot)]
-    drawn += [(series.title, charts.bars(series)) for series in breakdowns(snapshot)]
-    for pair in (drawn[start : start + 2] for start in range(0, len(drawn), 2)):
-        yield table([title for title, _ in pair], [[image(*chart) for chart in pair]])
+    over_time, parts = timelines(snapshot), breakdowns(snapshot)
+    if titles := "; ".join(series.title for series in (*over_time, *parts)):
+        yield image(f"Charts: {titles}", charts.sheet(over_time, parts))
 
 
 def _failures(snapshot: Snapshot) -> Iterator[str]:
+    """Not a table, whose cells the older UI does not wrap."""
     groups = snapshot.history.failures
     if not groups:
         return
     yield "### What failed"
-    rows = []
     for group in groups[:CAUSES_SHOWN]:
-        lines = [f"{code(place(e))}: {text(e['message'] or '')}" for e in group.examples]
-        if advice := remedy(group.cause):
-            lines.append(advice)
-        rows.append([text(group.cause), f"{group.count:,}", "<br>".join(lines)])
-    if (more := len(groups) - len(rows)) > 0:
-        rows.append([f"and {more} more", "", ""])
-    yield table(("Cause", "Count", "For example"), rows)
+        yield f"{code(group.cause)}: **{group.count:,} failed.** {remedy(group.cause) or ''}"
+        yield "\n".join(f"- {code(place(e))}: {text(e['message'] or '')}" for e in group.examples)
+    if (more := len(groups) - CAUSES_SHOWN) > 0:
+        yield f"Rarer causes: {more}."
     if not snapshot.history.has_every_failure:
         yield f"Only the first {FAILURES_READ:,} failures are counted here."
 
 
 def _next_steps(snapshot: Snapshot, links: Links) -> Iterator[str]:
     yield "### What to run"
-    destination, steps = snapshot.settings.destination, facts.next_steps(snapshot)
-    steps["Follow the job"] = command("status", destination, "--watch")
-    if not links.review:
-        steps["Write a page to check results by eye"] = command("review", destination)
-    yield commands(line for purpose, step in steps.items() for line in (f"# {purpose}", step))
-    if snapshot.counts.has_failures:
-        yield "`retry` and `dismiss` take `--cause CAUSE` and `--key GLOB`."
+    watch = {"Follow the job": command("status", snapshot.settings.destination, "--watch")}
+    for purpose, step in (facts.next_steps(snapshot, links.review) | watch).items():
+        yield f"{purpose}: {pasteable(step)}"
     if links.forms:
         forms = " · ".join(f"[{action}]({url})" for action, url in links.forms.items())
-        yield f"Or start one from its form: {forms}"
+        yield f"Start from a form: {forms}"
     if links.review:
         yield f"To check results by eye, open {code(links.review)}."
 

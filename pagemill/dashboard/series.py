@@ -50,7 +50,7 @@ def timelines(snapshot: Snapshot) -> list[Series]:
     every = [
         Series(f"{unit} done, by night", done),
         Series("Documents left, by night", left),
-        Series(f"{unit} a minute, lately", _per_minute(snapshot)),
+        Series(f"{unit} per minute", _per_minute(snapshot)),
     ]
     return [series for series in every if series.points]
 

@@ -76,8 +76,8 @@ class Snapshot:
     counts: Counts
     runs: list[RunView]
     """The latest ones: those that are running, then the others by their ends, newest first."""
-    is_listing: bool
-    minutes: Minutes
+    is_listing: bool = False
+    minutes: Minutes = field(default_factory=list)
     history: History = field(default_factory=History)
     """Empty in an overview."""
 
@@ -87,8 +87,12 @@ class Snapshot:
 
     @property
     def current(self) -> list[RunView]:
-        """The runs that are going on, or else the last one."""
-        return self.running or self.runs[:1]
+        """The runs that are going on, or else the last one, and those that ran beside them.
+
+        A worker that is started by itself is a run of its own.
+        """
+        began = min((run.started_at for run in self.running or self.runs[:1]), default=None)
+        return [run for run in self.runs if began and run.last_heard_at >= began]
 
     @property
     def workers(self) -> list[WorkerView]:
