@@ -1,6 +1,10 @@
 """What a run tells its fleet's workers. It goes through the ledger, since Prefect may be away."""
 
+from collections.abc import Sequence
+
+from db import claims
 from db.connection import Transaction
+from db.documents import Claimant
 
 RUN_ENDED = "run's end"
 
@@ -36,4 +40,27 @@ def busy_workers(tx: Transaction, job_id: int) -> set[int]:
             """,
             job=job_id,
         )
+    )
+
+
+def units_in_flight(tx: Transaction, job_id: int) -> int:
+    return int(
+        tx.value(
+            "SELECT count(*) FROM units WHERE job_id = %(job)s AND claim IS NOT NULL", job=job_id
+        )
+    )
+
+
+def units_waiting(tx: Transaction, claimant: Claimant, stages: Sequence[str], most: int) -> int:
+    """Those that a worker could claim now, counted no further than `most` in each stage."""
+    return sum(
+        tx.value(
+            f"SELECT count(*) FROM ({claims.NEXT}) due",
+            **claimant.priorities,
+            job=claimant.job_id,
+            stage=stage,
+            limit=most,
+        )
+        or int(claims.any_due(tx, claimant, stage))
+        for stage in stages
     )

@@ -35,7 +35,8 @@ def _run_name(purpose: str = "") -> str:
     if job := parameters.get("job"):
         name = JobSettings.model_validate(job).job_name
     else:
-        name = f"{parameters['destination'].rstrip('/').rpartition('/')[2]} {purpose}"
+        folder = parameters["destination"].rstrip("/").rpartition("/")[2]
+        name = runtime.deployment.get_name() or f"{folder} ({purpose})"
     return as_name(f"{name} {datetime.now():%Y-%m-%d %H:%M}")
 
 

@@ -14,7 +14,7 @@ from uuid import UUID
 from flows.order import Caller, Order
 from flows.server import ledger_tag, use_prefect
 from pagemill.errors import OutageError, PagemillError
-from pagemill.runs.budget import end_time
+from pagemill.runs.budget import DRAIN_SECONDS, end_time
 from pagemill.runs.outcome import Outcome
 from pagemill.settings import JobSettings
 from tasks.workspace import Workspace
@@ -23,6 +23,7 @@ logger = logging.getLogger(__name__)
 
 WAIT_TO_BEGIN = 60
 WAIT_TO_END = 20
+WAIT_WHEN_STOPPED = 4
 
 
 def run_untracked(workspace: Workspace, order: Order, caller: Caller) -> Outcome:
@@ -59,7 +60,8 @@ def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Ca
 
     while flow.is_alive() and flow.ending is None:
         flow.join(0.05)
-    hurry = 2 if caller.stop.reason else WAIT_TO_END
+    drained_by = caller.stop.at + DRAIN_SECONDS + 1 - time.monotonic()
+    hurry = min(WAIT_WHEN_STOPPED, drained_by) if caller.stop.reason else WAIT_TO_END
     flow.join(max(min(hurry, ends - time.time() - 0.7), 0.1))
     if not isinstance(flow.ending, Outcome):
         raise flow.ending or PagemillError(f"The run was cut short, as Prefect {flow.trouble}")

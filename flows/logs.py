@@ -11,8 +11,8 @@ PACKAGES = ("pagemill", "db", "tasks", "flows")
 
 @contextmanager
 def logs_in_prefect() -> Iterator[None]:
-    # Otherwise each task run logs that it has finished, which its state already says.
-    logging.getLogger("prefect.task_runs").setLevel(logging.WARNING)
+    # Otherwise each task run logs how it has ended, which its state already says.
+    logging.getLogger("prefect.task_runs").setLevel(logging.CRITICAL)
     handler, loggers = _Forwarder(), list(map(logging.getLogger, PACKAGES))
     for package in loggers:
         package.setLevel(min(package.getEffectiveLevel(), logging.INFO))

@@ -5,6 +5,9 @@ import os
 from pagemill.services import PrefectAccess, prefect_client_environment
 from tasks.workspace import Workspace
 
+RUNNER_TAG, POOL_TAG = "pagemill", "pagemill-worker"
+"""Each deployment has one of these, by who starts its runs."""
+
 _QUIET = {
     # Our own messages reach the terminal through our handler, and Prefect's belong in its UI.
     "PREFECT_LOGGING_HANDLERS_CONSOLE_LEVEL": "CRITICAL",

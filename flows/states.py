@@ -1,21 +1,26 @@
 """The state in which a flow run ends."""
 
+from datetime import datetime
 from typing import Any
 
 from prefect import State
-from prefect.states import Cancelled, Completed, Failed
+from prefect.states import Cancelled, Completed, Failed, Scheduled
 
 from pagemill.errors import PagemillError
-from pagemill.runs.outcome import Outcome
+from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.runs.summary import headline
 
 CANCELLATION = "cancellation"
+OUT_OF_TIME = "OutOfTime"
 SKIPPED = "Skipped"
 WAITING = "Waiting"
-"""A scheduled run whose turn has not come. Prefect does not call it late."""
 TOO_MANY_FAILURES = "TooManyFailures"
 
-_STOPPED = {"time budget": "OutOfTime", "token budget": "OutOfTokens"}
+_STOPPED = {
+    "time budget": OUT_OF_TIME,
+    "token budget": "OutOfTokens",
+    OTHER_WORK: "DoneWithWorkLeft",
+}
 
 
 def final_state(ending: Outcome | Exception) -> State[Any]:
@@ -46,6 +51,11 @@ def failed(message: str, name: str = "Failed") -> State[Any]:
 
 def skipped(message: str) -> State[Any]:
     return Cancelled(name=SKIPPED, message=message)
+
+
+def waiting(due_at: datetime | None, message: str) -> State[Any]:
+    """Still scheduled, under a name that Prefect does not turn into Late."""
+    return Scheduled(name=WAITING, message=message, scheduled_time=due_at)
 
 
 def is_called_off(state: State[Any] | None) -> bool:

@@ -45,10 +45,14 @@ async def sweep(client: PrefectClient, workspace: Workspace) -> None:
 
 async def behind(workspace: Workspace, flow_run: FlowRun) -> Presence | None:
     """The process of its latest try, if that has reached the ledger."""
-    if flow_run.state and flow_run.state.is_pending():
+    state = flow_run.state
+    if state is None or state.is_pending():
         return None
     tries = await asyncio.to_thread(workspace.database.run, presence.of_flow_run, str(flow_run.id))
-    return tries[-1] if tries and len(tries) >= flow_run.run_count else None
+    if len(tries) < flow_run.run_count:
+        age = (datetime.now(UTC) - state.timestamp).total_seconds()
+        tries = [found for found in tries if found.silent_seconds < age]
+    return tries[-1] if tries else None
 
 
 def has_vanished(found: Presence) -> bool:

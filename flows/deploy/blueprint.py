@@ -16,7 +16,7 @@ from prefect.client.schemas.filters import (
 from prefect.client.schemas.responses import DeploymentResponse
 from prefect.client.schemas.schedules import CronSchedule
 
-TAG = "pagemill"
+from flows.server import POOL_TAG, RUNNER_TAG
 
 Change = Literal["created", "updated", "unchanged"]
 
@@ -43,7 +43,8 @@ class Blueprint:
             "version": self.version,
             "work_pool_name": self.work_pool,
         }
-        schedules, tags = [self.schedule] if self.schedule else [], {TAG, self.ledger_tag}
+        schedules = [self.schedule] if self.schedule else []
+        tags = {POOL_TAG if self.work_pool else RUNNER_TAG, self.ledger_tag}
         found = await find(client, self.flow, self.name)
         if (
             found

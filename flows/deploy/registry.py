@@ -3,8 +3,10 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import count
+from typing import Any
 from uuid import UUID
 
+from prefect import Flow
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.filters import FlowFilter, FlowFilterName
 from prefect.client.schemas.responses import DeploymentResponse
@@ -24,7 +26,11 @@ from pagemill.errors import SettingsError
 from pagemill.runs.summary import command
 from tasks.workspace import Workspace
 
-_MENDING = {"backfill": jobs.backfill, "retry": jobs.retry, "dismiss": jobs.dismiss}
+_MENDING: dict[str, Flow[..., Any]] = {
+    "backfill": jobs.backfill,
+    "retry": jobs.retry,
+    "dismiss": jobs.dismiss,
+}
 
 
 @dataclass(frozen=True)

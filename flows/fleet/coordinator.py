@@ -4,16 +4,15 @@ import asyncio
 import logging
 import math
 import time
-from functools import partial
 
-from db import claims, counts, fleet, presence, runs
+from db import fleet, presence, runs
 from flows.api import explained
 from flows.conduct import FlowRunScope
 from flows.fleet.pool import Pool
 from flows.fleet.roster import Member, Roster
 from flows.fleet.worker import REFUSED, Assignment
 from flows.pipeline import Companion
-from flows.states import is_called_off
+from flows.states import CANCELLATION, OUT_OF_TIME, is_called_off
 from flows.sweep import last_state
 from pagemill.errors import OutageError, SettingsError
 from pagemill.runs.summary import duration
@@ -66,7 +65,7 @@ class _Coordinator:
                 await run.bells["fleet"].wait(LEDGER_SECONDS)
         finally:
             staffing.cancel()
-            self._scope.meanwhile(self._withdraw_unjoined("Its run ended before it began."))
+            self._scope.meanwhile(self._withdraw_unjoined())
         give_up = time.monotonic() + DRAIN_SECONDS
         await self._follow_ledger()
         while self._anyone_live and time.monotonic() < give_up:
@@ -78,11 +77,7 @@ class _Coordinator:
         leader, *others = await run.ledger(presence.of_run, run.id)
         if math.isfinite(left := run.budget.cut_off_at - time.monotonic()):
             self._ends_after = leader.run_seconds + left
-        due = partial(run.ledger, claims.any_due, run.job.id)
-        self._work_waits = any([await due(stage.name) for stage in run.kind.stages])
-        units = (await run.ledger(counts.read, run.job.id)).units_left
-        worth_starting = math.ceil(units / (settings.concurrency or UNITS_PER_WORKER))
-        self._needed = 0 if run.yielding else min(settings.workers, worth_starting)
+        await self._measure_work()
         self._roster.see(others, await run.ledger(fleet.busy_workers, run.job.id), self._work_waits)
 
         self._tokens = (await run.ledger(runs.figures, run.id)).tokens
@@ -97,6 +92,15 @@ class _Coordinator:
         if self._work_waits and self._needed and not self._roster.members:
             run.ring("staff")
 
+    async def _measure_work(self) -> None:
+        run, seats = self._run, self._run.settings.workers
+        each = run.settings.concurrency or UNITS_PER_WORKER
+        stages = [stage.name for stage in run.kind.stages]
+        waiting = await run.ledger(fleet.units_waiting, run.claimant, stages, seats * each)
+        units = waiting + await run.ledger(fleet.units_in_flight, run.job.id)
+        self._work_waits = waiting > 0
+        self._needed = 0 if run.yielding else min(seats, math.ceil(units / each))
+
     def _reason_to_recall(self, flow_run: str | None) -> str | None:
         run = self._run
         member = next(
@@ -109,7 +113,7 @@ class _Coordinator:
         if member is None:
             return "replacement"
         if is_called_off(member.state):
-            return "cancellation"
+            return CANCELLATION
         return "lack of work" if member.idle_seconds > IDLE_SECONDS else None
 
     def _check_served(self) -> None:
@@ -150,7 +154,9 @@ class _Coordinator:
             state = member.state
             if state and state.name == REFUSED:
                 raise SettingsError(f"{member.name} was refused. {state.message}")
-            if state and state.is_completed():
+            # One whose own machine gives it no time would otherwise be replaced without end.
+            too_early = state and state.name == OUT_OF_TIME and time.monotonic() < self._last_start
+            if state and state.is_completed() and not too_early:
                 del self._roster.members[member.flow_run]
             elif state and state.is_final():
                 self._lose(member, f"{state.name}: {state.message}")
@@ -160,18 +166,24 @@ class _Coordinator:
             elif not member.presence and member.idle_seconds > self._run.settings.start_timeout:
                 await self._pool.withdraw(member, why := "It did not begin within start_timeout.")
                 self._lose(member, why)
-        if not self._needed:
-            await self._withdraw_unjoined("Its run had nothing for it to do.")
+        if self._needed <= sum(member.is_live for member in members):
+            queued = [member for member in self._roster.members.values() if member.is_queued]
+            await self._withdraw(queued, "Its run had nothing for it to do.")
 
     def _lose(self, member: Member, why: str) -> None:
         logger.warning("Lost %s. %s", member.name, why)
         self._roster.lose(member, why)
 
-    async def _withdraw_unjoined(self, why: str) -> None:
-        for member in list(self._roster.members.values()):
-            if not member.presence:
-                await self._pool.withdraw(member, why)
-                del self._roster.members[member.flow_run]
+    async def _withdraw(self, members: list[Member], why: str) -> None:
+        for member in members:
+            await self._pool.withdraw(member, why)
+            del self._roster.members[member.flow_run]
+
+    async def _withdraw_unjoined(self) -> None:
+        unjoined = [member for member in self._roster.members.values() if not member.presence]
+        await self._pool.refresh(unjoined)
+        unended = [member for member in unjoined if not (member.state and member.state.is_final())]
+        await self._withdraw(unended, "Its run ended before it began.")
 
     async def _start_workers(self) -> None:
         run, roster = self._run, self._roster

@@ -51,9 +51,8 @@ class Pool:
                 member.state = states.get(member.flow_run) or Cancelled(message="It was deleted.")
 
     async def withdraw(self, member: Member, why: str) -> None:
-        """For one that has not joined. If it has started all the same, it finds no run to join."""
-        waiting = member.state is None or member.state.is_scheduled()
-        await self.set_state(member, Cancelled(message=why) if waiting else Cancelling(message=why))
+        """For one that has not joined. If it joins all the same, it is recalled."""
+        await self.set_state(member, (Cancelled if member.is_queued else Cancelling)(message=why))
 
     async def set_state(self, member: Member, state: State[Any]) -> None:
         with suppress(ObjectNotFound):

@@ -31,6 +31,10 @@ class Member:
         return self.presence is not None and self.presence.state == "live"
 
     @property
+    def is_queued(self) -> bool:
+        return self.presence is None and (self.state is None or self.state.is_scheduled())
+
+    @property
     def idle_seconds(self) -> float:
         return time.monotonic() - self.active_at
 
@@ -56,7 +60,7 @@ class Roster:
             if member.presence:
                 is_active = before is None or work_waits or member.presence.worker_id in busy
             else:
-                is_active = member.state is None or member.state.is_scheduled()
+                is_active = member.is_queued
             if is_active:
                 member.active_at = time.monotonic()
 

@@ -11,10 +11,10 @@ from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.responses import SetStateStatus
 from prefect.exceptions import ObjectNotFound
-from prefect.states import Crashed, Pending, Scheduled
+from prefect.states import Crashed, Pending
 
 from flows import sweep
-from flows.states import WAITING, is_called_off
+from flows.states import is_called_off, waiting
 from pagemill.services.processes import python_module
 from tasks.workspace import Workspace
 
@@ -49,8 +49,8 @@ class Children:
             return
         child = self._children[flow_run.id] = Child(flow_run)
         # Prefect grants this once, so two runners never start the same run.
-        claim = await self._client.set_flow_run_state(flow_run.id, Pending())
-        if claim.status != SetStateStatus.ACCEPT:
+        status = (await self._client.set_flow_run_state(flow_run.id, Pending())).status
+        if status != SetStateStatus.ACCEPT:
             del self._children[flow_run.id]
             return
         logger.info("Starting flow run %s", flow_run.id)
@@ -81,7 +81,7 @@ class Children:
         # It did nothing yet. An outage of Prefect, or `down`, is no reason to lose a night.
         self._false_starts[flow_run.id] += 1
         if self._false_starts[flow_run.id] < FALSE_STARTS and not is_called_off(state):
-            again = Scheduled(name=WAITING, scheduled_time=flow_run.expected_start_time)
+            again = waiting(flow_run.expected_start_time, "Its process ended before it began.")
             await self._client.set_flow_run_state(flow_run.id, again, force=True)
         else:
             message = "Its process ended before the run began. The runner's log says why."

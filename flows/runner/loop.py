@@ -14,14 +14,13 @@ from prefect.client.schemas.filters import DeploymentFilter, FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
-from prefect.states import Scheduled
 
 from db import presence
 from flows.api import explained
 from flows.runner.children import Children
 from flows.runner.turns import occupancy, take_turns
-from flows.server import ledger_tag
-from flows.states import WAITING, skipped
+from flows.server import RUNNER_TAG, ledger_tag
+from flows.states import WAITING, skipped, waiting
 from flows.sweep import sweep
 from pagemill.errors import PagemillError
 from tasks.workspace import Workspace
@@ -38,7 +37,7 @@ DRAIN_SECONDS = 26
 
 class Runner:
     def __init__(self, workspace: Workspace, is_local: bool) -> None:
-        self._workspace, self._tag = workspace, ledger_tag(workspace)
+        self._workspace, self._tags = workspace, [RUNNER_TAG, ledger_tag(workspace)]
         self._pause = LOCAL_POLL_SECONDS if is_local else REMOTE_POLL_SECONDS
         self._client = get_client(httpx_settings={"timeout": REQUEST_SECONDS})
         self._children = Children(self._client, workspace)
@@ -49,7 +48,7 @@ class Runner:
         stopping = asyncio.Event()
         for number in (signal.SIGTERM, signal.SIGINT):
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
-        logger.info("Serving the deployments that are tagged %s", self._tag)
+        logger.info("Serving the deployments that are tagged %s", " and ".join(self._tags))
         # The next round asks again, and sooner than Prefect's own retries would.
         with temporary_settings({PREFECT_CLIENT_MAX_RETRIES: 0}):
             async with self._client:
@@ -91,9 +90,7 @@ class Runner:
     async def _due(self) -> list[FlowRun]:
         """Oldest first."""
         due = {
-            "tags": {"all_": [self._tag]},
-            "deployment_id": {"is_null_": False},
-            "work_queue_name": {"is_null_": True},
+            "tags": {"all_": self._tags},
             "state": {"type": {"any_": ["SCHEDULED"]}},
             "next_scheduled_start_time": {"before_": datetime.now(UTC)},
         }
@@ -101,7 +98,7 @@ class Runner:
             flow_run_filter=FlowRunFilter.model_validate(due),
             sort=FlowRunSort.EXPECTED_START_TIME_DESC,
         )
-        return newest[::-1]
+        return [flow_run for flow_run in reversed(newest) if not flow_run.work_pool_name]
 
     async def _take_turns(self, destination: str, due: Sequence[FlowRun]) -> None:
         database = self._workspace.database
@@ -118,14 +115,13 @@ class Runner:
             await self._client.set_flow_run_state(flow_run.id, skipped(why))
         for flow_run in turns.wait:
             if flow_run.state_name != WAITING:
-                message, due_at = "For the job's last run to end.", flow_run.expected_start_time
-                waiting = Scheduled(name=WAITING, message=message, scheduled_time=due_at)
-                await self._client.set_flow_run_state(flow_run.id, waiting)
+                state = waiting(flow_run.expected_start_time, "The job's last run has not ended.")
+                await self._client.set_flow_run_state(flow_run.id, state)
 
     async def _do_chores(self) -> None:
         await sweep(self._client, self._workspace)
         # Prefect shows a deployment as ready only while someone asks for its runs in this way.
-        ours = DeploymentFilter.model_validate({"tags": {"all_": [self._tag]}})
+        ours = DeploymentFilter.model_validate({"tags": {"all_": self._tags}})
         deployments = await self._client.read_deployments(deployment_filter=ours)
         if ids := [deployment.id for deployment in deployments if not deployment.work_pool_name]:
             await self._client.get_scheduled_flow_runs_for_deployments(ids, limit=1)

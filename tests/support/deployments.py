@@ -29,10 +29,17 @@ class Api:
         )
 
     def get(self, path):
-        return self._http.get(path).raise_for_status().json()
+        return self._ask("GET", path)
 
     def post(self, path, **body):
-        response = self._http.post(path, json=body)
+        return self._ask("POST", path, body)
+
+    def _ask(self, method, path, body=None):
+        for _ in range(10):  # Like Prefect's own client, since a busy SQLite gives 503.
+            response = self._http.request(method, path, json=body)
+            if response.status_code != 503:
+                break
+            pause()
         assert response.is_success, response.text
         return response.json()
 
@@ -70,7 +77,7 @@ class Api:
         found = self.post("/logs/filter", logs={"flow_run_id": {"any_": [flow_run]}})
         return [entry["message"] for entry in found]
 
-    def save_block(self, block_type, **data):
+    def save_block(self, block_type, /, **data):
         """Returns the name that it gives the block."""
         type_id = self.get(f"/block_types/slug/{block_type}")["id"]
         schemas = self.post(
