@@ -1,0 +1,18 @@
+"""The scripted engine's script: a page of text for an image, and a mended copy of a text."""
+
+from bench.harness.prose import mended, prose
+from tests.support.scripted_engine import image_urls, last_text
+
+FRONT_MATTER = """---
+primary_language: en
+is_rotation_valid: True
+rotation_correction: 0
+is_table: False
+is_diagram: False
+---
+"""
+PAGE = FRONT_MATTER + "\n\n".join(prose(number, 100) for number in range(6))
+
+
+def reply(body):
+    return PAGE if image_urls(body) else mended(last_text(body))
