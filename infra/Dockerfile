@@ -33,7 +33,7 @@ COPY --from=build /opt/pagemill /opt/pagemill
 # Docker gives a new volume the owner of the folder that it covers.
 RUN ln -s /opt/pagemill/environment/bin/pagemill /opt/pagemill/environment/bin/prefect /usr/local/bin/ \
     && useradd --no-log-init --create-home --uid 10001 --user-group pagemill \
-    && install -d -o pagemill -g pagemill /home/pagemill/state /home/pagemill/.cache
+    && install -d -o pagemill -g pagemill /home/pagemill/state /home/pagemill/.cache /home/pagemill/work
 ENV HOME=/home/pagemill \
     PAGEMILL_HOME=/home/pagemill/state \
     HF_HOME=/home/pagemill/.cache/huggingface \
@@ -41,7 +41,8 @@ ENV HOME=/home/pagemill \
     PREFECT_SERVER_ANALYTICS_ENABLED=false \
     PREFECT_CLOUD_ENABLE_ORCHESTRATION_TELEMETRY=false
 USER 10001:10001
-WORKDIR /home/pagemill
+# An empty folder: in a Docker work pool, Prefect copies it before each run.
+WORKDIR /home/pagemill/work
 RUN pagemill --version
 # The engines' images would start their server.
 ENTRYPOINT []

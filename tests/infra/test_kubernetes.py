@@ -1,11 +1,17 @@
 """The work pool's template, filled in by Prefect's own Kubernetes worker. No cluster is asked."""
 
 import json
+import os
+import re
+import subprocess
+import sys
 from uuid import uuid4
 
 import pytest
 
 from pagemill.runs.budget import DRAIN_SECONDS
+from tests.support.deployments import Api
+from tests.support.mill import wait_for, write_lines
 
 AMD = {
     "gpus": {"amd.com/gpu": "2"},
@@ -20,7 +26,7 @@ def template(infra):
     return json.loads((infra / "kubernetes" / "work-pool.json").read_text())
 
 
-async def manifest_for(template, variables):
+async def manifest_for(template, variables, flow_run_id):
     from prefect.client.schemas import FlowRun
 
     worker = pytest.importorskip("prefect_kubernetes.worker")
@@ -30,7 +36,9 @@ async def manifest_for(template, variables):
         variables,
         client=object(),
     )
-    configuration.prepare_for_flow_run(FlowRun(flow_id=uuid4(), name="archive: worker 1"))
+    configuration.prepare_for_flow_run(
+        FlowRun(id=flow_run_id, flow_id=uuid4(), name="archive: worker 1")
+    )
     return configuration.job_manifest
 
 
@@ -43,7 +51,7 @@ def test_prefects_server_accepts_it(template):
 @pytest.mark.parametrize("variables", [{}, AMD])
 async def test_its_job_fits_the_kubernetes_schema(template, variables):
     schemas = pytest.importorskip("kubernetes_validate")
-    manifest = await manifest_for(template, variables)
+    manifest = await manifest_for(template, variables, uuid4())
     pod = manifest["spec"]["template"]["spec"]
     # Prefect insists on these two here, where Kubernetes knows and keeps neither.
     del pod["parallelism"], pod["completions"]
@@ -51,9 +59,48 @@ async def test_its_job_fits_the_kubernetes_schema(template, variables):
 
     assert "{{" not in json.dumps(manifest)
     (container,) = pod["containers"]
-    assert container["args"] == ["prefect", "flow-run", "execute"]
     assert container["resources"]["limits"] == variables.get("gpus", {"nvidia.com/gpu": "1"})
     assert [mount["name"] for mount in container["volumeMounts"]] == [
         volume["name"] for volume in pod["volumes"]
     ]
     assert pod["terminationGracePeriodSeconds"] >= DRAIN_SECONDS + 15
+
+
+def start_container(manifest, variables):
+    """As a process, with the `$(NAME)`s in its arguments filled in as Kubernetes would."""
+    (container,) = manifest["spec"]["template"]["spec"]["containers"]
+    env = os.environ | {entry["name"]: entry["value"] for entry in container["env"]} | variables
+    words = (word.replace("/opt/pagemill/environment", sys.prefix) for word in container["args"])
+    command = [re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], word) for word in words]
+    return subprocess.Popen(command, env=env)
+
+
+@pytest.mark.slow
+async def test_an_evicted_worker_finishes_what_is_in_flight(
+    template, pagemill, prefect_server, engine, mill
+):
+    """Under `prefect flow-run execute`, Prefect's own command, it would be killed at once."""
+    pytest.importorskip("prefect_kubernetes")
+    api, pool = Api(prefect_server.api_url, prefect_server.auth), str(uuid4())
+    api.post("/work_pools/", name=pool, type="kubernetes", base_job_template=template)
+    engine.delay = 5
+    write_lines(mill.source / "a.jsonl", [{"prompt": f"Question {n}"} for n in range(200)])
+    settings = mill.settings("generate", server=engine.url, concurrency=2, work_pool=pool)
+    values = settings.model_dump(exclude_defaults=True)
+    job_file = mill.source.with_name("job.toml")
+    job_file.write_text("".join(f"{key} = {json.dumps(values[key])}\n" for key in values))
+    run = pagemill.start("run", job_file)
+    in_pool = {"name": {"any_": [pool]}}
+    wait_for(lambda: run.poll() is not None or api.runs(work_pools=in_pool), 200)
+    assert run.poll() is None, pagemill.finish(run).err
+    (flow_run,) = api.runs(work_pools=in_pool)
+
+    manifest = await manifest_for(template, {}, flow_run["id"])
+    with start_container(manifest, pagemill.variables) as container:
+        try:
+            wait_for(lambda: engine.running == 2, 200)
+        finally:
+            container.terminate()
+    assert (container.returncode, engine.abandoned) == (0, 0)
+    assert mill.counts().chunks.done == engine.completed >= 2
+    wait_for(lambda: len(api.runs(work_pools=in_pool)) == 2)

@@ -56,12 +56,16 @@ class Job:
         assert not self.engine.launches
 
     def submit(self, *options, worker=()):
+        # As on another host, only worker.env leads to the ledger.
+        name, home = Path("services", "worker.env"), self._folder / "node-home"
+        (home / name).parent.mkdir(parents=True)
+        (home / name).symlink_to(self._pagemill.variables["PAGEMILL_HOME"] / name)
         return self._slurm(
             "sbatch",
             *("--parsable", f"--chdir={self._folder}", *options),
             *(self._infra / "slurm" / "worker.sbatch", self._out, *worker),
             PATH=f"{Path(PAGEMILL).parent}:{os.environ['PATH']}",
-            **self._pagemill.variables,
+            PAGEMILL_HOME=str(home),
         )
 
     def chunks(self):
