@@ -48,7 +48,7 @@ class Usage:
     async def watch_memory(self) -> None:
         while True:
             self.peak = max(self.peak, self._total(lambda process: process.memory_info().rss))
-            await asyncio.sleep(0.05)
+            await asyncio.sleep(0.2)
 
     def _cpu(self) -> float:
         return self._total(lambda process: sum(process.cpu_times()[:4]))
