@@ -7,6 +7,7 @@ runs with 32 workers each. Ten million pages take some minutes and 4 GB of the t
 """
 
 import argparse
+import asyncio
 import json
 import os
 import resource
@@ -19,6 +20,7 @@ from collections import Counter
 from pathlib import Path
 
 from db import counts, jobs
+from flows.server import use_prefect
 from pagemill.environment import Environment
 from pagemill.kinds import build_kind
 from pagemill.recipes import Recipe
@@ -107,24 +109,42 @@ def main():
     pages = parser.parse_args().pages
     with tempfile.TemporaryDirectory() as home:
         os.environ["PAGEMILL_HOME"] = home
-        os.environ.pop("PAGEMILL_DATABASE_URL", None)
+        for name in ("PAGEMILL_DATABASE_URL", "PREFECT_API_URL"):
+            os.environ.pop(name, None)
         with Workspace(Environment()) as workspace:
             database = workspace.database
             job = fill(database, pages)
             snapshot = database.run(take_snapshot, job)
             assert snapshot.counts.units_ended == pages // 10 * 10
             print("snapshot:", timed(lambda: database.run(take_snapshot, job)))
-            print("first page, with imports:", timed(lambda: render(snapshot), times=1))
-            print("later pages:", timed(lambda: render(snapshot)))
             status = [Path(sys.executable).with_name("pagemill"), "status", DESTINATION]
             run = lambda: subprocess.run(status, check=True, stdout=subprocess.DEVNULL)  # noqa: E731
             print("pagemill status:", timed(run, children_cpu))
+            use_prefect(workspace)
+            workspace.services.prefect()
+            asyncio.run(time_updates(database, job))
 
 
-def render(snapshot):
-    from pagemill.dashboard.page import Links, job_page
+async def time_updates(database, job):
+    """All that a short run does for its dashboard. The flow's own client is there before."""
+    from prefect.context import AsyncClientContext
 
-    return job_page(snapshot, Links())
+    import flows.pipeline  # noqa: F401
+
+    async with AsyncClientContext.get_or_create() as context:
+        await context.client.hello()
+        for name in ("a job's first run, with imports", "a later run, without"):
+            started = time.process_time()
+            from flows.dashboard.board import Board
+            from pagemill.dashboard.page import job_page
+
+            board = Board(lambda query: asyncio.to_thread(database.run, query))
+            await board.link(DESTINATION)
+            links = await board.links(DESTINATION, None)
+            snapshot = database.run(take_snapshot, job)
+            await board.show(snapshot, job_page(snapshot, links))
+            await board.sweep()
+            print(f"dashboard of {name}: {time.process_time() - started:.3f} s of CPU")
 
 
 if __name__ == "__main__":

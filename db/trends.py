@@ -47,23 +47,23 @@ def run_totals(tx: Transaction, job_id: int, since: datetime) -> list[RunTotal]:
 
 def lifetime_figures(tx: Transaction, job_id: int) -> Figures:
     """Of every run. Methods are left out, since the counters have those of today's results."""
-    rows = tx.run(
-        """
+    names = [name for name, value in Figures().as_json().items() if not isinstance(value, dict)]
+    sums = tx.value(
+        f"""
         WITH figure AS (
-            SELECT key, value FROM runs r JOIN workers w ON w.run_id = r.id, json_each_text(figures)
-            WHERE r.job_id = %(job)s)
-        SELECT false AS is_attempt, key, sum(value::numeric)::text::json AS total
-        FROM figure WHERE left(value, 1) <> '{' GROUP BY key
-        UNION ALL
-        SELECT true, a.key, sum(a.value::numeric)::text::json
-        FROM figure, json_each_text(figure.value::json) a
-        WHERE figure.key = 'attempts' GROUP BY a.key
+            SELECT f.* FROM runs r JOIN workers w ON w.run_id = r.id, json_to_record(figures)
+                AS f(attempts json, {", ".join(f"{name} numeric" for name in names)})
+            WHERE r.job_id = %(job)s
+        ), outcome AS (
+            SELECT key, sum(value::bigint) FROM figure, json_each_text(attempts) GROUP BY key)
+        SELECT to_json(total) FROM (
+            SELECT (SELECT json_object_agg(key, sum) FROM outcome) AS attempts,
+                   {", ".join(f"sum({name}) AS {name}" for name in names)}
+            FROM figure) total
         """,
         job=job_id,
-    ).all()
-    sums = {row.key: row.total for row in rows if not row.is_attempt}
-    attempts = {row.key: row.total for row in rows if row.is_attempt}
-    return Figures.total([sums | {"attempts": attempts}])
+    )
+    return Figures.total([{name: value for name, value in sums.items() if value}])
 
 
 def first_failures(tx: Transaction, job_id: int, limit: int, examples: int) -> list[FailureGroup]:

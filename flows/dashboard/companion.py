@@ -52,7 +52,7 @@ class Dashboard(Companion):
 
     async def conclude(self, run: Run, outcome: Outcome) -> None:
         prefect_seconds = LAST_CALL_AFTER_FAILURE if self._is_failing else LAST_CALL_SECONDS
-        async with self._trying(CALL_SECONDS):
+        async with self._trying(2 * LAST_CALL_SECONDS):
             await self._look_for_review(run)
             snapshot = await run.ledger(take_snapshot, run.job)
             page = job_page(snapshot, self._links)

@@ -10,6 +10,7 @@ from typing import Literal
 from cronsim import CronSim, CronSimError
 
 from pagemill.dashboard.snapshot import Snapshot
+from pagemill.runs.outcome import OTHER_WORK
 from pagemill.runs.summary import command, duration, tally
 
 Level = Literal["unhealthy", "needs attention", "healthy"]
@@ -18,6 +19,7 @@ LEVELS: tuple[Level, ...] = ("unhealthy", "needs attention", "healthy")
 STALL = timedelta(minutes=15)
 LATENESS = timedelta(minutes=15)
 RUNS_OF_GROWTH = 3
+_PLANNED_STOPS = ("time budget", "token budget", OTHER_WORK)
 
 
 @dataclass(frozen=True)
@@ -64,11 +66,13 @@ def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
     if not snapshot.runs:
         yield Finding("needs attention", "No run has begun. Run the job's own command again.")
         return
-    last = snapshot.runs[0]
+    # A retry or backfill that left the rest alone has not made up for the run before it.
+    last = next((run for run in snapshot.runs if run.message != OTHER_WORK), snapshot.runs[0])
     when = snapshot.when(last.last_heard_at)
     # A worker lists nothing, so it cannot make up for a run that died while listing.
     again = "Run the job again to resume" + (", or finish what is known:" if pending else ".")
     remedy = go_on if pending else None
+    goes_on_by_itself = snapshot.settings.schedule and last.message in _PLANNED_STOPS
     if last.outcome == "crashed":
         text = f"The last run crashed or lost the database, and was last heard at {when}. {again}"
         yield Finding("unhealthy", text, command=remedy)
@@ -76,17 +80,16 @@ def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding("unhealthy", f"The last run failed at {when}. {again}", last.message, remedy)
     elif last.outcome == "planned" and pending:
         yield Finding("needs attention", "The job is planned, and has no worker:", command=go_on)
-    elif last.outcome == "stopped" or pending:
-        by_plan = snapshot.settings.schedule and last.message in ("time budget", "token budget")
-        if not by_plan:
-            why = f"was stopped by its {last.message}" if last.message else "ended"
-            text = f"The last run {why} at {when}, with work left. {again}"
-            yield Finding("needs attention", text, command=remedy)
+    elif (last.outcome == "stopped" or pending) and not goes_on_by_itself:
+        why = f"was stopped by its {last.message}" if last.message else "ended"
+        text = f"The last run {why} at {when}, with work left. {again}"
+        yield Finding("needs attention", text, command=remedy)
 
 
 def _missed_run(snapshot: Snapshot) -> Iterator[Finding]:
+    regular = [run for run in snapshot.runs if run.purpose == "run"] or snapshot.runs[-1:]
     # From its end, because a run is not started while another is going on.
-    due = next_scheduled(snapshot, snapshot.runs[0].last_heard_at) if snapshot.runs else None
+    due = next_scheduled(snapshot, regular[0].last_heard_at) if regular else None
     if due and snapshot.taken_at > due + LATENESS:
         text = (
             f"A run was due at {snapshot.when(due)}, and none has begun. Look for one that failed "

@@ -1,12 +1,16 @@
+from dataclasses import replace
+
 import pytest
 
 from pagemill.dashboard.forecast import finish_in_words, progress_in_words
 from pagemill.dashboard.health import assess
+from pagemill.runs.outcome import OTHER_WORK
 from tests.support.snapshots import ago, counted, run, snapshot, worker
 
 HALF = counted(600, pending=600)
 NIGHTLY = {"schedule": "0 2 * * *"}
 OUT_OF_TIME = {"message": "time budget"}
+RETRY = replace(run("stopped", message=OTHER_WORK), purpose="retry")
 
 
 def nights(*backlogs):
@@ -20,6 +24,17 @@ CASES = {
     "crashed": (snapshot(run("crashed", worker("lost")), counts=HALF), "unhealthy", "crashed"),
     "crashed with nothing known left": (snapshot(run("crashed")), "unhealthy", "crashed"),
     "crashed, then done": (snapshot(run("done"), run("crashed")), "healthy", None),
+    "crashed, then a retry": (snapshot(RETRY, run("crashed"), counts=HALF), "unhealthy", "crashed"),
+    "a retry between nights": (
+        snapshot(RETRY, *nights(600), counts=HALF, **NIGHTLY),
+        "healthy",
+        None,
+    ),
+    "a retry is no night": (
+        snapshot(RETRY, run("done", started=ago(hours=26)), **NIGHTLY),
+        "unhealthy",
+        "was due",
+    ),
     "failed": (snapshot(run("failed", message="x")), "unhealthy", "failed"),
     "planned": (snapshot(run("planned"), counts=HALF), "needs attention", "no worker"),
     "out of time, and scheduled": (snapshot(*nights(600), counts=HALF, **NIGHTLY), "healthy", None),

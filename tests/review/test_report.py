@@ -2,14 +2,12 @@ import asyncio
 import base64
 import io
 import re
-import shutil
 from pathlib import Path
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
-from playwright.sync_api import sync_playwright
 
 from pagemill.documents.types import Geometry
 from pagemill.engines.messages import Reply
@@ -17,6 +15,7 @@ from pagemill.errors import SettingsError
 from pagemill.results import Item
 from pagemill.review import write_review
 from pagemill.review.passages import differences, passages
+from tests.support.browser import chromium
 from tests.support.destinations import FAILED, Destination, block, page
 from tests.support.documents import scan_image, text_pdf
 
@@ -102,11 +101,8 @@ def test_output_cannot_replace_a_result(tmp_path):
 @pytest.fixture(scope="module")
 def browser(reports):
     """After the reports, since Playwright holds this thread's event loop."""
-    executable = shutil.which("chromium") or shutil.which("chromium-browser")
-    if not executable:
-        pytest.skip("Chromium is not installed")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=executable)
+    with chromium() as launched:
+        yield launched
 
 
 @pytest.fixture(scope="module")
