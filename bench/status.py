@@ -1,9 +1,9 @@
 """What `pagemill status` and one dashboard cost on a large ledger.
 
-    python -m bench.status [--pages 10000000]
+    python -m bench.status [--pages 10000000] [--nights 365] [--workers 32]
 
-The ledger is filled by SQL: ten pages a document, one page in fifty failed, and a year of nightly
-runs with 32 workers each. Ten million pages take some minutes and 4 GB of the temporary folder.
+The ledger is filled by SQL: ten pages a document, one page in fifty failed, and a run for
+each night. Ten million pages take some minutes and 4 GB of the temporary folder.
 """
 
 import argparse
@@ -57,7 +57,7 @@ def add_documents(tx, job, first, last):
     )
 
 
-def add_year_of_runs(tx, job):
+def add_runs(tx, job, nights, workers):
     figures = Figures(pages_done=856, attempts=Counter(done=856, error=90), gpu_seconds=900.5)
     tx.run(
         """
@@ -65,24 +65,26 @@ def add_year_of_runs(tx, job):
             INSERT INTO runs (job_id, purpose, started_at, ended_at, outcome, backlog)
             SELECT %(job)s, 'run', now() - n * interval '1d', now() - n * interval '1d' + '6h',
                    'done with failures', 0
-            FROM generate_series(365, 1, -1) n RETURNING id, ended_at)
+            FROM generate_series(%(nights)s::integer, 1, -1) n RETURNING id, ended_at)
         INSERT INTO workers
             (job_id, run_id, host, machine, process, state, discovering, heartbeat_at, figures)
         SELECT %(job)s, id, 'gpu-' || n, '', '', 'left', false, ended_at, %(figures)s
-        FROM added, generate_series(1, 32) n
+        FROM added, generate_series(1, %(workers)s::integer) n
         """,
         job=job.id,
+        nights=nights,
+        workers=workers,
         figures=json.dumps(figures.as_json()),
     )
 
 
-def fill(database, pages):
+def fill(database, pages, nights, workers):
     settings = JobSettings(kind="ocr", source="s3://corpus/scans", destination=DESTINATION)
     recipe = Recipe.of(build_kind(settings, Environment()).stages)
     job, _ = database.run(jobs.declare, settings, recipe, "bench", adopting=False)
     for first in range(1, pages // 10 + 1, DOCUMENTS_AT_ONCE):
         database.run(add_documents, job, first, min(first + DOCUMENTS_AT_ONCE - 1, pages // 10))
-    database.run(add_year_of_runs, job)
+    database.run(add_runs, job, nights, workers)
     database.run(counts.add_up, job.id)
     database.run(lambda tx: tx.run("ANALYZE"))
     return job
@@ -106,16 +108,18 @@ def children_cpu():
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--pages", type=int, default=10_000_000)
-    pages = parser.parse_args().pages
+    parser.add_argument("--nights", type=int, default=365)
+    parser.add_argument("--workers", type=int, default=32)
+    size = parser.parse_args()
     with tempfile.TemporaryDirectory() as home:
         os.environ["PAGEMILL_HOME"] = home
         for name in ("PAGEMILL_DATABASE_URL", "PREFECT_API_URL"):
             os.environ.pop(name, None)
         with Workspace(Environment()) as workspace:
             database = workspace.database
-            job = fill(database, pages)
+            job = fill(database, size.pages, size.nights, size.workers)
             snapshot = database.run(take_snapshot, job)
-            assert snapshot.counts.units_ended == pages // 10 * 10
+            assert snapshot.counts.units_ended == size.pages // 10 * 10
             print("snapshot:", timed(lambda: database.run(take_snapshot, job)))
             status = [Path(sys.executable).with_name("pagemill"), "status", DESTINATION]
             run = lambda: subprocess.run(status, check=True, stdout=subprocess.DEVNULL)  # noqa: E731

@@ -40,7 +40,8 @@ class StatusReport:
 
     def watch(self) -> None:
         # SIGTERM too must give the cursor back, and let go of the embedded Postgres.
-        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        for number in (signal.SIGINT, signal.SIGTERM):
+            signal.signal(number, signal.default_int_handler)
         with suppress(KeyboardInterrupt):
             first = self._view()
             if console().is_terminal and not console().is_dumb_terminal:

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from itertools import count
 from xml.etree.ElementTree import Element, SubElement, tostring
 
-import leather  # type: ignore[import-untyped,unused-ignore]
+import leather
 
 from pagemill.dashboard.series import Series
 
@@ -40,8 +40,8 @@ def sheet(timelines: Sequence[Series], breakdowns: Sequence[Series]) -> str:
         SubElement(place, "text", font, x="4", y="-9", fill=GREY).text = series.title
         place.append(chart.to_svg_group(WIDTH, height))
         bottoms[side] += TITLE_HEIGHT + height
-    width, height = str(2 * WIDTH + GUTTER), str(max(bottoms))
-    root.attrib |= {"width": width, "height": height, "viewBox": f"0 0 {width} {height}"}
+    width, height = 2 * WIDTH + GUTTER, max(bottoms)
+    root.attrib |= {"width": str(width), "height": str(height), "viewBox": f"0 0 {width} {height}"}
     return tostring(root, encoding="unicode")
 
 

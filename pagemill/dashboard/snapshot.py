@@ -45,7 +45,7 @@ class RunView:
 
     @property
     def last_heard_at(self) -> datetime:
-        return self.started_at + timedelta(seconds=self.seconds)
+        return self.started_at + timedelta(seconds=max(self.seconds, 0))
 
 
 @dataclass(frozen=True)

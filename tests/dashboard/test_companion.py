@@ -19,7 +19,8 @@ from tests.support.mill import failing, text_of, write_texts
 async def run(mill, engine, *, in_flow=True, caller=None, **settings):
     caller, tracker = caller or Caller(), Tracker()
     tracker.flow_run = str(uuid4()) if in_flow else None
-    order = Order("run", mill.settings("correct", server=[engine.url], max_attempts=1, **settings))
+    settings = {"server": [engine.url], "max_attempts": 1} | settings
+    order = Order("run", mill.settings("correct", **settings))
     return await carry_out(mill.workspace, order, caller, tracker, [Dashboard(caller.links)])
 
 
@@ -68,7 +69,7 @@ async def test_it_follows_a_run_and_outlives_its_deletion(mill, engine, prefect_
     monkeypatch.setattr(companion, "FIRST_PAUSE", 0.05)
     write_texts(mill.source, "a.txt")
     engine.delay, caller = 600, Caller()
-    running = asyncio.create_task(run(mill, engine, caller=caller))
+    running = asyncio.create_task(run(mill, engine, caller=caller, max_attempts=5))
 
     async def shows_the_run():
         while "(running)" not in str(prefect_api.get(path()).json().get("data")):
