@@ -54,5 +54,5 @@ def _refusal(response: httpx.Response) -> OutageError | SettingsError:
         return OutageError(f"Prefect answered {status}. Try again later.")
     return SettingsError(
         f"Prefect refused pagemill ({status}: {response.text[:300]}). Check that PREFECT_API_URL "
-        "is its API's address, and check PREFECT_API_KEY or PREFECT_API_AUTH_STRING."
+        "is the API of a current Prefect 3, and check PREFECT_API_KEY or PREFECT_API_AUTH_STRING."
     )

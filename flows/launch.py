@@ -24,6 +24,7 @@ logger = logging.getLogger(__name__)
 WAIT_TO_BEGIN = 60
 WAIT_TO_END = 20
 WAIT_WHEN_STOPPED = 4
+RETRY_SECONDS = 2
 
 
 def run_untracked(workspace: Workspace, order: Order, caller: Caller) -> Outcome:
@@ -35,7 +36,9 @@ def run_untracked(workspace: Workspace, order: Order, caller: Caller) -> Outcome
 def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Caller) -> Outcome:
     """`settings` are those that the order will run with."""
     ends = end_time(settings, caller.started)
-    flow = _FlowThread(workspace, order, caller)
+    needs_prefect = bool(settings.work_pool) and order.purpose != "plan"
+    patience = max(WAIT_TO_BEGIN, settings.patience) if needs_prefect else WAIT_TO_BEGIN
+    flow = _FlowThread(workspace, order, caller, insists=needs_prefect)
     try:
         flow.is_local = use_prefect(workspace) is not None
     except PagemillError as error:
@@ -43,13 +46,13 @@ def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Ca
     else:
         assert workspace.database
         flow.start()
-    begin_by = time.time() + min(WAIT_TO_BEGIN, (ends - time.time()) / 2)
+    begin_by = time.time() + min(patience, (ends - time.time()) / 2)
     while flow.is_alive() and not flow.turn.locked():
         if caller.stop.reason or time.time() > begin_by:
             break
         flow.join(0.05)
     if flow.turn.acquire(blocking=False):
-        if settings.work_pool and order.purpose != "plan" and not caller.stop.reason:
+        if needs_prefect and not caller.stop.reason:
             raise OutageError(
                 f"The job's workers are started through Prefect, which {flow.trouble} "
                 "Run it again once Prefect is back."
@@ -69,9 +72,12 @@ def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Ca
 
 
 class _FlowThread(threading.Thread):
-    def __init__(self, workspace: Workspace, order: Order, caller: Caller) -> None:
+    def __init__(
+        self, workspace: Workspace, order: Order, caller: Caller, *, insists: bool
+    ) -> None:
         super().__init__(name="flow", daemon=True)
         self._workspace, self._order, self._caller = workspace, order, caller
+        self._insists = insists
         self.is_local = False
         self.turn = threading.Lock()
         """Taken by whoever carries out the order: the flow, or the command that gave up on it."""
@@ -80,15 +86,21 @@ class _FlowThread(threading.Thread):
         self._final: tuple[UUID, Any] | None = None
 
     def run(self) -> None:
+        while not self._try_flow() and self._insists and not self.turn.locked():
+            time.sleep(RETRY_SECONDS)
+        if self.ending:
+            _flush_prefect()
+
+    def _try_flow(self) -> bool:
         try:
             self._call_flow()
         except Exception as error:
             logger.debug("Prefect failed", exc_info=True)
             reason = str(error).partition("\n")[0] or type(error).__name__
-            self.trouble = f"failed: {reason}"
+            self.trouble = f"failed: {reason.rstrip('.')}."
             self._insist_on_final_state()
-        if self.ending:
-            _flush_prefect()
+            return False
+        return True
 
     def _call_flow(self) -> None:
         from prefect import tags
@@ -117,7 +129,7 @@ class _FlowThread(threading.Thread):
             with suppress(Exception), get_client(sync_client=True) as client:
                 client.set_flow_run_state(flow_run, state.model_copy(update={"data": None}), True)
                 return
-            time.sleep(1)
+            time.sleep(RETRY_SECONDS)
 
 
 def _flush_prefect() -> None:

@@ -65,7 +65,9 @@ async def notify(
         )
         if found := await client.read_automations_by_name(automation.name):
             automation.enabled = found[0].enabled
-            await client.update_automation(found[0].id, automation)
+            # An update sends only the fields that were set, and the server wants them all.
+            whole = AutomationCore.model_validate(automation.model_dump(exclude_none=True))
+            await client.update_automation(found[0].id, whole)
         else:
             await client.create_automation(automation)
 

@@ -4,6 +4,7 @@ import asyncio
 import logging
 import math
 import time
+from uuid import UUID
 
 from db import fleet, presence, runs
 from flows.api import explained
@@ -65,7 +66,7 @@ class _Coordinator:
                 await run.bells["fleet"].wait(LEDGER_SECONDS)
         finally:
             staffing.cancel()
-            self._scope.meanwhile(self._withdraw_unjoined())
+            self._scope.meanwhile(self._disband())
         give_up = time.monotonic() + DRAIN_SECONDS
         await self._follow_ledger()
         while self._anyone_live and time.monotonic() < give_up:
@@ -103,9 +104,7 @@ class _Coordinator:
 
     def _reason_to_recall(self, flow_run: str | None) -> str | None:
         run = self._run
-        member = next(
-            (m for m in self._roster.members.values() if str(m.flow_run) == flow_run), None
-        )
+        member = self._roster.members.get(UUID(flow_run)) if flow_run else None
         if run.draining:
             return fleet.RUN_ENDED if run.stopped_by in (None, "error") else run.stopped_by
         if run.yielding:
@@ -167,23 +166,25 @@ class _Coordinator:
                 await self._pool.withdraw(member, why := "It did not begin within start_timeout.")
                 self._lose(member, why)
         if self._needed <= sum(member.is_live for member in members):
-            queued = [member for member in self._roster.members.values() if member.is_queued]
-            await self._withdraw(queued, "Its run had nothing for it to do.")
+            for member in filter(lambda member: member.is_queued, members):
+                await self._pool.withdraw(member, "Its run had nothing for it to do.")
+                del self._roster.members[member.flow_run]
 
     def _lose(self, member: Member, why: str) -> None:
         logger.warning("Lost %s. %s", member.name, why)
         self._roster.lose(member, why)
 
-    async def _withdraw(self, members: list[Member], why: str) -> None:
+    async def _disband(self) -> None:
+        """End the flow runs that will not end by themselves."""
+        members = [member for member in self._roster.members.values() if not member.is_live]
+        await self._pool.refresh(members)
         for member in members:
-            await self._pool.withdraw(member, why)
-            del self._roster.members[member.flow_run]
-
-    async def _withdraw_unjoined(self) -> None:
-        unjoined = [member for member in self._roster.members.values() if not member.presence]
-        await self._pool.refresh(unjoined)
-        unended = [member for member in unjoined if not (member.state and member.state.is_final())]
-        await self._withdraw(unended, "Its run ended before it began.")
+            if member.state and member.state.is_final():
+                continue
+            if member.presence is None:
+                await self._pool.withdraw(member, "Its run ended before it began.")
+            elif member.has_vanished:
+                await self._pool.set_state(member, last_state(member.presence))
 
     async def _start_workers(self) -> None:
         run, roster = self._run, self._roster

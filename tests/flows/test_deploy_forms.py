@@ -4,8 +4,7 @@ import pytest
 
 from tests.support import deployments
 from tests.support.browser import chromium, prefect_tab
-from tests.support.deployments import pause
-from tests.support.mill import files_in, wait_for, write_texts
+from tests.support.mill import files_in, write_texts
 
 api, job, up = deployments.api, deployments.job, deployments.up
 
@@ -23,8 +22,9 @@ def test_the_jobs_settings_can_be_edited_in_its_form(pagemill, prefect_server, a
         exclude = tab.locator(".p-label", has_text="Exclude (Optional)").last
         exclude.get_by_role("button", name="Add item").click()
         exclude.get_by_role("textbox").fill("b.*")
-        tab.get_by_role("button", name="Submit").click()
-        (started,) = wait_for(lambda: api.runs_of(job.name) or pause())
+        with tab.expect_response("**/create_flow_run"):
+            tab.get_by_role("button", name="Submit").click()
+    (started,) = api.runs_of(job.name)
     assert api.ending(started["id"])["name"] == "Done"
     assert started["parameters"]["job"]["time_budget"] == 6 * 3600
     assert sorted(files_in(job.out)) == ["a.txt", "a.txt.json"]

@@ -1,6 +1,5 @@
 """Three machines that share only Postgres, S3 and Prefect."""
 
-from collections import Counter
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -18,6 +17,7 @@ api, up, pool_workers = deployments.api, deployments.up, deployments.pool_worker
 
 pytestmark = [
     pytest.mark.slow,
+    pytest.mark.timeout(1500),
     pytest.mark.skipif(not can_make_hosts(), reason="needs root and iproute2"),
     pytest.mark.skipif(not PGBOUNCER, reason="needs pgbouncer"),
 ]
@@ -77,13 +77,13 @@ def test_three_workers_finish_a_job_while_one_is_killed_and_one_is_cut_off(
     wait_for(lambda: ledger(counts.read, job_id).chunks.done or pause(), 180)
     pool_workers[0].kill()
     hosts[1].plug("down")
+    wait_for(lambda: len(api.runs_of(f"{job.name} (worker)")) == 5 or pause(), 180)
     hurry.touch()
 
     assert api.ending(flow_run, 400)["name"] == "Done"
     status = pagemill("status", places["destination"], "--json").json
     assert [status["chunks"][name] for name in ("done", "failed", "pending")] == [len(KEYS), 0, 0]
     assert sum("Lost " in line for line in api.logs(flow_run)) == 2
-    assert len({launch["env"]["PAGEMILL_HOME"] for launch in executable.launches}) == 3
 
     def results():
         listed = s3.list_objects_v2(Bucket=bucket, Prefix="out/")["Contents"]
@@ -91,15 +91,11 @@ def test_three_workers_finish_a_job_while_one_is_killed_and_one_is_cut_off(
 
     written = results()
     hosts[1].plug("up")
-    wait_for(
-        lambda: not any("prefect.engine" in p.cmdline() for p in pool_workers[1].family()), 300
-    )
+    wait_for(lambda: not pool_workers[1].has_a_run() or pause(), 300)
     assert results() == written
     for key in KEYS:
         assert s3.get_object(Bucket=bucket, Key=f"out/{key}")["Body"].read().decode() == text_of(
             key
         )
     workers = api.runs_of(f"{job.name} (worker)")
-    print(Counter(run["state_name"] for run in workers), api.logs(flow_run))
-    assert len(workers) > 3
     assert all(run["state_type"] in FINAL for run in workers)

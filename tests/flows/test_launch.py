@@ -24,7 +24,8 @@ def test_a_command_does_without_prefect_unless_it_needs_a_fleet(pagemill, job, r
     relay.cut()
     assert "goes on without Prefect" in pagemill("run", job.file).err
     assert "a.txt" in files_in(job.out)
-    assert "started through Prefect" in pagemill("run", job.write(work_pool="gpus"), expect=1).err
+    job.write(work_pool="gpus", time_budget="20s")
+    assert "started through Prefect" in pagemill("run", job.file, expect=1).err
 
 
 def test_a_command_tells_its_state_once_prefect_is_back(pagemill, api, job, engine, relay):

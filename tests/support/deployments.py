@@ -139,6 +139,13 @@ def process_of(flow_run):
     return None
 
 
+def _info(process):
+    try:
+        return process.as_dict(["cmdline"])
+    except psutil.NoSuchProcess:
+        return {}
+
+
 class PoolWorker:
     """`prefect worker start`, as a user would run it."""
 
@@ -163,6 +170,11 @@ class PoolWorker:
             if self._process.poll() is None:
                 return [me := psutil.Process(self._process.pid), *me.children(recursive=True)]
         return []
+
+    def has_a_run(self):
+        return any(
+            "prefect.engine" in (info.get("cmdline") or ()) for info in map(_info, self.family())
+        )
 
     def kill(self):
         for process in self.family():
