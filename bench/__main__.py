@@ -23,11 +23,12 @@ from bench.harness.figure import Invalid, require
 from bench.harness.session import Session
 
 
-def _script(module):
+def _script(module, flag, size):
     """A script that prints its own figures."""
 
     def measure(session):
-        code = subprocess.run([sys.executable, "-m", module], env=session.environment).returncode
+        command = [sys.executable, "-m", module, flag, str(session.scaled(size))]
+        code = subprocess.run(command, env=session.environment).returncode
         require(not code, f"python -m {module} ended with {code}")
         return ()
 
@@ -42,8 +43,8 @@ MEASUREMENTS = {
         module.__name__.removeprefix("bench."): (module.measure, module.__doc__.splitlines()[0])
         for module in (busy, correct, start, memory, workers, vllm, server)
     },
-    "ledger": _script("bench.ledger"),
-    "listing": _script("bench.listing"),
+    "ledger": _script("bench.ledger", "--pages", 10_000_000),
+    "listing": _script("bench.listing", "--files", 1_000_000),
 }
 ONLY_WHEN_NAMED = ("vllm", "server")
 

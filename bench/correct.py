@@ -12,6 +12,7 @@ from bench.harness.slope import Slope
 from tests.support.mill import read_lines
 
 FEW, MANY = 1000, 11_000
+DATATROVES = {"datatrove with checkpoints": True, "datatrove without": False}
 
 
 def _run_pagemill(session, engine, corpus):
@@ -39,8 +40,8 @@ def _contend(session, name, run):
 
 def measure(session):
     ours = yield from _contend(session, "pagemill", _run_pagemill)
-    if session.options.peers:
-        theirs = yield from _contend(session, "datatrove", peers.run_datatrove)
-        ratio, whole = ours.rate / theirs.rate, ours.whole_rate / theirs.whole_rate
-        yield Figure("pagemill over datatrove, each further chunk", ratio, "x", at_least=1.5)
-        yield Figure("pagemill over datatrove, whole command", whole, "x")
+    for name, resumable in DATATROVES.items() if session.options.peers else ():
+        run = partial(peers.run_datatrove, resumable=resumable)
+        theirs = yield from _contend(session, name, run)
+        note = f"for each further chunk; {ours.whole_rate / theirs.whole_rate:.2f}x for the command"
+        yield Figure(f"pagemill over {name}", ours.rate / theirs.rate, "x", note, at_least=1.5)

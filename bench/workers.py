@@ -57,7 +57,8 @@ def measure(session):
         for size in FLEETS:
             rate = rates[size] = _steady_rate(session, out, engines[:size], window)
             note = f"{rate:.1f} chunks/s over {window} s; the engines can do {size * capacity:.0f}"
-            share = 100 * rate / (size * rates[1])
+            # Against the best rate for a worker so far, so that a slow first run flatters nobody.
+            share = 100 * rate / (size * max(rates[n] / n for n in rates))
             yield Figure(f"Workers: {size}", share, "% linear", note, 90 if size > 1 else None)
         done, answered = _done(session, out), _completed(engines)
     require(done == answered, f"the engines answered {answered} requests for {done} chunks")

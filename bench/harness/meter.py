@@ -116,14 +116,17 @@ class Meter:
     def _roots(self):
         return [child for child in psutil.Process().children() if child not in self._earlier]
 
-    def _role(self, root):
-        """Remembered, since a process that has ended has no command line."""
-        with suppress(psutil.Error):
-            line = " ".join(root.cmdline())
-            for mark, role in SERVICES.items():
-                if mark in line:
-                    self._services[root.pid] = role
-        return self._services.get(root.pid, CHILDREN)
+    def _role(self, process):
+        return self._services.get(process.pid, CHILDREN)
+
+    def _note_services(self):
+        """Now, since a process that has ended has no command line, and an orphan has no parent."""
+        for process in psutil.Process().children(recursive=True):
+            with suppress(psutil.Error):
+                line = " ".join(process.cmdline())
+                named = (role for mark, role in SERVICES.items() if mark in line)
+                if role := self._services.get(process.ppid()) or next(named, None):
+                    self._services[process.pid] = role
 
     def _collect_orphans(self):
         deadline = time.monotonic() + LINGER_SECONDS
@@ -132,6 +135,7 @@ class Meter:
                 for orphan in orphans:
                     orphan.terminate()
                 raise Invalid(f"processes outlived their command: {orphans}")
+            self._note_services()
             for orphan in orphans:
                 role = self._role(orphan)
                 if _has_ended(orphan.pid, os.WNOHANG):
@@ -141,8 +145,9 @@ class Meter:
 
     def _keep_sampling(self):
         while not self._closing.wait(SAMPLE_SECONDS):
-            roles = {root: self._role(root) for root in self._roots()}
+            self._note_services()
             if self._memory:
+                roles = {root: self._role(root) for root in self._roots()}
                 rss, pss = _memory_of(root for root in roles if roles[root] == CHILDREN)
                 _, services = _memory_of(root for root in roles if roles[root] != CHILDREN)
                 usage = self.usage

@@ -68,9 +68,11 @@ def run_olmocr(session, engine, corpus):
     return usage
 
 
-def run_datatrove(session, engine, corpus):
+def run_datatrove(session, engine, corpus, resumable):
     out, python = session.new_folder(), _python(DATATROVE, "datatrove.pipeline.inference")
     command = [python, "-P", DATATROVE_JOB, corpus.folder, out, engine.url, MODEL, INSTRUCTION]
+    if resumable:
+        command.append(session.new_folder())
     usage = _run(session, engine, corpus, command)
     results = read_lines(*out.glob("*.jsonl"))
     right = {r["id"] for r in results if r["metadata"]["rollout_results"] == [mended(r["text"])]}

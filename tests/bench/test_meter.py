@@ -37,6 +37,12 @@ def test_a_daemon_that_outlives_its_command_is_counted_under_its_role():
     assert usage_of(python(code, "home/services/postgres")).cpu_by_role["Postgres"] >= 0.27
 
 
+def test_a_server_that_its_supervisor_does_not_wait_for_keeps_its_role():
+    server = python("burn(0.3); time.sleep(2)")
+    code = f"if not os.fork(): os.spawnv(os.P_NOWAIT, {server[0]!r}, {server!r}); time.sleep(2)"
+    assert usage_of(python(code, "home/services/prefect")).cpu_by_role["Prefect"] >= 0.27
+
+
 def test_a_process_from_before_the_meter_is_left_out_and_left_alone():
     with subprocess.Popen(python("burn(0.5)")) as engine:
         usage = usage_of(python("time.sleep(0.5)"))
