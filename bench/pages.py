@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from functools import partial
 
-from bench.harness import corpora, peers
+from bench.harness import corpora, lookalikes, peers
 from bench.harness.figure import Figure, require
 from bench.harness.session import NO_TEXT_LAYER, OLMOCR_PROFILE, attached, scripted_engine
 from bench.harness.slope import Slope
@@ -45,8 +45,9 @@ def measure_auto(session):
         require(asked == methods["model"], f"{asked} requests for {methods['model']} pages")
         return usage
 
-    with scripted_engine() as engine:
-        yield Slope.of(run, *_sets(session, 4)).cpu_figure("pagemill, --text-layer auto")
+    few, many = _sets(session, 4)
+    with scripted_engine(lookalikes.write_script(few, session.new_folder())) as engine:
+        yield Slope.of(run, few, many).cpu_figure("pagemill, --text-layer auto")
     yield Figure("Pages sent to the engine", 100 * methods["model"] / methods.total(), "%")
 
 

@@ -26,8 +26,8 @@ OLMOCR_PROFILE = ("--model-profile", "olmocr")
 NO_TEXT_LAYER = ("--text-layer", "never")
 
 
-def scripted_engine(**options):
-    return EngineProcess(script=REPLIES, **options)
+def scripted_engine(script=REPLIES, **options):
+    return EngineProcess(script=script, **options)
 
 
 def attached(engine):
