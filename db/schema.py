@@ -46,10 +46,10 @@ def prepare(tx: Transaction) -> str:
 
 def migrate(tx: Transaction) -> str | None:
     """Bring the schema up to date, and return the version that it had."""
+    tx.run("SET LOCAL idle_in_transaction_session_timeout = '5min'")
     from alembic import command
     from alembic.config import Config
 
-    tx.run("SET LOCAL idle_in_transaction_session_timeout = '5min'")
     tx.lock("migrate")
     found = version(tx)
     if found is not None and found not in KNOWN_VERSIONS:

@@ -9,9 +9,8 @@ from itertools import count
 
 from flows.dashboard.board import Board
 from flows.pipeline import Companion
-from pagemill.dashboard.address import REVIEW_FILE
 from pagemill.dashboard.page import UPDATE_SECONDS, Links, job_page
-from pagemill.destination.layout import run_report_path
+from pagemill.destination.layout import REVIEW_FILE, run_report_path
 from pagemill.runs.outcome import Outcome
 from tasks.report import report_name
 from tasks.run import Run

@@ -5,10 +5,8 @@ import re
 from contextlib import suppress
 from pathlib import Path
 
-from pagemill.destination.layout import OWN_FOLDER
+from pagemill.destination.layout import REVIEW_FILE
 from pagemill.services.files import make_private_folder, write_private
-
-REVIEW_FILE = f"{OWN_FOLDER}/review.html"
 
 
 def job_key(ledger_id: str, destination: str) -> str:

@@ -7,6 +7,7 @@ FORMAT_VERSION = 1
 OWN_FOLDER = "_pagemill"
 JOB_FILE = f"{OWN_FOLDER}/job.json"
 FAILURES_FILE = f"{OWN_FOLDER}/failures.jsonl"
+REVIEW_FILE = f"{OWN_FOLDER}/review.html"
 
 
 def sidecar_path(key: str) -> str:

@@ -1,5 +1,5 @@
 """A self-contained HTML report for checking results by eye."""
 
-from pagemill.review.report import DEFAULT_KEY, Review, write_review
+from pagemill.review.report import Review, write_review
 
-__all__ = ["DEFAULT_KEY", "Review", "write_review"]
+__all__ = ["Review", "write_review"]

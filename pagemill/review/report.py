@@ -9,7 +9,7 @@ from importlib import resources
 
 import jinja2
 
-from pagemill.destination.layout import OWN_FOLDER
+from pagemill.destination.layout import REVIEW_FILE
 from pagemill.errors import SettingsError
 from pagemill.kinds.base import Json
 from pagemill.records.unicode import sendable
@@ -20,8 +20,6 @@ from pagemill.review.pictures import Pictures, render_pages
 from pagemill.review.selection import Section, select
 from pagemill.storage import Access, normalize, open_destination
 from pagemill.storage.names import to_key
-
-DEFAULT_KEY = f"{OWN_FOLDER}/review.html"
 
 
 @dataclass(frozen=True)
@@ -54,7 +52,7 @@ def write_review(
 def _place(results: Results, output: str | None) -> tuple[str, str, Access]:
     if output is None:
         kms_key = results.job.settings.get("destination_kms_key")
-        return results.store.location, DEFAULT_KEY, replace(results.access, kms_key=kms_key)
+        return results.store.location, REVIEW_FILE, replace(results.access, kms_key=kms_key)
     folder, _, name = normalize(output).rpartition("/")
     # The suffix also keeps a slip from overwriting a result or an input.
     if not name.lower().endswith((".html", ".htm")):
