@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 import time
 from datetime import datetime
 
@@ -164,6 +167,12 @@ def test_the_forms_edit_retry_dismiss_and_backfill(pagemill, api, job, engine, u
     estimate = run(" (backfill)", dry_run=True, choose={"include": ["a.*"]})
     assert "Documents: 1. Chunks: 1. GPU hours: about" in estimate["message"]
     assert engine.count == 0
-    assert run(" (backfill)", choose={"include": ["a.*"]})["name"] == "Done"
+    another_project = (
+        "from prefect.deployments import run_deployment\n"
+        f"name, choose = 'pagemill-backfill/{job.name} (backfill)', {{'include': ['a.*']}}\n"
+        "print(run_deployment(name, parameters={'choose': choose}).state.name)"
+    )
+    command = [sys.executable, "-c", another_project]
+    assert subprocess.check_output(command, env=os.environ | pagemill.variables) == b"Done\n"
     assert engine.count == 1
     wait_for(lambda: api.deployment(job.name)["status"] == "READY" or pause())
