@@ -1,5 +1,7 @@
 """Three machines that share only Postgres, S3 and Prefect."""
 
+import hashlib
+import json
 from contextlib import ExitStack
 from urllib.parse import urlsplit
 
@@ -81,21 +83,24 @@ def test_three_workers_finish_a_job_while_one_is_killed_and_one_is_cut_off(
     hurry.touch()
 
     assert api.ending(flow_run, 400)["name"] == "Done"
-    status = pagemill("status", places["destination"], "--json").json
-    assert [status["chunks"][name] for name in ("done", "failed", "pending")] == [len(KEYS), 0, 0]
     assert sum("Lost " in line for line in api.logs(flow_run)) == 2
 
-    def results():
-        listed = s3.list_objects_v2(Bucket=bucket, Prefix="out/")["Contents"]
-        return {entry["Key"]: entry["ETag"] for entry in listed if "_pagemill" not in entry["Key"]}
+    def read(key):
+        return s3.get_object(Bucket=bucket, Key=f"out/{key}")["Body"].read()
 
-    written = results()
+    def check_results():
+        status = pagemill("status", places["destination"], "--json").json
+        for counted in (status["documents"], status["chunks"]):
+            assert (counted["done"], counted["failed"], counted["pending"]) == (len(KEYS), 0, 0)
+        for key in KEYS:
+            assert read(key).decode() == text_of(key)
+            sidecar = json.loads(read(f"{key}.json"))
+            assert sidecar["status"] == "done"
+            assert hashlib.sha256(read(key)).hexdigest() in str(sidecar["files"])
+
+    check_results()
+    # Back again, it may publish anew what it held when it was cut off, and must spoil nothing.
     hosts[1].plug("up")
     wait_for(lambda: not pool_workers[1].has_a_run() or pause(), 300)
-    assert results() == written
-    for key in KEYS:
-        assert s3.get_object(Bucket=bucket, Key=f"out/{key}")["Body"].read().decode() == text_of(
-            key
-        )
-    workers = api.runs_of(f"{job.name} (worker)")
-    assert all(run["state_type"] in FINAL for run in workers)
+    check_results()
+    assert all(run["state_type"] in FINAL for run in api.runs_of(f"{job.name} (worker)"))
