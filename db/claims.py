@@ -57,12 +57,14 @@ _CANDIDATES = """
 SELECT u.id, u.document_id, u.kind, u.number, u.index, u.spec, u.attempts, u.cause, u.crashes,
        u.identity::text, twin.stage, twin.method, twin.recipe, twin.result,
        (SELECT true FROM units WHERE job_id = u.job_id AND identity = u.identity
-                                 AND claim IS NOT NULL LIMIT 1) AS twin_is_claimed
+                                 AND claim IS NOT NULL LIMIT 1) AS twin_is_claimed,
+       (SELECT true FROM units WHERE job_id = u.job_id AND identity = u.identity
+                                 AND state = 'failed' LIMIT 1) AS twin_has_failed
 FROM units u
 LEFT JOIN LATERAL (
     SELECT stage, method, recipe, result FROM units
     WHERE identity = u.identity AND job_id = u.job_id AND state IN ('done', 'retired')
-      AND recipe = ANY(%(recipes)s) AND result IS NOT NULL
+      AND recipe = ANY(%(recipes)s::text[]) AND result IS NOT NULL
       AND id > (SELECT reuse_floor FROM documents WHERE id = u.document_id)
     LIMIT 1
 ) twin ON true
@@ -120,7 +122,9 @@ def claim(tx: Transaction, claimant: Claimant, token: int, want: Want) -> list[C
 def _one_of_each(rows: list[Any]) -> list[Any]:
     taken, identities = [], set()
     for row in rows:
-        if row.result is not None or not (row.twin_is_claimed or row.identity in identities):
+        has_twin = row.twin_is_claimed or row.identity in identities
+        # Failures are not reused, so twins of one would only queue up to fail one by one.
+        if row.result is not None or row.twin_has_failed or not has_twin:
             taken.append(row)
             identities.add(row.identity)
     return taken

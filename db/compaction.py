@@ -61,10 +61,12 @@ def holders(
     ids = tx.column(
         """
         SELECT DISTINCT twin.document_id FROM unnest(%(identities)s::uuid[]) wanted, LATERAL (
-            SELECT document_id, result IS NULL AS dropped FROM units
-            WHERE identity = wanted AND job_id = %(job)s AND state IN ('done', 'retired')
-              AND (recipe = ANY(%(recipes)s) OR document_id = %(id)s) LIMIT 1) twin
-        WHERE twin.dropped
+            SELECT document_id FROM units
+            WHERE identity = wanted AND recipe = ANY(%(recipes)s::text[]) AND job_id = %(job)s
+              AND state = 'done' AND result IS NULL LIMIT 1) twin
+        WHERE (SELECT 1 FROM units
+               WHERE identity = wanted AND recipe = ANY(%(recipes)s::text[]) AND job_id = %(job)s
+                 AND state IN ('done', 'retired') AND result IS NOT NULL LIMIT 1) IS NULL
         UNION (SELECT document_id FROM units
                WHERE document_id = %(id)s AND state = 'done' AND result IS NULL LIMIT 1)
         """,

@@ -95,6 +95,7 @@ def retry(tx: Transaction, job_id: int, choice: FailureChoice) -> int:
     )
     # Planning puts back each unit that is gone, at its first stage.
     documents.plan_again(tx, sorted({*files, *owners}), documents.RETRY_PRIORITY)
+    tx.run(f"UPDATE faults SET dismissed = false WHERE {scope}", **chosen)
     tx.run(f"DELETE FROM units WHERE state = 'failed' AND {scope}", **chosen)
     return len(files) + len(owners)
 

@@ -8,7 +8,7 @@ from db.connection import Transaction, recordset
 from db.documents import Document
 from pagemill import jsontext
 from pagemill.destination.sidecar import Published
-from pagemill.errors import Fault, NotADocument
+from pagemill.errors import Fault, NotADocument, is_access_fault
 from pagemill.kinds.base import BadLine
 
 
@@ -33,7 +33,7 @@ def begin(tx: Transaction, file: Document, adopted: Published | None) -> dict[st
     """Start spooling. Returns the digest of each earlier part whose segment can be counted on."""
     if not documents.lock_held(tx, [file]):
         return {}
-    planning.replace_faults(tx, {file.id: None})
+    tx.run("DELETE FROM faults WHERE document_id = %(id)s AND NOT dismissed", id=file.id)
     tx.run(
         """
         UPDATE documents
@@ -84,7 +84,7 @@ def add(tx: Transaction, file: Document, new: Sequence[Part], bad: Sequence[BadL
     documents.plan_again(tx, written)
     if bad and tx.repeated:
         tx.run(
-            "DELETE FROM faults WHERE document_id = %(id)s AND line >= %(first)s",
+            "DELETE FROM faults WHERE document_id = %(id)s AND line >= %(first)s AND NOT dismissed",
             id=file.id,
             first=bad[0].number,
         )
@@ -98,16 +98,12 @@ def finish(
     """End spooling. `keys` are all the parts that the file now has."""
     if not documents.lock_held(tx, [file]):
         return
-    gone = tx.column(
-        """
-        SELECT id FROM documents
-        WHERE parent_id = %(id)s AND key NOT IN (SELECT unnest(%(keys)s::text[]))
-        """,
-        id=file.id,
-        keys=keys,
-    )
+    known = tx.run("SELECT key, id FROM documents WHERE parent_id = %(id)s", id=file.id)
+    current = set(keys)
+    gone = [] if is_access_fault(error) else [id_ for key, id_ in known if key not in current]
     _make_obsolete(tx, gone)
     planning.add_faults(tx, [(file.id, None, error)] if error else [])
+    _settle_dismissals(tx, file, is_unchanged=content_hash == file.content_hash)
     skipped = isinstance(error, NotADocument) and not gone and not file.published
     tx.run(
         """
@@ -121,6 +117,21 @@ def finish(
         state="skipped" if skipped else "working",
     )
     documents.advance(tx, [file.id])
+
+
+def _settle_dismissals(tx: Transaction, file: Document, *, is_unchanged: bool) -> None:
+    """The faults that were dismissed before this pass stay so, unless the file has changed."""
+    tx.run(
+        """
+        WITH earlier AS (
+            DELETE FROM faults WHERE document_id = %(id)s AND dismissed RETURNING line, cause)
+        UPDATE faults f SET dismissed = true FROM earlier
+        WHERE f.document_id = %(id)s AND NOT f.dismissed AND %(unchanged)s
+          AND coalesce(f.line, 0) = coalesce(earlier.line, 0) AND f.cause = earlier.cause
+        """,
+        id=file.id,
+        unchanged=is_unchanged,
+    )
 
 
 def spool_again(tx: Transaction, file_ids: list[int]) -> None:

@@ -14,12 +14,14 @@ from flows.order import Caller, Order, Progress
 from pagemill.destination import ownership
 from pagemill.destination.sidecar import timestamp
 from pagemill.errors import OutageError, SettingsError
-from pagemill.runs.budget import Budget
+from pagemill.runs.budget import Budget, end_time
 from pagemill.runs.counts import Counts
 from pagemill.runs.machine import this_process
 from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.settings.choices import BackfillChoice, FailureChoice
+from pagemill.settings.loading import overridden
 from tasks import backfill, opening
+from tasks.abandoning import unless_stopped
 from tasks.changes import flush_changes
 from tasks.discover import discover
 from tasks.heartbeat import Heartbeat
@@ -68,10 +70,7 @@ async def carry_out(
     """Raises only if the run cannot begin. Later errors are in the outcome."""
     tracker = tracker or Tracker()
     database = workspace.database
-    if isinstance(order.job, str):
-        opened = opening.resume(workspace, order.job, order.overrides)
-    else:
-        opened = await opening.declare(workspace, order.job, adopt=order.adopt)
+    opened = await asyncio.to_thread(_open, workspace, order, caller)
     database.be_patient(opened.settings.patience)
     job = opened.job
     run_id = order.run_id or database.run(runs.begin, job.id, order.purpose, tracker.flow_run)
@@ -90,6 +89,17 @@ async def carry_out(
         run.close()
 
 
+def _open(workspace: Workspace, order: Order, caller: Caller) -> opening.OpenJob:
+    if isinstance(order.job, str):
+        job = workspace.job(order.job)
+        settings = overridden(job.settings, order.overrides)
+        work = partial(opening.resume, workspace, job, settings)
+    else:
+        settings = order.job
+        work = partial(opening.declare, workspace, settings, adopt=order.adopt)
+    return unless_stopped(work, caller.stop, end_time(settings, caller.started))
+
+
 class _Pipeline:
     def __init__(
         self, run: Run, order: Order, caller: Caller, companions: Sequence[Companion]
@@ -99,6 +109,8 @@ class _Pipeline:
         self._publisher = Publisher(run)
         self._heartbeat = Heartbeat(run, self._work)
         self._counts = Counts()
+        self._counts_are_whole = False
+        """Whether they were read after all that this run takes in had reached the ledger."""
         self._last_chance = float("inf")
 
     async def go(self) -> Outcome:
@@ -194,12 +206,17 @@ class _Pipeline:
                 run.purpose == "worker"
                 and await run.ledger(workers.anyone_discovering, run.job.id, run.claimant.worker_id)
             )
-            self._counts = await run.ledger(counts.read, run.job.id)
+            await self._count()
             if listed and not await self._has_work():
                 run.stop(OTHER_WORK if run.claimant.only_priority is not None else None)
             self._caller.show(Progress(self._counts, self._activity()))
             await asyncio.sleep(0.02 if self._counts.documents.pending < 50 else 0.25)
             await run.bells["watch"].wait()
+
+    async def _count(self) -> None:
+        is_whole = not self._run.discovering
+        self._counts = await self._run.ledger(counts.read, self._run.job.id)
+        self._counts_are_whole = is_whole
 
     async def _has_work(self) -> bool:
         run, documents = self._run, self._counts.documents
@@ -238,14 +255,17 @@ class _Pipeline:
         self._outcome = self._sum_up()
         if run.error:
             run.interrupt()
-        await self._end([self._track("report", self._report)], lambda: run.budget.report_by)
+        report, soonest = self._track("report", self._report), time.monotonic() + 1
+        await self._end([report], lambda: max(run.budget.report_by, soonest))
+        if report.cancelled():
+            logger.warning("There was no time to finish this run's report in DEST")
         run.interrupt()
         return replace(self._outcome, error=run.error or run.incomplete, seconds=self._seconds())
 
     async def _report(self) -> None:
         run = self._run
         await run.ledger(workers.leave, run.claimant, self._heartbeat.vitals())
-        self._counts = await run.ledger(counts.read, run.job.id)
+        await self._count()
         self._outcome = outcome = self._sum_up()
         if self._order.run_id:
             return
@@ -256,22 +276,25 @@ class _Pipeline:
         )
         if isinstance(self._order.choice, BackfillChoice) and run.stopped_by == OTHER_WORK:
             await backfill.finish(run, self._order.choice)
+        await self._record(outcome)
         await self._guard(partial(run.io, write_reports, run, outcome))
-        self._outcome = outcome = replace(outcome, error=run.error or run.incomplete)
-        message = str(outcome.error) if outcome.error else outcome.stopped_by
-        await run.ledger(
-            runs.end, run.id, outcome.ending, message, outcome.counts.documents.pending
-        )
+        if run.error and not outcome.error:
+            await self._record(outcome := replace(outcome, error=run.error))
         for companion in self._companions:
             with suppress(OutageError):
                 await companion.conclude(run, outcome)
+
+    async def _record(self, outcome: Outcome) -> None:
+        message = str(outcome.error) if outcome.error else outcome.stopped_by
+        backlog = outcome.counts.documents.pending
+        await self._run.ledger(runs.end, outcome.run_id, outcome.ending, message, backlog)
 
     def _seconds(self) -> float:
         return time.time() - self._caller.started
 
     def _sum_up(self) -> Outcome:
         run = self._run
-        work_left = run.discovering or self._counts.documents.pending
+        work_left = not self._counts_are_whole or self._counts.documents.pending
         return Outcome(
             run.settings,
             run.id,

@@ -17,6 +17,12 @@ class OutageError(PagemillError):
     """An engine, the database or storage stayed down. The run ends and can be resumed."""
 
 
+class StoppedEarly(PagemillError):
+    """A budget or a signal ended the command before its run could begin."""
+
+    exit_code = 4
+
+
 class Fault(PagemillError):
     """A failure of one document or unit. `cause` is a short slug that failures are grouped by."""
 
@@ -27,6 +33,11 @@ class Fault(PagemillError):
 
     def __str__(self) -> str:
         return self.message
+
+
+def is_access_fault(fault: Fault | None) -> bool:
+    """A lost permission or an archived object says nothing against the results that a file has."""
+    return fault is not None and fault.cause in ("unreadable", "archived")
 
 
 class InputError(Fault):

@@ -22,7 +22,7 @@ class ProgressDisplay:
         self._unit = unit
         self._samples: deque[tuple[float, int]] = deque()
         self._live = Live(console=console(True), auto_refresh=False, transient=True)
-        self._shown_at, self._pause = time.monotonic(), float(FIRST_LINE_SECONDS)
+        self._shown_at, self._pause = 0.0, float(FIRST_LINE_SECONDS)
 
     def __enter__(self) -> Self:
         if console(True).is_terminal:
@@ -38,6 +38,7 @@ class ProgressDisplay:
     def show(self, progress: Progress) -> None:
         now, counts = time.monotonic(), progress.counts
         self._sample(now, counts.units_ended)
+        self._shown_at = self._shown_at or now
         if now < self._shown_at + self._pause:
             return
         self._shown_at = now

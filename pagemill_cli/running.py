@@ -1,6 +1,7 @@
 """What every command that does work shares: start the run, show it, sum it up."""
 
 from dataclasses import replace
+from functools import partial
 from typing import NoReturn
 
 import typer
@@ -9,6 +10,7 @@ from flows.launch import launch, run_untracked
 from flows.order import Caller, Order
 from pagemill.environment import Environment
 from pagemill.places import absolute, open_places
+from pagemill.runs.budget import end_time, seconds_left
 from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.runs.summary import command, count_lines, duration, tally, verdict
 from pagemill.settings.loading import overridden
@@ -16,6 +18,7 @@ from pagemill_cli import STARTED
 from pagemill_cli.failure_list import say_failures
 from pagemill_cli.progress import ProgressDisplay
 from pagemill_cli.terminal import print_json, say, say_pairs
+from tasks.abandoning import unless_stopped
 from tasks.workspace import Workspace
 
 _STYLES = {0: "bold green", 3: "bold yellow", 4: "bold yellow"}
@@ -29,7 +32,9 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
             order = replace(order, job=settings.destination)
         else:
             # A mistyped path should not have to wait for the services to start.
-            open_places(settings := absolute(order.job), environment)
+            settings = absolute(order.job)
+            ends = end_time(settings, caller.started)
+            unless_stopped(partial(open_places, settings, environment), caller.stop, ends)
         with ProgressDisplay("pages" if settings.kind == "ocr" else "chunks") as display:
             caller.show = display.show
             if order.purpose == "worker":
@@ -41,7 +46,12 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
             say(f"error: {outcome.error}", "bold red", stderr=True)
         if as_json:
             print_json(outcome.as_json())
+        workspace.services.seconds_to_leave = seconds_left(settings, caller.started, caller.stop)
     raise typer.Exit(outcome.exit_code)
+
+
+def _noun(count: int, noun: str) -> str:
+    return noun if count == 1 else f"{noun}s"
 
 
 def _say_summary(outcome: Outcome, *, stderr: bool) -> None:
@@ -49,11 +59,11 @@ def _say_summary(outcome: Outcome, *, stderr: bool) -> None:
     style = _STYLES.get(outcome.exit_code, "bold red")
     say(f"{verdict(outcome)} ({duration(outcome.seconds)})", style, stderr=stderr)
     did = {
-        "pages": figures.pages_done,
-        "chunks": figures.chunks_done,
+        _noun(figures.pages_done, "page"): figures.pages_done,
+        _noun(figures.chunks_done, "chunk"): figures.chunks_done,
         "of them reused": figures.attempts["reused"],
-        "documents written": figures.documents_written,
-        "files left to settle": figures.documents_unsettled,
+        f"{_noun(figures.documents_written, 'document')} written": figures.documents_written,
+        "left to settle": figures.documents_unsettled,
     }
     lines = count_lines(outcome.counts) | {"This run": tally(did).replace("none", "nothing new")}
     if figures.tokens:

@@ -1,12 +1,14 @@
 """From settings to a job that is ready to work on. Whatever is wrong with them shows here."""
 
+import asyncio
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from db import jobs
 from pagemill import jsontext
+from pagemill.corpus.listing import read_keys
 from pagemill.destination import ownership
 from pagemill.destination.layout import recipe_path
 from pagemill.engines.group import EngineGroup
@@ -19,7 +21,6 @@ from pagemill.places import Places, absolute, open_places
 from pagemill.recipes import Recipe
 from pagemill.runs.summary import command
 from pagemill.settings import JobSettings, ModelSettings
-from pagemill.settings.loading import overridden
 from tasks.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -41,14 +42,14 @@ class OpenJob:
     """By stage."""
 
 
-async def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> OpenJob:
+def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> OpenJob:
     """Create or update the job that these settings state in full."""
     settings = absolute(settings)
     places = open_places(settings, workspace.environment)
+    if settings.keys_file:
+        read_keys(settings.keys_file, settings.source)
     earlier = workspace.database.run(jobs.find, settings.destination)
-    settings = await _name_models(
-        settings, earlier.settings if earlier else None, workspace.environment
-    )
+    settings = _name_models(settings, earlier.settings if earlier else None, workspace.environment)
     kind, recipe, engines = _build(settings, workspace.environment)
     owned = ownership.take(places.destination, settings, workspace.ledger_id, adopt=adopt)
     for recipe_hash, body in recipe.files().items():
@@ -67,10 +68,9 @@ async def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -
     return OpenJob(job, settings, places, kind, recipe, engines)
 
 
-def resume(workspace: Workspace, destination: str, overrides: Mapping[str, Any]) -> OpenJob:
+def resume(workspace: Workspace, job: jobs.Job, settings: JobSettings) -> OpenJob:
     """Open a job with the settings that the ledger kept, and this machine's overrides."""
-    job = workspace.job(destination)
-    settings = absolute(overridden(job.settings, overrides))
+    settings = absolute(settings)
     places = open_places(settings, workspace.environment)
     ownership.verify(places.destination, job.marker)
     kind, recipe, engines = _build(settings, workspace.environment)
@@ -102,18 +102,18 @@ def _build(
     return kind, Recipe.of(kind.stages), engines
 
 
-async def _name_models(
+def _name_models(
     settings: JobSettings, earlier: JobSettings | None, environment: Environment
 ) -> JobSettings:
     """The recipe needs each model's name, which an attached server can tell."""
 
-    async def named(stage: M, before: ModelSettings | None) -> M:
+    def named(stage: M, before: ModelSettings | None) -> M:
         if stage.model or not stage.server:
             return stage
         known = before.model if before and before.server == stage.server else None
         try:
             patience = _GLANCE_SECONDS if known else settings.patience
-            name = await offered_model(stage, reveal(environment.api_key), patience)
+            name = asyncio.run(offered_model(stage, reveal(environment.api_key), patience))
         except OutageError:
             # There may be no work for the server, and then the run can do without it.
             if not known:
@@ -122,8 +122,8 @@ async def _name_models(
         return stage.model_copy(update={"model": name})
 
     tables = {
-        name: await named(stage, earlier and getattr(earlier, name))
+        name: named(stage, earlier and getattr(earlier, name))
         for name in ("second_model", "correction")
         if (stage := getattr(settings, name))
     }
-    return (await named(settings, earlier)).model_copy(update=tables)
+    return named(settings, earlier).model_copy(update=tables)

@@ -12,7 +12,7 @@ from pagemill.destination import sidecar
 from pagemill.destination.layout import segment_path, segments_folder
 from pagemill.destination.result import Result, write_result
 from pagemill.destination.sidecar import FileRecord
-from pagemill.errors import Fault, InputError, NotADocument
+from pagemill.errors import Fault, InputError, NotADocument, is_access_fault
 from pagemill.kinds.base import Finished, Json
 from pagemill.recipes import MIXED
 from pagemill.storage import Fence, LeaseLost
@@ -60,7 +60,7 @@ class Publisher:
 
     async def _write_or_fail(self, document: Document, contents: Contents) -> Settlement:
         run = self._run
-        if _unreadable_for_now(document, contents.error):
+        if is_access_fault(contents.error) and document.published:
             return Settlement(document, "failed", document.published, document.records)
         result = None
         try:
@@ -166,11 +166,6 @@ class Publisher:
         run.figures.documents_written += sum(s.document.records for s in settlements if s.changes)
         run.ring("publish", "watch")
         return held
-
-
-def _unreadable_for_now(document: Document, error: Fault | None) -> bool:
-    """A lost permission or an archived object says nothing against the result that it has."""
-    return bool(error and error.cause == "unreadable" and document.published)
 
 
 def _worse_than_published(document: Document, result: Result) -> bool:

@@ -1,5 +1,6 @@
 """A file that changed or vanished after it was listed."""
 
+import time
 from dataclasses import replace
 
 from db import documents, parts
@@ -30,6 +31,11 @@ async def _look_again(run: Run, document: Document, *, keeps_changing: bool) -> 
     if item is None:
         run.figures.documents_missing += await run.ledger(
             documents.set_aside, [document.id], "missing"
+        )
+        return
+    if run.settings.settle and item.entry.modified > time.time() - run.settings.settle:
+        run.figures.documents_unsettled += await run.ledger(
+            documents.set_aside, [document.id], "excluded"
         )
         return
     if keeps_changing:

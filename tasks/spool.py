@@ -11,7 +11,7 @@ from db.parts import Part
 from pagemill.corpus.hashing import HashingReader
 from pagemill.destination.layout import segment_path
 from pagemill.destination.part_names import PartNamer
-from pagemill.errors import Fault
+from pagemill.errors import Fault, InputError
 from pagemill.kinds.base import BadLine, Segment
 from tasks import recovery
 from tasks.paths import check_paths
@@ -90,10 +90,14 @@ class _Reader:
         with run.source.open(file.item.entry) as stream:
             hashing = HashingReader(stream)
             buffered = io.BufferedReader(hashing, _BUFFER)
-            for count, item in enumerate(run.kind.spool(file.key, buffered)):
-                if not count:
-                    check_paths(run, file)
-                yield item
+            try:
+                for count, item in enumerate(run.kind.spool(file.key, buffered)):
+                    if not count:
+                        check_paths(run, file)
+                    yield item
+            except InputError:
+                self.content_hash = hashing.sha256()
+                raise
             self.content_hash = hashing.sha256()
 
     def _store(self, segment: Segment) -> Part:

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
 
+import zstandard
+
 from pagemill.corpus.item import Item
 from pagemill.destination.layout import segment_path
 from pagemill.errors import InputError, OutageError, SourceChanged
@@ -94,8 +96,8 @@ class SourceCache:
 
     def _fetch_segment(self, entry: Entry, scratch: Path) -> LocalFile:
         data = self._destination.read(segment_path(entry.key.rpartition("/")[0], entry.stamp))
-        if data is None:
-            raise SourceChanged(f"the spooled records of {entry.key!r} are gone")
+        if data is None or not _is_intact(data):
+            raise SourceChanged(f"the spooled records of {entry.key!r} are gone or damaged")
         try:
             scratch.write_bytes(data)
         except OSError as error:
@@ -116,6 +118,13 @@ class SourceCache:
         copy = self._copies.pop(name)
         self._bytes -= copy.size
         copy.scratch.unlink(missing_ok=True)
+
+
+def _is_intact(segment: bytes) -> bool:
+    try:
+        return bool(zstandard.decompress(segment))
+    except zstandard.ZstdError:
+        return False
 
 
 class CachedSource:

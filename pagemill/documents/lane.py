@@ -38,6 +38,11 @@ class Lane:
                     f"The process reading it {crash}, twice. Repair the file or save it again.",
                 ) from None
 
+    def warm_up(self) -> None:
+        """Start a child now if there is none, so that its imports overlap with other work."""
+        if not self._idle and not self._busy:
+            self._idle[self._start()] = Path()
+
     async def close(self) -> None:
         self._closed = True
         children = [*self._idle, *self._busy]

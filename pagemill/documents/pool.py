@@ -34,6 +34,10 @@ class DocumentPool:
         self._quick = Lane(self.slots, passwords, niceness=0)
         self._slow = Lane(self.slots, passwords, niceness=SLOW_NICENESS)
 
+    def expect_reading(self) -> None:
+        """Say that the slow lane will probably be needed."""
+        self._slow.warm_up()
+
     async def inspect(self, path: Path) -> DocumentInfo:
         """Tell the file's format by its content, and count its pages.
 

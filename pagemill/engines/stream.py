@@ -1,6 +1,8 @@
 """A reply, put together from server-sent events."""
 
 import json
+import re
+from dataclasses import dataclass
 from typing import Any
 
 import orjson
@@ -8,6 +10,37 @@ import orjson
 from pagemill.engines.setbacks import Doubt
 
 LONGEST_LINE = 64 * 2**20
+_MANY_EVENTS = 1000
+"""Bytes. Fewer are not worth looking for a run in."""
+_TEXT_EVENT = re.compile(rb'\n(data:[^\n]*?"(?:content|text)": ?")[^"\\\n]+("[^\n]*\n\r?\n)')
+
+
+@dataclass(frozen=True)
+class _Envelope:
+    """The bytes around each token. Engines repeat them, so a run of tokens needs one parse."""
+
+    head: bytes
+    tail: bytes
+
+    @staticmethod
+    def find(data: bytes) -> "_Envelope | None":
+        if not (match := _TEXT_EVENT.search(data)):
+            return None
+        probe, plain = Stream(), Stream()
+        plain.text = ["x"]
+        probe.read_lines(match[1] + b"x" + match[2])
+        return _Envelope(match[1], match[2]) if vars(probe) == vars(plain) else None
+
+    def split(self, data: bytes) -> tuple[bytes, list[str], bytes] | None:
+        """What comes before a run of plain tokens, the tokens, and what comes after."""
+        pieces = data.split(self.tail + self.head)
+        if len(pieces) < 3:
+            return None
+        try:
+            tokens = orjson.loads(b'["%b"]' % b'","'.join(pieces[1:-1]))
+        except orjson.JSONDecodeError:  # An event of another shape lies among them.
+            return None
+        return pieces[0] + self.tail, tokens, self.head + pieces[-1]
 
 
 class Stream:
@@ -19,6 +52,7 @@ class Stream:
         self.error: object = None
         self.done = False
         self._rest = b""
+        self._envelope: _Envelope | None = None
 
     @property
     def pieces(self) -> int:
@@ -26,6 +60,15 @@ class Stream:
         return len(self.text) + len(self.reasoning)
 
     def feed(self, data: bytes) -> None:
+        if len(data) > _MANY_EVENTS:
+            self._envelope = self._envelope or _Envelope.find(data)
+            if self._envelope and (run := self._envelope.split(data)):
+                before, tokens, data = run
+                self.read_lines(before)
+                self.text += filter(None, tokens)
+        self.read_lines(data)
+
+    def read_lines(self, data: bytes) -> None:
         lines = (self._rest + data).split(b"\n")
         self._rest = lines.pop()
         if len(self._rest) > LONGEST_LINE:
@@ -38,12 +81,12 @@ class Stream:
 
     def take(self, data: bytes) -> None:
         """One event, or the whole body from a server that does not stream."""
+        if len(data) < 16 and data.strip() in (b"[DONE]", b""):
+            self.done |= bool(data.strip())
+            return
         try:
             event = orjson.loads(data)
         except orjson.JSONDecodeError:
-            if data.strip() in (b"[DONE]", b""):
-                self.done |= bool(data.strip())
-                return
             event = _load_leniently(data)
         try:
             self._add(event)

@@ -45,6 +45,8 @@ class OcrKind(Kind):
         return stages
 
     async def plan(self, source: Source) -> Sequence[UnitPlan]:
+        if self._settings.text_layer != "never" or not self._settings.uses_model:
+            self._pool.expect_reading()
         return await planning.plan_pages(self._pool, source)
 
     def follow_up(self, units: Sequence[Finished]) -> Sequence[UnitPlan]:

@@ -38,6 +38,12 @@ def end_time(settings: JobSettings, started: float) -> float:
     return min(ends)
 
 
+def seconds_left(settings: JobSettings, started: float, stop: StopRequest) -> float:
+    """Until the command itself must be gone."""
+    drained = stop.at + DRAIN_SECONDS + 1 - time.monotonic()
+    return min(end_time(settings, started) - 0.4 - time.time(), drained)
+
+
 class Budget:
     """Its times are on the monotonic clock."""
 
@@ -77,10 +83,6 @@ class Budget:
     @property
     def report_by(self) -> float:
         return min(self._deadline - self._wrap_up * 0.4, self._stop.at + DRAIN_SECONDS - 2)
-
-    @property
-    def end_by(self) -> float:
-        return min(self._deadline - self._wrap_up * 0.25, self._stop.at + DRAIN_SECONDS)
 
     def _usual_attempt(self) -> float:
         """Long enough for nine in ten."""

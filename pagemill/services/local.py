@@ -22,6 +22,14 @@ WATCH_SECONDS = 0.5
 RETRY_SECONDS = 10
 
 
+def _wait_until_stopped(servers: Sequence[Service]) -> None:
+    for server in servers:
+        try:
+            server.wait_until_stopped()
+        except PagemillError as error:  # It must not hide how the command itself ended.
+            logger.warning("%s", error)
+
+
 class LocalServices:
     """This process's use of them. Leaving the context stops what nobody else uses or keeps."""
 
@@ -31,6 +39,8 @@ class LocalServices:
         self._postgres = Postgres(self._folder / "postgres")
         self._prefect = Prefect(self._folder / "prefect")
         self._servers = [self._postgres.service, self._prefect.service]
+        self.seconds_to_leave = float("inf")
+        """How long leaving waits for the servers to stop. They do so with or without it."""
         self._host: str | None = None
         self._watching: threading.Event | None = None
 
@@ -44,11 +54,9 @@ class LocalServices:
         joined = [server for server in self._servers if server.joined]
         for server in joined:
             server.leave()
-        for server in joined:
-            try:
-                server.wait_until_stopped()
-            except PagemillError as error:  # It must not hide how the command itself ended.
-                logger.warning("%s", error)
+        waiting = threading.Thread(target=_wait_until_stopped, args=[joined], daemon=True)
+        waiting.start()
+        waiting.join(min(self.seconds_to_leave, threading.TIMEOUT_MAX))
 
     def postgres(self) -> str:
         """Start Postgres if need be, wait until it is ready, and return its URL."""

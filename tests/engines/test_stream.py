@@ -108,3 +108,23 @@ def test_no_echo_of_a_prompt_survives(text):
 )  # fmt: skip
 def test_room_for_a_reply_is_read_from_the_refusal(words, room):
     assert room_for_reply(words, asked=1000, context=None, again=False) == room
+
+
+@given(
+    st.lists(
+        st.tuples(
+            st.sampled_from(["content"] * 9 + ["reasoning"]), st.text('a "\\\né,', max_size=4)
+        ),
+        min_size=30,
+        max_size=80,
+    ),
+    st.integers(1, 5000),
+)
+def test_runs_of_tokens_read_as_they_do_one_by_one(deltas, size):
+    events = ({"id": "x" * 40, "choices": [{"delta": {name: text}}]} for name, text in deltas)
+    data = "".join(f"data: {json.dumps(event)}\n\n" for event in events).encode()
+    stream = Stream()
+    for start in range(0, len(data), size):
+        stream.feed(data[start : start + size])
+    assert stream.text == [text for name, text in deltas if text and name == "content"]
+    assert stream.reasoning == [text for name, text in deltas if text and name == "reasoning"]

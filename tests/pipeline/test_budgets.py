@@ -1,7 +1,11 @@
 import threading
+import time
 
-from db import history
+import pytest
+
+from db import history, runs
 from flows.order import Caller
+from pagemill.errors import StoppedEarly
 from tests.support.mill import (
     asked,
     numbered_records,
@@ -69,3 +73,16 @@ def test_fresh_documents_go_before_the_backlog(mill, engine, correct):
     engine.delay = 0.05
     correct(concurrency=1)
     assert asked(engine).index(text_of("fresh.txt")) < 30
+
+
+def test_a_budget_that_is_spent_at_the_start_is_never_taken_for_done(mill, correct):
+    write_texts(mill.source, "a.txt")
+    outcome = correct(time_budget=1, caller=Caller(started=time.time() - 60))
+    assert (outcome.exit_code, mill.query(runs.recent, 1)[0].outcome) == (4, "stopped")
+
+
+def test_a_signal_ends_the_wait_for_a_server_that_is_to_name_its_model(mill, engine, correct):
+    engine.die()
+    (caller := Caller()).stop.make("signal")
+    with pytest.raises(StoppedEarly, match="Stopped by its signal"):
+        correct(caller=caller, patience=15)

@@ -253,3 +253,12 @@ def test_an_emptied_destination_is_filled_again_from_the_ledger(mill, engine, co
     shutil.rmtree(mill.out)
     assert correct().counts == whole
     assert (set(files_in(mill.out)), engine.count) == (names, 4)
+
+
+def test_settle_also_holds_for_a_file_that_changes_during_the_run(mill, engine, correct):
+    write_texts(mill.source, "a.txt")
+    os.utime(path := mill.source / "a.txt", (0, time.time() - 7200))
+    engine.fault = lambda body: path.write_text("Half copi") and None
+    assert (correct(settle="1h").figures.documents_unsettled, files_in(mill.out)) == (1, {})
+    engine.fault = None
+    assert correct().counts.documents.done == 1

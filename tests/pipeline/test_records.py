@@ -3,8 +3,12 @@
 import gzip
 import hashlib
 import json
-import shutil
+from pathlib import Path
 
+import pytest
+
+from db import mending
+from pagemill.settings.choices import FailureChoice
 from tests.support.mill import asked, failing, files_in, numbered_records, write_lines
 
 
@@ -95,10 +99,11 @@ def test_text_that_postgres_cannot_hold_survives(mill, engine, correct):
     assert mill.records("r.jsonl")[0]["corrected"] == "A \0 in the text."
 
 
-def test_lost_segments_are_spooled_again(mill, correct):
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_bytes(b"rot")])
+def test_a_lost_or_damaged_segment_is_spooled_again(mill, correct, harm):
     write_lines(mill.source / "r.jsonl", numbered_records(500))
     correct(purpose="plan")
-    shutil.rmtree(mill.out / "_pagemill/segments")
+    harm(next(mill.out.rglob("*.zst")))
     assert mill.resume("worker").counts.documents.done == 500
 
 
@@ -110,3 +115,31 @@ def test_a_sample_of_records_is_reused_by_the_full_run(mill, engine, correct):
     assert len(asked(engine)) == 10
     assert correct().counts.documents.done == 300
     assert len(asked(engine)) == 290
+
+
+def test_touching_a_record_file_keeps_its_dismissals_and_editing_it_does_not(mill, correct):
+    (path := mill.source / "r.jsonl").write_text('{"text": "Good."}\n{oops\n')
+    correct()
+    mill.query(mending.dismiss, FailureChoice())
+    path.touch()
+    assert (correct().exit_code, mill.counts().documents.dismissed) == (0, 1)
+    path.write_text('{"text": "Better."}\n{oops\n')
+    assert correct().counts.documents.failed == 1
+
+
+def test_a_file_that_cannot_be_read_for_one_run_keeps_its_results(mill, engine, correct, tmp_path):
+    write_lines(target := tmp_path / "target", numbered_records(5))
+    (mill.source / "r.jsonl").symlink_to(target)
+    correct()
+    before = files_in(mill.out)
+    target.rename(tmp_path / "away")
+    assert [group.cause for group in correct().failures] == ["unreadable"]
+    assert files_in(mill.out) == before
+    (tmp_path / "away").rename(target)
+    assert (correct().exit_code, engine.count) == (0, 5)
+
+
+@pytest.mark.timeout(120)
+def test_identical_failures_do_not_wait_for_each_other(mill, correct):
+    write_lines(mill.source / "r.jsonl", [{"text": "Good."}] + [{"text": None}] * 900)
+    assert correct().counts.documents.failed == 900

@@ -42,4 +42,4 @@ def test_claiming_stops_early_enough_for_the_usual_attempt():
     assert budget.reason_to_stop() is None
     budget.observe(200)
     assert budget.reason_to_stop() == "time budget"
-    assert budget.cut_off_at < budget.publish_by < budget.report_by < budget.end_by
+    assert budget.cut_off_at < budget.publish_by < budget.report_by

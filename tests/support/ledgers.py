@@ -26,9 +26,10 @@ def add_documents(tx, job, first, count, state):
             SELECT %(job)s, 'box/' || lpad(n::text, 9, '0') || '.pdf', 1, '', 0, %(state)s, -1, 'r'
             FROM generate_series(%(first)s::integer, %(last)s::integer) n RETURNING id, state)
         INSERT INTO units (job_id, document_id, kind, stage, number, index, identity, spec, state,
-                           priority, method, recipe)
+                           priority, method, recipe, result)
         SELECT %(job)s, id, 'page', 'read', number, 0, md5(id || '.' || number)::uuid, '{}',
-               CASE state WHEN 'done' THEN 'done' ELSE 'pending' END, -1, 'model', 'r'
+               CASE state WHEN 'done' THEN 'done' ELSE 'pending' END, -1, 'model', 'r',
+               CASE state WHEN 'done' THEN '"text"' END
         FROM added, generate_series(1, %(pages)s::integer) number
         WHERE state <> 'new' ORDER BY id, number
         """,

@@ -158,8 +158,11 @@ CREATE INDEX units_claimable ON units (job_id, stage, priority, id)
 CREATE INDEX units_suspect ON units (job_id, stage)
     WHERE state = 'pending' AND NOT aside AND crashes >= 2;
 CREATE INDEX units_claimed ON units (job_id, identity) WHERE claim IS NOT NULL;
-CREATE INDEX units_reusable ON units (identity, job_id) WHERE state IN ('done', 'retired');
-CREATE INDEX units_failed ON units (job_id) WHERE state = 'failed';
+CREATE INDEX units_reusable ON units (identity, recipe, job_id, id)
+    WHERE state IN ('done', 'retired') AND result IS NOT NULL;
+CREATE INDEX units_compacted ON units (identity, recipe, job_id)
+    WHERE state = 'done' AND result IS NULL;
+CREATE INDEX units_failed ON units (job_id, identity) WHERE state = 'failed';
 
 CREATE VIEW pages AS SELECT * FROM units WHERE kind = 'page' AND state <> 'retired';
 CREATE VIEW chunks AS SELECT * FROM units WHERE kind = 'chunk' AND state <> 'retired';

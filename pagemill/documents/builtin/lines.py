@@ -84,7 +84,17 @@ def read_line(pixels: Pixels, trace: Trace) -> Line:
         flipped = recognise(other)
         if flipped.confidence > 0.9 and flipped.evidence > 1.2 * transcript.evidence + 1:
             trace, strip, transcript = trace.reversed(), other, flipped
-    return _measured(trace, transcript, _ink(strip))
+    return _measured(trace, _second_look(strip, transcript), _ink(strip))
+
+
+def _second_look(strip: Pixels, first: Transcript) -> Transcript:
+    """A legible line with a doubtful letter is read again from closer, and the surer one wins."""
+    if first.confidence < 0.9 or first.weakest > 0.98:
+        return first
+    margin = HEIGHT // 16
+    closer = recognise(strip[margin:-margin])
+    is_whole = len(closer.text.replace(" ", "")) >= len(first.text.replace(" ", ""))
+    return closer if is_whole and closer.confidence > first.confidence else first
 
 
 def _measured(trace: Trace, transcript: Transcript, found: np.ndarray) -> Line:

@@ -21,6 +21,8 @@ class Transcript:
     places: list[float]
     """Each character's middle, as a fraction of the line's length."""
     confidence: float
+    weakest: float
+    """The confidence in its least sure letter."""
 
     @property
     def text(self) -> str:
@@ -50,8 +52,9 @@ def recognise(line: Pixels) -> Transcript:
     alphabet = models.alphabet()
     characters = [alphabet[index] for index in best[steps]]
     inked = [step for step, letter in zip(steps, characters, strict=True) if letter != " "]
-    confidence = float(scores[inked, best[inked]].mean()) if inked else 0.0
-    return Transcript(characters, np.minimum(1, (steps + 0.5) * _STEP / width).tolist(), confidence)
+    sureness = scores[inked, best[inked]] if inked else np.zeros(1)
+    places = np.minimum(1, (steps + 0.5) * _STEP / width).tolist()
+    return Transcript(characters, places, float(sureness.mean()), float(sureness.min()))
 
 
 def _in_halves(line: Pixels) -> Transcript:
@@ -70,4 +73,5 @@ def _in_halves(line: Pixels) -> Transcript:
             *(share + x * (1 - share) for x in right.places),
         ],
         (left.confidence + right.confidence) / 2,
+        min(left.weakest, right.weakest),
     )
