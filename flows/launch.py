@@ -28,9 +28,10 @@ RETRY_SECONDS = 2
 
 
 def run_untracked(workspace: Workspace, order: Order, caller: Caller) -> Outcome:
+    from flows.dashboard import Dashboard
     from flows.pipeline import carry_out
 
-    return asyncio.run(carry_out(workspace, order, caller))
+    return asyncio.run(carry_out(workspace, order, caller, None, [Dashboard(caller.links)]))
 
 
 def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Caller) -> Outcome:

@@ -105,7 +105,7 @@ class Run:
         if self.error is None:
             if not isinstance(error, PagemillError):
                 logger.error("Unexpected error", exc_info=error)
-                error = PagemillError(f"pagemill hit a bug: {error!r}. Run it again to resume.")
+                error = PagemillError(f"{_bug(error)}. Run it again to resume.")
             self.error = error
             self.stop("error")
 
@@ -121,9 +121,7 @@ class Run:
         if isinstance(error, OSError):
             raise OutageError(f"This machine failed: {error}. Mend it and run again.") from error
         logger.debug("Unexpected error", exc_info=error)
-        frame = traceback.extract_tb(error.__traceback__)[-1]
-        place = f"{Path(frame.filename).name}:{frame.lineno}"
-        return Fault("internal", f"pagemill hit a bug here ({type(error).__name__} in {place})")
+        return Fault("internal", _bug(error))
 
     def interrupt(self) -> None:
         """Stop waiting out outages."""
@@ -134,6 +132,14 @@ class Run:
         for threads in (self._ledger_threads, self._storage_threads):
             threads.shutdown(wait=False, cancel_futures=True)
         shutil.rmtree(self.scratch, ignore_errors=True)
+
+
+def _bug(error: Exception) -> str:
+    """Without the error's own words, which may quote a document."""
+    frame = traceback.extract_tb(error.__traceback__)[-1]
+    return (
+        f"pagemill hit a bug ({type(error).__name__} in {Path(frame.filename).name}:{frame.lineno})"
+    )
 
 
 def _make_scratch(cache: Path, me: Process, run_id: int) -> Path:

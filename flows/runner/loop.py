@@ -17,6 +17,7 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
 from db import presence
 from flows.api import explained
+from flows.dashboard import refresh_dashboards
 from flows.runner.children import Children
 from flows.runner.turns import occupancy, take_turns
 from flows.server import RUNNER_TAG, ledger_tag
@@ -120,6 +121,7 @@ class Runner:
 
     async def _do_chores(self) -> None:
         await sweep(self._client, self._workspace)
+        await refresh_dashboards(self._workspace.database)
         # Prefect shows a deployment as ready only while someone asks for its runs in this way.
         ours = DeploymentFilter.model_validate({"tags": {"all_": self._tags}})
         deployments = await self._client.read_deployments(deployment_filter=ours)

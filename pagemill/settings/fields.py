@@ -35,6 +35,6 @@ Duration = Annotated[
     float,
     BeforeValidator(parse_duration),
     Field(gt=0),
-    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}], "format": "duration"}),
+    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]}),
 ]
 Strings = Annotated[list[str], BeforeValidator(_as_list)]

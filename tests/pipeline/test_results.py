@@ -50,6 +50,7 @@ def test_every_file_ends_as_a_result_a_named_failure_or_a_skip(mill):
     assert skipped.examples[0]["key"] == "notes.txt"
     [report] = (mill.out / "_pagemill/runs").glob("*.json")
     assert json.loads(report.read_bytes())["run"]["exit_code"] == 3
+    assert "broken" in report.with_suffix(".md").read_text()
 
 
 def test_a_folder_of_images_is_one_document_in_natural_order(mill, read):
