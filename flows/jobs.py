@@ -14,7 +14,6 @@ from flows.api import as_name
 from flows.conduct import FlowRunScope, conduct
 from flows.dashboard import Dashboard
 from flows.failure_rate import FailureRate
-from flows.fleet.coordinator import Fleet
 from flows.order import Order
 from flows.pipeline import Companion
 from flows.secrets import load_secrets
@@ -125,6 +124,8 @@ async def _carry_out(order: Order, failure_rate: FailureRate, scope: FlowRunScop
         links["run"] = url
     companions: list[Companion] = [failure_rate, Dashboard(links)]
     if job.work_pool:
+        from flows.fleet.coordinator import Fleet
+
         companions.append(Fleet(scope, Overrides(**order.overrides)))
     scope.meanwhile(sweep(scope.client, workspace))
     watching = asyncio.create_task(scope.watch_for_cancel())

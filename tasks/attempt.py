@@ -5,12 +5,11 @@ import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
 from dataclasses import replace
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from db.claims import Claimed
 from db.completions import Completion, Outcome
 from pagemill import jsontext
-from pagemill.engines.group import Session
 from pagemill.engines.messages import Model, Request
 from pagemill.errors import EngineCrash, Fault, InputError, SourceChanged
 from pagemill.kinds.base import Done, Handoff, Source, Stage
@@ -19,6 +18,9 @@ from pagemill.runs.retries import CRASHES_TO_GIVE_UP, CRASHES_TO_RUN_ALONE, back
 from tasks.rediscover import rediscover
 from tasks.run import Run
 from tasks.waiting import Batcher
+
+if TYPE_CHECKING:
+    from pagemill.engines.group import Session
 
 
 class _NoModel:

@@ -1,18 +1,18 @@
 """From settings to a job that is ready to work on. Whatever is wrong with them shows here."""
 
+from __future__ import annotations
+
 import asyncio
 import logging
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from db import jobs
 from pagemill import jsontext
 from pagemill.corpus.listing import read_keys
 from pagemill.destination import ownership
 from pagemill.destination.layout import recipe_path
-from pagemill.engines.group import EngineGroup
-from pagemill.engines.probe import offered_model
 from pagemill.environment import Environment, reveal
 from pagemill.errors import OutageError, SettingsError
 from pagemill.kinds import build_kind
@@ -22,6 +22,9 @@ from pagemill.recipes import Recipe
 from pagemill.runs.summary import command
 from pagemill.settings import JobSettings, ModelSettings
 from tasks.workspace import Workspace
+
+if TYPE_CHECKING:
+    from pagemill.engines.group import EngineGroup
 
 logger = logging.getLogger(__name__)
 
@@ -87,18 +90,20 @@ def _build(
     settings: JobSettings, environment: Environment
 ) -> tuple[Kind, Recipe, dict[str, EngineGroup]]:
     kind = build_kind(settings, environment)
-    engines = {
-        stage.name: EngineGroup(
-            stage.model,
-            stage.launch,
-            stage.canary,
-            home=environment.home,
-            api_key=reveal(environment.api_key),
-            patience=settings.patience,
-        )
-        for stage in kind.stages
-        if stage.model
-    }
+    engines = {}
+    for stage in kind.stages:
+        if stage.model:
+            # Here, since a job without a model should not wait for the HTTP client to load.
+            from pagemill.engines.group import EngineGroup
+
+            engines[stage.name] = EngineGroup(
+                stage.model,
+                stage.launch,
+                stage.canary,
+                home=environment.home,
+                api_key=reveal(environment.api_key),
+                patience=settings.patience,
+            )
     return kind, Recipe.of(kind.stages), engines
 
 
@@ -110,6 +115,8 @@ def _name_models(
     def named(stage: M, before: ModelSettings | None) -> M:
         if stage.model or not stage.server:
             return stage
+        from pagemill.engines.probe import offered_model
+
         known = before.model if before and before.server == stage.server else None
         try:
             patience = _GLANCE_SECONDS if known else settings.patience

@@ -11,7 +11,12 @@ _AMOUNT = r"(\d+(?:\.\d+)?)\s*(ms|min|[smhd])\s*"
 
 class Settings(BaseModel):
     model_config = ConfigDict(
-        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False
+        extra="forbid",
+        frozen=True,
+        use_attribute_docstrings=True,
+        allow_inf_nan=False,
+        # Most of these classes only lend their fields, and every command waits for their import.
+        defer_build=True,
     )
 
 
