@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from db import backfills, documents, runs
 from db.connection import Database
 from db.jobs import Job
+from pagemill.batches import batched
 from pagemill.corpus.globs import matcher
-from pagemill.corpus.listing import batched
 from pagemill.errors import SettingsError
 from pagemill.runs.figures import Figures
 from pagemill.settings.choices import BackfillChoice

@@ -9,7 +9,7 @@ from db import documents, parts, pruning
 from db.connection import Database
 from db.documents import Document
 from db.jobs import Job
-from pagemill.corpus.listing import batched
+from pagemill.batches import batched
 from pagemill.destination.layout import segments_folder, sidecar_path
 from pagemill.destination.result import change
 from pagemill.places import Places

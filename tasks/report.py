@@ -2,7 +2,7 @@
 
 from db import mending
 from pagemill import jsontext
-from pagemill.corpus.listing import batched
+from pagemill.batches import batched
 from pagemill.destination.layout import FAILURES_FILE, run_report_path
 from pagemill.runs.outcome import Outcome
 from tasks.changes import flush_changes

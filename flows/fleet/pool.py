@@ -14,7 +14,7 @@ from flows.api import PAGE, as_name
 from flows.conduct import FlowRunScope
 from flows.fleet import worker
 from flows.fleet.roster import Member
-from pagemill.corpus.listing import batched
+from pagemill.batches import batched
 from pagemill.settings import JobSettings
 
 

@@ -7,19 +7,17 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from itertools import chain, islice
+from itertools import chain
 from pathlib import Path, PurePosixPath
-from typing import TypeVar
 
 from natsort import natsorted, ns
 
+from pagemill.batches import batched
 from pagemill.corpus.item import Item
 from pagemill.corpus.selection import Selection
 from pagemill.errors import SettingsError
 from pagemill.settings import JobSettings
 from pagemill.storage import Entry, Store
-
-T = TypeVar("T")
 
 BATCH = 1000
 ABSENT = "absent"
@@ -140,12 +138,6 @@ def read_keys(path: str, source: str) -> list[str]:
     lines = (line.strip() for line in text.replace("\r", "\n").split("\n"))
     keys = (line.removeprefix(f"{source}/").removeprefix("./") for line in lines)
     return list(dict.fromkeys(filter(None, keys)))
-
-
-def batched(values: Iterable[T], size: int) -> Iterator[list[T]]:
-    values = iter(values)
-    while batch := list(islice(values, size)):
-        yield batch
 
 
 def _lot(item: Item) -> bytes:

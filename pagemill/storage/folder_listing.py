@@ -4,9 +4,9 @@ import errno
 import os
 import stat
 from collections.abc import Iterator
-from itertools import islice
 from pathlib import Path
 
+from pagemill.batches import batched
 from pagemill.storage.names import to_key
 from pagemill.storage.store import Entry, IncompleteListing, Skip
 
@@ -47,9 +47,7 @@ class FolderListing:
 
     def batches(self, start: Path) -> Iterator[list[Entry]]:
         """List from `start`, the deepest folder that the prefix names in full."""
-        entries = self._walk(start)
-        while batch := list(islice(entries, BATCH)):
-            yield batch
+        yield from batched(self._walk(start), BATCH)
         if self._unreadable:
             raise IncompleteListing(
                 f"{self._unreadable} folder(s) could not be listed, such as {self._first_error}; "
