@@ -12,7 +12,7 @@ from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
 from pagemill.errors import SettingsError
-from pagemill.settings.loading import flag
+from pagemill.settings.fields import flag
 
 F = TypeVar("F", bound=Callable[..., Any])
 

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 from pagemill.engines.messages import NgramGuard, Request
 from pagemill.errors import SettingsError
 from pagemill.settings import ModelSettings
+from pagemill.settings.fields import flag
 
 Json = dict[str, Any]
 
@@ -115,8 +116,7 @@ class LocalEngine(Engine):
         for name, remedy in self.cannot.items():
             value = getattr(settings, name)
             if value and not (name.endswith("_parallel") and value == 1):
-                flag = "--" + name.replace("_", "-")
-                raise SettingsError(f"{self.name} cannot honour {flag}; {remedy}")
+                raise SettingsError(f"{self.name} cannot honour {flag(name)}; {remedy}")
 
 
 def guard_parameters(guard: NgramGuard) -> Json:

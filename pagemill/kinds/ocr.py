@@ -15,6 +15,7 @@ from pagemill.ocr.passwords import pdf_passwords
 from pagemill.ocr.reader import ModelReader
 from pagemill.ocr.stages import BuiltinStage, ReadStage, SecondModelStage, TextStage
 from pagemill.settings import JobSettings
+from pagemill.settings.fields import flag
 from pagemill.settings.model import PromptSettings, VisionSettings
 
 _MARKDOWN = ".md"
@@ -103,7 +104,7 @@ def _refuse_model_settings(settings: JobSettings) -> None:
     for name in (*VisionSettings.model_fields, *PromptSettings.model_fields, "second_model"):
         if getattr(settings, name) is not None:
             tables = ("profile", "second_model")
-            given = f"[{name}]" if name in tables else "--" + name.replace("_", "-")
+            given = f"[{name}]" if name in tables else flag(name)
             raise SettingsError(
                 f"{given} does not apply to the built-in reader; add --engine or --server"
             )

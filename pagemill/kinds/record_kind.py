@@ -28,6 +28,7 @@ from pagemill.records.sampling import sample
 from pagemill.records.segments import Entry
 from pagemill.records.unicode import fingerprint, printable
 from pagemill.settings import JobSettings
+from pagemill.settings.fields import flag
 
 STATUS_FIELD = "pagemill"
 
@@ -44,8 +45,7 @@ class RecordKind(Kind):
         """`unused` names the settings that this kind cannot honour."""
         for name in unused:
             if getattr(settings, name) not in (None, []):
-                flag = "--" + name.replace("_", "-")
-                raise SettingsError(f"{flag} does not apply to {settings.kind}; leave it out")
+                raise SettingsError(f"{flag(name)} does not apply to {settings.kind}; leave it out")
         if settings.greedy and settings.temperature:
             raise SettingsError("--greedy means temperature 0; leave out it or --temperature")
         encoding.check_name(settings.encoding)

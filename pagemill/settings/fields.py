@@ -20,6 +20,11 @@ class Settings(BaseModel):
     )
 
 
+def flag(name: str) -> str:
+    """A setting's name on the command line."""
+    return "--keys" if name == "keys_file" else "--" + name.replace("_", "-")
+
+
 def parse_duration(value: object) -> object:
     """Seconds for `90`, `45s`, `30m` or `1h30m`."""
     if not isinstance(value, str):

@@ -11,6 +11,7 @@ from typing import Any, TypeVar
 from pydantic import BaseModel, ValidationError
 
 from pagemill.errors import SettingsError
+from pagemill.settings.fields import flag
 from pagemill.settings.job import JobSettings
 from pagemill.settings.model import CorrectionStage, LaunchSettings, ModelSettings
 
@@ -26,10 +27,6 @@ _PATHS = (
     "model_path",
     "download_dir",
 )
-
-
-def flag(name: str) -> str:
-    return "--keys" if name == "keys_file" else "--" + name.replace("_", "-")
 
 
 def validated(model: type[M], values: Mapping[str, Any], file: Path | None = None) -> M:

@@ -6,7 +6,7 @@ from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
-from pagemill.settings.fields import Duration, Settings, Strings
+from pagemill.settings.fields import Duration, Settings, Strings, flag
 
 EngineName = Literal["vllm", "sglang", "trtllm", "fastdeploy", "llamacpp"]
 
@@ -132,8 +132,9 @@ class ModelSettings(VisionSettings, PromptSettings, ServerSettings, LaunchSettin
         if not self.engine:
             for name, field in LaunchSettings.model_fields.items():
                 if getattr(self, name) != field.default:
-                    flag = "--" + name.replace("_", "-")
-                    raise ValueError(f"{flag} is for an engine that pagemill starts; add --engine")
+                    raise ValueError(
+                        f"{flag(name)} is for an engine that pagemill starts; add --engine"
+                    )
         if self.model and not self.uses_model:
             raise ValueError("--model needs a place to run; add --engine or --server")
         return self
