@@ -21,6 +21,7 @@ from flows.sweep import sweep
 from pagemill.environment import Environment
 from pagemill.errors import SettingsError
 from pagemill.runs.outcome import Outcome
+from pagemill.runs.summary import counted
 from pagemill.settings import JobSettings
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.settings.overrides import Overrides
@@ -156,7 +157,7 @@ async def _estimate(destination: str, choice: BackfillChoice, scope: FlowRunScop
 async def _dismiss(destination: str, choice: FailureChoice, scope: FlowRunScope) -> State[Any]:
     job = scope.workspace.job(destination)
     count = scope.workspace.database.run(mending.dismiss, job.id, choice)
-    return _said("Done", f"Dismissed {count:,} failure{'' if count == 1 else 's'}.")
+    return _said("Done", f"Dismissed {counted(count, 'failure')}.")
 
 
 def _said(name: str, message: str) -> State[Any]:

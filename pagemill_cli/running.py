@@ -12,7 +12,7 @@ from pagemill.environment import Environment
 from pagemill.places import absolute, open_places
 from pagemill.runs.budget import end_time, seconds_left
 from pagemill.runs.outcome import OTHER_WORK, Outcome
-from pagemill.runs.summary import command, count_lines, duration, tally, verdict
+from pagemill.runs.summary import command, count_lines, duration, plural, tally, verdict
 from pagemill.settings.loading import overridden
 from pagemill_cli import STARTED
 from pagemill_cli.failure_list import say_failures
@@ -50,19 +50,15 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
     raise typer.Exit(outcome.exit_code)
 
 
-def _noun(count: int, noun: str) -> str:
-    return noun if count == 1 else f"{noun}s"
-
-
 def _say_summary(outcome: Outcome, *, stderr: bool) -> None:
     figures, destination = outcome.figures, outcome.settings.destination
     style = _STYLES.get(outcome.exit_code, "bold red")
     say(f"{verdict(outcome)} ({duration(outcome.seconds)})", style, stderr=stderr)
     did = {
-        _noun(figures.pages_done, "page"): figures.pages_done,
-        _noun(figures.chunks_done, "chunk"): figures.chunks_done,
+        plural(figures.pages_done, "page"): figures.pages_done,
+        plural(figures.chunks_done, "chunk"): figures.chunks_done,
         "of them reused": figures.attempts["reused"],
-        f"{_noun(figures.documents_written, 'document')} written": figures.documents_written,
+        f"{plural(figures.documents_written, 'document')} written": figures.documents_written,
         "left to settle": figures.documents_unsettled,
     }
     lines = count_lines(outcome.counts) | {"This run": tally(did).replace("none", "nothing new")}

@@ -11,7 +11,7 @@ from cronsim import CronSim, CronSimError
 
 from pagemill.dashboard.snapshot import Snapshot
 from pagemill.runs.outcome import OTHER_WORK
-from pagemill.runs.summary import command, duration, tally
+from pagemill.runs.summary import command, counted, duration, plural, tally
 
 Level = Literal["unhealthy", "needs attention", "healthy"]
 LEVELS: tuple[Level, ...] = ("unhealthy", "needs attention", "healthy")
@@ -105,9 +105,9 @@ def _workers(snapshot: Snapshot) -> Iterator[Finding]:
         text = f"No worker has been heard for {duration(quiet.total_seconds())}."
         yield Finding("unhealthy", text)
     elif states["silent"]:
-        yield Finding("needs attention", f"{_count(states['silent'], 'worker')} went silent.")
+        yield Finding("needs attention", f"{counted(states['silent'], 'worker')} went silent.")
     if lost := states["lost"]:
-        text = f"Lost {_count(lost, 'worker')} during this run. The others take over."
+        text = f"Lost {counted(lost, 'worker')} during this run. The others take over."
         yield Finding("needs attention", text)
 
 
@@ -115,10 +115,10 @@ def _engines(snapshot: Snapshot) -> Iterator[Finding]:
     engines = [e for w in snapshot.workers if w.state == "live" for e in w.engines]
     states = Counter(engine["state"] for engine in engines)
     if down := states["down"]:
-        text = f"{_count(down, 'engine')} went down. The run waits, and spends no attempts."
+        text = f"{counted(down, 'engine')} went down. The run waits, and spends no attempts."
         yield Finding("needs attention" if states["ready"] else "unhealthy", text)
     if restarts := sum(engine["restarts"] for engine in engines):
-        yield Finding("needs attention", f"Engines were restarted {_count(restarts, 'time')}.")
+        yield Finding("needs attention", f"Engines were restarted {counted(restarts, 'time')}.")
 
 
 def _stall(snapshot: Snapshot) -> Iterator[Finding]:
@@ -138,7 +138,7 @@ def _failures(snapshot: Snapshot) -> Iterator[Finding]:
         "chunk": counts.chunks.failed,
     }
     if counts.has_failures:
-        named = tally({_plural(count, name): count for name, count in failed.items()})
+        named = tally({plural(count, name): count for name, count in failed.items()})
         units = counts.pages.failed + counts.chunks.failed
         mostly = units > counts.pages.done + counts.chunks.done
         yield Finding("unhealthy" if mostly else "needs attention", f"Failed: {named}.")
@@ -154,11 +154,3 @@ def _backlog(snapshot: Snapshot) -> Iterator[Finding]:
             f"{backlogs[0]:,} documents. Give the job more time or more workers."
         )
         yield Finding("needs attention", text)
-
-
-def _count(count: int, noun: str) -> str:
-    return f"{count:,} {_plural(count, noun)}"
-
-
-def _plural(count: int, noun: str) -> str:
-    return noun if count == 1 else f"{noun}s"

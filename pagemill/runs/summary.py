@@ -16,6 +16,15 @@ def duration(seconds: float) -> str:
     return f"{minutes // 60} h {minutes % 60:02d} min" if hours < 48 else f"{hours / 24:.1f} days"
 
 
+def plural(count: int, noun: str) -> str:
+    return noun if count == 1 else f"{noun}s"
+
+
+def counted(count: int, noun: str) -> str:
+    """`1 page`, `2,000 pages`."""
+    return f"{count:,} {plural(count, noun)}"
+
+
 def tally(counts: Mapping[str, int]) -> str:
     """`3 done, 1 failed`, leaving out what is zero."""
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"

@@ -32,15 +32,16 @@ def dismiss(destination: Destination, as_json: Json = False, **options: Any) -> 
     """
     from db import counts, mending
     from pagemill.runs.outcome import job_json
+    from pagemill.runs.summary import counted
     from tasks.workspace import Workspace
 
     choice = validated(FailureChoice, WHICH_FAILURES.take(options))
     with Workspace() as workspace:
         job = workspace.job(destination)
         dismissed = workspace.database.run(mending.dismiss, job.id, choice)
-        counted = workspace.database.run(counts.read, job.id)
+        after = workspace.database.run(counts.read, job.id)
     if as_json:
-        print_json({"dismissed": dismissed} | job_json(job.settings, job.recipe, counted))
+        print_json({"dismissed": dismissed} | job_json(job.settings, job.recipe, after))
     else:
-        left = "Others are left." if counted.has_failures else "None is left."
-        say(f"Dismissed {dismissed:,} failure{'' if dismissed == 1 else 's'}. {left}")
+        left = "Others are left." if after.has_failures else "None is left."
+        say(f"Dismissed {counted(dismissed, 'failure')}. {left}")

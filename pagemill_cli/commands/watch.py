@@ -25,6 +25,7 @@ def failures(
     Example: pagemill failures out --cause locked
     """
     from db import mending
+    from pagemill.runs.summary import plural
     from pagemill_cli.failure_list import say_failures, say_groups
     from tasks.workspace import Workspace
 
@@ -37,7 +38,7 @@ def failures(
         print_json({"failures": [*map(asdict, failed)], "skipped": [*map(asdict, skipped)]})
         return
     count = sum(group.count for group in failed)
-    say(f"{job.name} has {count or 'no'} failure{'' if count == 1 else 's'}.")
+    say(f"{job.name} has {count or 'no'} {plural(count, 'failure')}.")
     say_groups(skipped, "skipped")
     say_failures(failed, job.settings.destination)
 
