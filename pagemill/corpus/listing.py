@@ -1,6 +1,5 @@
 """From the source's files to the documents that a job should hold."""
 
-import codecs
 import hashlib
 import heapq
 from collections import defaultdict
@@ -12,6 +11,7 @@ from pathlib import Path, PurePosixPath
 
 from natsort import natsorted, ns
 
+from pagemill import user_files
 from pagemill.batches import batched
 from pagemill.corpus.item import Item
 from pagemill.corpus.selection import Selection
@@ -126,9 +126,7 @@ class Listing:
 def read_keys(path: str, source: str) -> list[str]:
     """The keys in a file, one a line. They may be written in full, with SOURCE before them."""
     try:
-        data = Path(path).read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if wide else "utf-8-sig")
+        text = user_files.decode(Path(path).read_bytes())
     except OSError as error:
         raise SettingsError(f"--keys {path} cannot be read ({error.strerror})") from None
     except UnicodeDecodeError:

@@ -1,10 +1,10 @@
 """The passwords to try on locked PDFs."""
 
-import codecs
 from pathlib import Path
 
 from pydantic import SecretStr
 
+from pagemill import user_files
 from pagemill.errors import SettingsError
 
 
@@ -24,8 +24,7 @@ def _lines(file: str) -> list[str]:
             f"cannot read --password-file {file}: {error.strerror}; "
             "give a text file with one password on each line"
         ) from None
-    is_utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     try:
-        return data.decode("utf-16" if is_utf16 else "utf-8-sig").splitlines()
+        return user_files.decode(data).splitlines()
     except UnicodeDecodeError:
         return data.decode("cp1252", "replace").splitlines()

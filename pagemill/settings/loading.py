@@ -1,6 +1,5 @@
 """Filling settings from what users wrote, with errors in their own terms."""
 
-import codecs
 import difflib
 import tomllib
 from collections.abc import Mapping
@@ -10,6 +9,7 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
+from pagemill import user_files
 from pagemill.errors import SettingsError
 from pagemill.settings.fields import flag
 from pagemill.settings.job import JobSettings
@@ -69,9 +69,7 @@ def overridden(settings: JobSettings, overrides: Mapping[str, Any]) -> JobSettin
 def read_job_file(path: Path) -> JobSettings:
     """Relative paths in it start from the file's own folder."""
     try:
-        data = path.read_bytes()
-        wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        values = tomllib.loads(data.decode("utf-16" if wide else "utf-8-sig"))
+        values = tomllib.loads(user_files.decode(path.read_bytes()))
     except OSError as error:
         raise SettingsError(f"{path} cannot be read ({error.strerror}); check the path") from None
     except UnicodeDecodeError:
