@@ -12,7 +12,7 @@ from dataclasses import replace
 from pagemill.engines.group import EngineGroup
 from pagemill.engines.messages import Launch, Message, Reply, Request, Sampling
 from pagemill.engines.probe import offered_model
-from pagemill.environment import Environment
+from pagemill.environment import Environment, reveal
 from pagemill.errors import ContextOverflow, EngineCrash, ReplyError, SettingsError
 from pagemill.settings import ModelSettings
 
@@ -42,7 +42,7 @@ async def chat(
     `read_line` may block, and raises `EOFError` at the end, as `input` does. `write` gets the
     replies as they stream, and nothing else: remarks go to the log.
     """
-    key = environment.api_key.get_secret_value() if environment.api_key else None
+    key = reveal(environment.api_key)
     sampling = _sampling(settings, greedy, stop)
     settings = await _with_model(settings, key, patience)
     canary = Request([Message("user", "Hello")], replace(sampling, max_tokens=4))

@@ -2,12 +2,10 @@
 
 import json
 import re
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Any
 
-import orjson
-
+from pagemill import jsontext
 from pagemill.errors import InputError
 from pagemill.kinds.base import BadLine, Json
 
@@ -37,7 +35,7 @@ class Record:
         if not self.fields.keys().isdisjoint(added):
             spans = (span for span in members(self.line) if span.name not in added)
             own = ",".join(self.line[span.start : span.end] for span in spans)
-        return b"{%b}" % b",".join(filter(None, (own.encode(), _dump(added)[1:-1])))
+        return b"{%b}" % b",".join(filter(None, (own.encode(), jsontext.encode(added)[1:-1])))
 
 
 Numbered = tuple[int, Record]
@@ -80,11 +78,3 @@ def undecodable_line(number: int) -> BadLine:
 def too_large(what: str) -> InputError:
     limit = f"{LONGEST // 2**20} million characters"
     return InputError("too-large", f"{what} is longer than {limit}; split it up")
-
-
-def _dump(value: Mapping[str, Any]) -> bytes:
-    try:
-        return orjson.dumps(value)
-    except TypeError:
-        # Only the standard library writes lone surrogates and integers over 64 bits.
-        return json.dumps(value).encode()
