@@ -20,7 +20,6 @@ class Session:
         self.prompt_tokens = self.completion_tokens = 0
         self.asked = False
         """Whether a request was sent."""
-        self.in_engine = False
         self.setbacks = 0
         """How many outages were waited out."""
         self._pool = pool
@@ -87,11 +86,10 @@ class Session:
             await self._rest(wait + backoff(tries))
 
     async def _send(self, seat: Seat, request: Request, max_tokens: int) -> Reply:
-        self.asked = self.in_engine = True
+        self.asked = True
         try:
             reply = await seat.link.send(request, max_tokens, seat.flight)
         finally:
-            self.in_engine = False
             self._pool.free_seat(seat)
             self._be_elsewhere(True)
             prompt, completion = tokens_used(request, seat.flight)
