@@ -26,7 +26,7 @@ def absolute(settings: JobSettings) -> JobSettings:
     for stage in (values, values.get("second_model", {}), values.get("correction", {})):
         for name in stage.keys() & _MODEL_PATHS:
             # A bare name is looked for on PATH.
-            if name != "engine_path" or "/" in stage[name]:
+            if (name != "engine_path" or "/" in stage[name]) and "://" not in stage[name]:
                 stage[name] = _absolute(stage[name])
     return JobSettings.model_validate(values)
 

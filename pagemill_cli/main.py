@@ -26,7 +26,7 @@ from pagemill_cli.commands import (
     watch,
     worker,
 )
-from pagemill_cli.terminal import print_json, say, show_logs
+from pagemill_cli.terminal import print_json, say_error, show_logs
 
 app = typer.Typer(
     help="Turn a corpus into clean text with open models, and account for every page.",
@@ -82,7 +82,7 @@ def main() -> NoReturn:
         code = ending.code if isinstance(ending.code, int) else 1
     except PagemillError as error:
         code = error.exit_code
-        say(f"error: {error}", "bold red", stderr=True)
+        say_error(error)
         if "--json" in sys.argv:
             print_json({"error": str(error), "exit_code": code})
     for stream in (sys.stdout, sys.stderr):

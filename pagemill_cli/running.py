@@ -17,7 +17,7 @@ from pagemill.settings.loading import overridden
 from pagemill_cli import STARTED
 from pagemill_cli.failure_list import say_failures
 from pagemill_cli.progress import ProgressDisplay
-from pagemill_cli.terminal import print_json, say, say_pairs
+from pagemill_cli.terminal import print_json, say, say_error, say_pairs
 from tasks.abandoning import unless_stopped
 from tasks.workspace import Workspace
 
@@ -43,7 +43,7 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
                 outcome = launch(workspace, order, settings, caller)
         _say_summary(outcome, stderr=as_json)
         if outcome.error:
-            say(f"error: {outcome.error}", "bold red", stderr=True)
+            say_error(outcome.error)
         if as_json:
             print_json(outcome.as_json())
         workspace.services.seconds_to_leave = seconds_left(settings, caller.started, caller.stop)

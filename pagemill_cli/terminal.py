@@ -30,6 +30,12 @@ def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
     console(stderr).print(Text(harmless(text), style), soft_wrap=True)
 
 
+def say_error(error: Exception) -> None:
+    say(f"error: {error}", "bold red", stderr=True)
+    for note in getattr(error, "__notes__", ()):
+        say(note, stderr=True)
+
+
 def say_pairs(pairs: Mapping[str, str], *, stderr: bool = False) -> None:
     width = max(map(len, pairs), default=0)
     for name, value in pairs.items():

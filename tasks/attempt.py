@@ -134,7 +134,8 @@ class Attempt:
         if stage.on_failure and not isinstance(ending.error, InputError):
             return replace(ending, stage=stage.on_failure, attempts=0, crashes=0)
         try:
-            fallback = await stage.fallback(self._claimed.unit, source)
+            cause = ending.error.cause if ending.error else None
+            fallback = await stage.fallback(replace(self._claimed.unit, last_cause=cause), source)
         except Exception as error:
             self._run.blame_input(error)
             fallback = None

@@ -35,7 +35,7 @@ class _Seen:
 async def discover(run: Run) -> None:
     listing = await run.io(Listing, run.settings, run.source, run.kind.is_record_file)
     seen = _Seen(await run.ledger(documents.last_id))
-    batches, found = listing.batches(), 0
+    batches, found = listing.batches(run.keys), 0
     try:
         while batch := await run.io(next, batches, None):
             found += len(batch)

@@ -43,17 +43,21 @@ class OpenJob:
     recipe: Recipe
     engines: Mapping[str, EngineGroup]
     """By stage."""
+    keys: list[str] | None = None
+    """From `--keys`, which is read only once since it may be a pipe."""
 
 
 def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> OpenJob:
     """Create or update the job that these settings state in full."""
     settings = absolute(settings)
     places = open_places(settings, workspace.environment)
-    if settings.keys_file:
-        read_keys(settings.keys_file, settings.source)
+    keys = read_keys(settings.keys_file, settings.source) if settings.keys_file else None
     earlier = workspace.database.run(jobs.find, settings.destination)
     settings = _name_models(settings, earlier.settings if earlier else None, workspace.environment)
     kind, recipe, engines = _build(settings, workspace.environment)
+    if first := kind.stages[0].model:
+        # A default's name is kept too, for a worker that is later given a server instead.
+        settings = settings.model_copy(update={"model": first.model})
     owned = ownership.take(places.destination, settings, workspace.ledger_id, adopt=adopt)
     for recipe_hash, body in recipe.files().items():
         if places.destination.stat(recipe_path(recipe_hash)) is None:
@@ -68,7 +72,7 @@ def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> Open
             ", ".join(recipe.differences(before.stage_recipes)),
             command("backfill", settings.destination, "--outdated"),
         )
-    return OpenJob(job, settings, places, kind, recipe, engines)
+    return OpenJob(job, settings, places, kind, recipe, engines, keys)
 
 
 def resume(workspace: Workspace, job: jobs.Job, settings: JobSettings) -> OpenJob:
@@ -113,10 +117,15 @@ def _name_models(
     """The recipe needs each model's name, which an attached server can tell."""
 
     def named(stage: M, before: ModelSettings | None) -> M:
-        if stage.model or not stage.server:
+        if not stage.server:
             return stage
-        from pagemill.engines.probe import offered_model
+        from pagemill.engines.probe import check_offered, offered_model
 
+        if stage.model:
+            # A mistyped name must not become the job's recipe and outdate its results.
+            if before and before.model != stage.model:
+                asyncio.run(check_offered(stage, reveal(environment.api_key)))
+            return stage
         known = before.model if before and before.server == stage.server else None
         try:
             patience = _GLANCE_SECONDS if known else settings.patience

@@ -7,6 +7,7 @@ from typing import Any, get_args
 
 from prefect import State, task
 from prefect.cache_policies import NO_CACHE
+from prefect.context import TagsContext
 from prefect.states import Completed, Failed
 
 from pagemill.errors import PagemillError
@@ -43,7 +44,9 @@ class PrefectTracker(Tracker):
 
     async def _record(self, step: Step, title: str) -> None:
         try:
-            await self._tasks[step](title, return_state=True)
+            # With the flow's tags, each task run would first ask the server about their limits.
+            with TagsContext(current_tags=set()):
+                await self._tasks[step](title, return_state=True)
         except Exception:
             self._work.pop(title, None)
             logger.debug("Prefect did not record the task run %r", title, exc_info=True)

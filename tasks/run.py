@@ -47,7 +47,7 @@ class Run:
     ) -> None:
         self.database = workspace.database
         self.job, self.settings, self.recipe = opened.job, opened.settings, opened.recipe
-        self.kind, self.engines = opened.kind, opened.engines
+        self.kind, self.engines, self.keys = opened.kind, opened.engines, opened.keys
         self.source, self.destination = opened.places.source, opened.places.destination
         self.id, self.purpose, self.claimant = seat.run_id, seat.purpose, seat.claimant
         self.budget, self.tracker = budget, tracker

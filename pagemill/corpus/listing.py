@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -24,10 +25,7 @@ ABSENT = "absent"
 """The stamp of a key that was asked for by name and is not there."""
 
 _LONGEST_KEY = 2000
-_IMAGE_SUFFIXES = tuple(
-    f".{name}"
-    for name in ("png", "jpg", "jpeg", "tif", "tiff", "jp2", "j2k", "jpx", "webp", "bmp", "gif")
-)
+_IMAGE = re.compile(r"\.(png|jpe?g|tiff?|webp|jp[2x]|j2k|bmp|gif|avif|p[bgpn]m)\Z", re.IGNORECASE)
 
 
 class Listing:
@@ -41,8 +39,9 @@ class Listing:
         self.is_whole = not settings.keys_file and not settings.sample
         """Whether a file that it does not show can be taken for gone."""
 
-    def batches(self) -> Iterator[list[Item]]:
-        entries = self._named() if self._settings.keys_file else self._listed()
+    def batches(self, keys: list[str] | None) -> Iterator[list[Item]]:
+        """Of the named keys, or else of the whole source."""
+        entries = self._listed() if keys is None else self._named(keys)
         taken = (_bounded(entry) for entry in entries if self._selection.takes(entry.key))
         items = self._grouped(taken) if self._settings.group else map(self._item, taken)
         if self._settings.sample:
@@ -72,9 +71,7 @@ class Listing:
     def _listed(self) -> Iterator[Entry]:
         return chain.from_iterable(self._source.list(skip=self._selection.skips_folder))
 
-    def _named(self) -> Iterator[Entry]:
-        assert self._settings.keys_file
-        keys = read_keys(self._settings.keys_file, self._source.location)
+    def _named(self, keys: list[str]) -> Iterator[Entry]:
         if self._settings.group:
             keys = list(dict.fromkeys(self._folder_or_file(key) for key in keys))
         with ThreadPoolExecutor(16) as threads:
@@ -92,7 +89,7 @@ class Listing:
 
     def _is_page(self, key: str) -> bool:
         grouping = self._settings.group and self._source.only is None
-        return bool(grouping) and key.lower().endswith(_IMAGE_SUFFIXES)
+        return bool(grouping and _IMAGE.search(key))
 
     def _pages_in(self, folder: str) -> list[Entry]:
         entries = chain.from_iterable(self._source.list(f"{folder}/" if folder else ""))

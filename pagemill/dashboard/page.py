@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from pagemill.dashboard import charts, facts
 from pagemill.dashboard.forecast import forecast, progress_in_words
@@ -110,7 +111,7 @@ def _failures(snapshot: Snapshot) -> Iterator[str]:
     yield "### What failed"
     for group in groups[:CAUSES_SHOWN]:
         yield f"{code(group.cause)}: **{group.count:,} failed.** {remedy(group.cause) or ''}"
-        yield "\n".join(f"- {code(place(e))}: {text(e['message'] or '')}" for e in group.examples)
+        yield "\n".join(f"- {code(place(e))}: {text(_public(e))}" for e in group.examples)
     if (more := len(groups) - CAUSES_SHOWN) > 0:
         yield f"Rarer causes: {more}."
     if not snapshot.history.has_every_failure:
@@ -143,3 +144,10 @@ def _details(snapshot: Snapshot, links: Links) -> Iterator[str]:
     yield table(recent.headings, rows)
     if links.overview:
         yield f"[All jobs]({links.overview})"
+
+
+def _public(failure: dict[str, Any]) -> str:
+    """A list of a record's fields is document text if its table has no header."""
+    if failure["cause"] in ("missing-field", "ambiguous-field"):
+        return "name the right field with --text-field; `pagemill failures` lists the fields"
+    return str(failure["message"] or "")

@@ -73,7 +73,7 @@ class Launcher:
         settings = self._settings
         sizes = self._parallel_sizes(len(gpus.ids))
         model = settings.model or ""
-        weights = str(Path(settings.model_path).expanduser()) if settings.model_path else model
+        weights = os.path.expanduser(settings.model_path or model)  # noqa: PTH111 (it may be a URL)
         defaults = {
             name: getattr(self._launch, name)
             for name in ("context_length", "memory_share")

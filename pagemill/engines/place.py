@@ -91,10 +91,13 @@ class Owned:
         assert self.process
         await self.process.stop()
         if self.failures >= self._settings.max_restarts:
-            raise OutageError(
+            error = OutageError(
                 f"{self.label} failed again after {self.failures} restarts with no reply between "
-                f"them. {self.process.tail()}"
+                f"them. Its log is {self.process.log}."
             )
+            # Only the terminal shows notes. The log of an engine that served may quote a prompt.
+            error.add_note(self.process.tail())
+            raise error
         self.failures += 1
         self.restarts += 1
         await self.aclose()

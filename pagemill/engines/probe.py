@@ -33,6 +33,16 @@ async def offered_model(settings: ModelSettings, api_key: str | None, patience: 
         await asyncio.sleep(backoff(tries, longest=2.0))
 
 
+async def check_offered(settings: ModelSettings, api_key: str | None) -> None:
+    """Refuse a model that an engine does not list. A proxy's list may not be whole."""
+    for url in settings.server:
+        offer = await _look(url, api_key)
+        if not isinstance(offer, Offer) or offer.engine.name == "openai":
+            continue
+        if offer.cards and not offer.find(settings.model or ""):
+            raise SettingsError(f"{url} offers {offer.names}, not {settings.model}; check --model")
+
+
 async def _look(url: str, api_key: str | None) -> Offer | Setback:
     async with contextlib.aclosing(Client(url, api_key)) as client:
         try:

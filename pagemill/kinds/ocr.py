@@ -16,13 +16,14 @@ from pagemill.ocr.reader import ModelReader
 from pagemill.ocr.stages import BuiltinStage, ReadStage, SecondModelStage, TextStage
 from pagemill.settings import JobSettings
 from pagemill.settings.fields import flag
-from pagemill.settings.model import PromptSettings, VisionSettings
+from pagemill.settings.model import CorrectionSettings, PromptSettings, VisionSettings
 
 _MARKDOWN = ".md"
 
 
 class OcrKind(Kind):
     def __init__(self, settings: JobSettings, environment: Environment) -> None:
+        _refuse_loose_correction(settings)
         self._settings = settings
         self._pool = DocumentPool(
             passwords=pdf_passwords(environment.pdf_password, settings.password_file),
@@ -98,6 +99,12 @@ class OcrKind(Kind):
 
     async def close(self) -> None:
         await self._pool.close()
+
+
+def _refuse_loose_correction(settings: JobSettings) -> None:
+    for name, field in CorrectionSettings.model_fields.items():
+        if getattr(settings, name) != field.default:
+            raise SettingsError(f"in an ocr job, {name} belongs in the table [correction]")
 
 
 def _refuse_model_settings(settings: JobSettings) -> None:

@@ -41,10 +41,7 @@ def _as_list(value: Any) -> Any:
     return [value] if isinstance(value, str) else value
 
 
-Duration = Annotated[
-    float,
-    BeforeValidator(parse_duration),
-    Field(gt=0),
-    WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]}),
-]
+_IN_A_FORM = WithJsonSchema({"anyOf": [{"type": "string"}, {"type": "number"}]})
+Duration = Annotated[float, BeforeValidator(parse_duration), Field(gt=0), _IN_A_FORM]
+Pause = Annotated[float, BeforeValidator(parse_duration), Field(ge=0), _IN_A_FORM]
 Strings = Annotated[list[str], BeforeValidator(_as_list)]

@@ -5,7 +5,7 @@ from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from pydantic import AliasChoices, Field, PositiveInt, field_validator, model_validator
 
-from pagemill.settings.fields import Duration, Settings, Strings
+from pagemill.settings.fields import Duration, Pause, Settings, Strings
 from pagemill.settings.model import CorrectionSettings, CorrectionStage, ModelSettings
 from pagemill.settings.schedule import Schedule
 
@@ -31,7 +31,7 @@ class Selection(Settings):
     # Not `keys`: Prefect calls dict() on a parameter, which would take it for the method.
     keys_file: str | None = Field(None, validation_alias=AliasChoices("keys_file", "keys"))
     """A file of keys, one a line, to take instead of listing the source."""
-    settle: Duration | None = None
+    settle: Pause | None = None
     """Leave alone what changed this recently."""
     sample: PositiveInt | None = None
     """Take only this many files, and records of each record file, chosen at random."""
@@ -157,6 +157,9 @@ class JobSettings(
     def _stages_have_models(self) -> Self:
         if self.kind != "ocr" and not self.uses_model:
             raise ValueError(f"{self.kind} needs a model; add --engine and --model, or --server")
+        writer = self.correction if self.kind == "ocr" else self
+        if writer and writer.engine and not writer.model:
+            raise ValueError("an engine for text needs a model's name; add --model")
         for name in ("second_model", "correction"):
             stage: ModelSettings | None = getattr(self, name)
             if stage and not stage.uses_model:

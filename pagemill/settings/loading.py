@@ -58,10 +58,12 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any], file: Path | No
 
 
 def overridden(settings: JobSettings, overrides: Mapping[str, Any]) -> JobSettings:
-    """Naming a server or an engine replaces the other."""
+    """Naming a server or another engine replaces what was there, with its own settings."""
     values = settings.model_dump(exclude_defaults=True)
     replaced = [*LaunchSettings.model_fields] if overrides.get("server") else []
-    for name in [*replaced, *(["server"] if overrides.get("engine") else [])]:
+    if overrides.get("engine", settings.engine) != settings.engine:
+        replaced = ["server", "engine_path", "engine_args"]
+    for name in replaced:
         values.pop(name, None)
     return validated(JobSettings, values | dict(overrides))
 

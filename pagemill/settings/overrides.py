@@ -15,6 +15,8 @@ class Overrides(Settings):
     """End by this time of day, such as 06:00."""
     token_budget: PositiveInt | None = None
     """Start no more work after this many tokens."""
+    max_attempts: PositiveInt | None = None
+    """Tries per page or chunk."""
     patience: Duration | None = None
     """How long an engine, the database or storage may be away."""
     concurrency: PositiveInt | None = None
@@ -25,6 +27,8 @@ class Overrides(Settings):
     """Start this inference server instead."""
     engine_path: str | None = None
     """The engine's executable on this machine."""
+    engine_args: str | None = None
+    """Extra flags for the engine."""
     model_path: str | None = None
     """Where this machine has the model's weights."""
     gpus: str | None = None

@@ -1,9 +1,11 @@
 """What the commands that read DEST without a ledger share."""
 
+from contextlib import suppress
 from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from pagemill.errors import PagemillError
 from pagemill.settings.job import StorageAccess
 from pagemill_cli.options import Panel
 from pagemill_cli.terminal import say
@@ -25,7 +27,20 @@ def open_results(destination: str, options: dict[str, Any], source: str | None) 
     from pagemill.results import Results
     from pagemill.storage import Access
 
-    return Results(destination, Access(*(options[name] for name in _REACH)), source)
+    reach = [options[name] for name in _REACH]
+    if destination.startswith("s3://") and not any(reach):
+        reach = _kept_by_the_ledger(destination) or reach
+    return Results(destination, Access(*reach), source)
+
+
+def _kept_by_the_ledger(destination: str) -> list[str | None] | None:
+    """How the job reaches DEST, if this machine has a ledger that knows it."""
+    from tasks.workspace import Workspace
+
+    with suppress(PagemillError), Workspace() as workspace:
+        if workspace.environment.database_url or workspace.environment.home.exists():
+            return [getattr(workspace.job(destination).settings, name) for name in _REACH]
+    return None
 
 
 def say_left_out(left_out: dict[str, dict[str, Any]], where: str = "") -> None:

@@ -33,6 +33,7 @@ def test_help_imports_nothing_heavy():
             "--time-budget: 'soon' is not a duration",
         ),
         (["correct", ".", "../out"], "needs a model"),
+        (["generate", ".", "../out", "--engine", "vllm"], "add --model"),
         (["run", "absent.toml"], "absent.toml cannot be read"),
     ],
 )

@@ -173,3 +173,14 @@ def test_no_engine_starts_when_no_page_needs_it(mill, tmp_path):
     executable = FakeExecutable(tmp_path / "engine")
     outcome = mill.run("ocr", engine="vllm", engine_path=str(executable.path))
     assert (outcome.counts.pages.done, executable.launches) == (2, [])
+
+
+def test_an_engine_that_keeps_dying_ends_the_run_and_shows_its_log_only_here(mill, tmp_path):
+    write_texts(mill.source, "a.txt")
+    (script := tmp_path / "script.py").write_text(
+        f"from {Die.__module__} import *\nfault = lambda _: Die()"
+    )
+    dying = {"engine": "vllm", "engine_path": str(FakeExecutable(tmp_path, script=script).path)}
+    error = mill.run("correct", model="m", max_restarts=0, **dying).error
+    assert (error.exit_code, "told to die" in str(error)) == (1, False)
+    assert "told to die" in error.__notes__[0]

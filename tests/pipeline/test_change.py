@@ -262,3 +262,26 @@ def test_settle_also_holds_for_a_file_that_changes_during_the_run(mill, engine, 
     assert (correct(settle="1h").figures.documents_unsettled, files_in(mill.out)) == (1, {})
     engine.fault = None
     assert correct().counts.documents.done == 1
+
+
+def test_keys_may_come_from_a_pipe(mill, correct):
+    write_texts(mill.source, "a.txt", "b.txt")
+    reading, writing = os.pipe()
+    os.write(writing, b"a.txt\n")
+    os.close(writing)
+    assert correct(keys_file=f"/dev/fd/{reading}").counts.documents.done == 1
+    os.close(reading)
+
+
+def test_a_mistyped_model_leaves_the_job_as_it_was(mill, correct):
+    write_texts(mill.source, "a.txt")
+    recipe = correct().recipe
+    with pytest.raises(SettingsError, match="check --model"):
+        correct(model="typo")
+    assert mill.job.recipe == recipe
+
+
+def test_a_job_on_the_default_model_can_move_to_a_server(mill, engine):
+    text_pdf(mill.source / "a.pdf", [""])
+    mill.run("ocr", engine="vllm", purpose="plan")
+    assert mill.resume("worker", server=engine.url).exit_code == 0
