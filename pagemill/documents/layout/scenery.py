@@ -107,7 +107,7 @@ class Scenery:
             side = breadth * self._em
             solid |= morphed(~ink.above(self._pixels, shade * paper), cv2.MORPH_OPEN, side, side)
         count, labels = cv2.connectedComponents(solid)
-        sparse = np.asarray(labels)[::2, ::2]
+        sparse = np.asarray(labels, np.int32)[::2, ::2]
         written = np.bincount(sparse[self._fringed[::2, ::2] > 0], minlength=count)
         bare = written < 0.1 * np.bincount(sparse.ravel(), minlength=count)
         bare[0] = False
