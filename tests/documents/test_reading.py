@@ -270,6 +270,4 @@ async def test_real_documents_match_their_manifest():
                 continue
             pages = [await read_page(pool, path, page) for page in range(count)]
             found += [(path.name, fault) for fault in faults(entry, pages)]
-    if found == [("scan-typewriter-palette.png", "page 1 lacks 'Alles aan de kook brengen'")]:
-        pytest.xfail("the recogniser reads a typewritten 'Alles' as 'Ailes'")
     assert found == []

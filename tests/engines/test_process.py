@@ -93,7 +93,7 @@ async def test_restarts_are_bounded(mortal, tmp_path):
     async with started(mortal, tmp_path, max_restarts=1) as group:
         errors = [(await outcomes(group, ["die"]))[0] for _ in range(3)]
     assert [type(error) for error in errors] == [EngineCrash, EngineCrash, OutageError]
-    assert "told to die" in str(errors[2])
+    assert "told to die" in errors[2].__notes__[0]
 
 
 @pytest.mark.parametrize(("fault", "crashes"), [("Die()", 1), ("Status(500)", 0)])
