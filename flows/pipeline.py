@@ -18,6 +18,7 @@ from pagemill.runs.budget import Budget, end_time
 from pagemill.runs.counts import Counts
 from pagemill.runs.machine import this_process
 from pagemill.runs.outcome import OTHER_WORK, Outcome
+from pagemill.runs.summary import counted
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.settings.loading import overridden
 from tasks import backfill, opening
@@ -195,7 +196,10 @@ class _Pipeline:
 
     async def _retry(self, choice: FailureChoice) -> None:
         count = await self._run.ledger(mending.retry, self._run.job.id, choice)
-        logger.info("Trying %d failure(s) again", count)
+        if count:
+            logger.info("Trying %s again", counted(count, "failure"))
+        else:
+            logger.warning("No failure matches; `pagemill failures` lists the causes and keys")
 
     async def _watch(self) -> None:
         """Show progress, and notice when the whole job has nothing left."""

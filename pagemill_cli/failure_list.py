@@ -23,5 +23,5 @@ def say_groups(groups: Sequence[FailureGroup], word: str, *, stderr: bool = Fals
 def say_failures(groups: Sequence[FailureGroup], destination: str, *, stderr: bool = False) -> None:
     say_groups(groups, "failed", stderr=stderr)
     if any(group.count for group in groups):
-        say(f"\nTry them again: {command('retry', destination)}", stderr=stderr)
-        say(f"Accept them:    {command('dismiss', destination)}", stderr=stderr)
+        say(f"\nOnce mended: {command('retry', destination)}", stderr=stderr)
+        say(f"Accept them: {command('dismiss', destination)}", stderr=stderr)

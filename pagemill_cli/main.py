@@ -74,12 +74,21 @@ def _start(
     show_logs(verbose)
 
 
+def _print_usage_error(error: Exception) -> None:
+    """Typer has shown it on stderr already. A run's own exit is no usage error."""
+    if not isinstance(error, typer.Exit):
+        message = getattr(error, "format_message", error.__str__)()
+        print_json({"error": message, "exit_code": 2})
+
+
 def main() -> NoReturn:
     code = 0
     try:
         app()
     except SystemExit as ending:
         code = ending.code if isinstance(ending.code, int) else 1
+        if code == 2 and "--json" in sys.argv and isinstance(ending.__context__, Exception):
+            _print_usage_error(ending.__context__)
     except PagemillError as error:
         code = error.exit_code
         say_error(error)

@@ -41,7 +41,7 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
                 outcome = run_untracked(workspace, order, caller)
             else:
                 outcome = launch(workspace, order, settings, caller)
-        _say_summary(outcome, stderr=as_json)
+        _say_summary(outcome, _links(outcome, workspace), stderr=as_json)
         if outcome.error:
             say_error(outcome.error)
         if as_json:
@@ -50,7 +50,16 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
     raise typer.Exit(outcome.exit_code)
 
 
-def _say_summary(outcome: Outcome, *, stderr: bool) -> None:
+def _links(outcome: Outcome, workspace: Workspace) -> dict[str, str]:
+    """The local Prefect server stops with this command, unless `up` keeps it."""
+    stops = any(
+        s.name == "prefect" and s.running and not s.kept for s in workspace.services.status()
+    )
+    note = " (after `pagemill up`)" if stops else ""
+    return {name.capitalize(): url + note for name, url in outcome.links.items()}
+
+
+def _say_summary(outcome: Outcome, links: dict[str, str], *, stderr: bool) -> None:
     figures, destination = outcome.figures, outcome.settings.destination
     style = _STYLES.get(outcome.exit_code, "bold red")
     say(f"{verdict(outcome)} ({duration(outcome.seconds)})", style, stderr=stderr)
@@ -68,10 +77,11 @@ def _say_summary(outcome: Outcome, *, stderr: bool) -> None:
             f"{figures.prompt_tokens:,} prompt, {figures.completion_tokens:,} reply "
             f"({rate:,.0f} tokens/s), {figures.wasted_tokens:,} wasted"
         )
-    links = {name.capitalize(): url for name, url in outcome.links.items()}
     say_pairs(lines | {"Results": destination} | links, stderr=stderr)
     if failures := [group for group in outcome.failures if group.count]:
         say_failures(failures, destination, stderr=stderr)
+    elif outcome.counts.documents.skipped and not outcome.counts.documents.done:
+        say(f"To see why files were skipped: {command('failures', destination)}", stderr=stderr)
     if outcome.ending == "stopped":
         again = "Run the job" if outcome.stopped_by == OTHER_WORK else "Run it again"
         say(f"{again} to go on.", stderr=stderr)

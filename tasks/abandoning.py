@@ -33,6 +33,6 @@ def unless_stopped(work: Callable[[], T], stop: StopRequest, ends: float) -> T:
         if reason and time.monotonic() > began + GRACE_SECONDS:
             raise StoppedEarly(
                 f"Stopped by its {reason} while it waited for a server or for storage. "
-                "`pagemill doctor` tells which. Run it again to go on."
+                "Run it again to go on."
             )
     return result.result()

@@ -15,6 +15,7 @@ from pagemill.batches import batched
 from pagemill.corpus.globs import matcher
 from pagemill.errors import SettingsError
 from pagemill.runs.figures import Figures
+from pagemill.runs.summary import counted
 from pagemill.settings.choices import BackfillChoice
 from tasks.run import Run
 
@@ -74,6 +75,9 @@ def _choose(database: Database, job: Job, choice: BackfillChoice) -> list[int]:
             for id_, key in rows
             if included(key) and not excluded(key) and (not keys or key in keys)
         )
+    if not found:
+        hint = " A new recipe counts once the job has run with it." if choice.outdated else ""
+        logger.warning("No finished document meets these conditions.%s", hint)
     chosen = sorted(found)
     if choice.sample and choice.sample < len(chosen):
         # Seeded, so that a dry run describes the sample that the backfill will take.
@@ -106,7 +110,7 @@ async def select(run: Run, choice: BackfillChoice) -> None:
         return
     files = await run.io(_choose, run.database, run.job, choice)
     await run.ledger(backfills.start, run.job.id, selection, _filter(run.job, choice), files)
-    logger.info("Backfilling %d file(s)", len(files))
+    logger.info("Backfilling %s", counted(len(files), "file"))
 
 
 async def finish(run: Run, choice: BackfillChoice) -> None:

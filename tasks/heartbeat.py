@@ -9,6 +9,7 @@ from db import counts, workers
 from db.workers import Peer, Pulse, Vitals
 from pagemill.errors import PagemillError
 from pagemill.runs.machine import is_gone
+from pagemill.runs.summary import counted
 from tasks.run import Run
 from tasks.work import Work
 
@@ -42,7 +43,7 @@ class Heartbeat:
         self._react(pulse, [peer for peer in pulse.peers if peer.id not in dead])
         lost = await run.ledger(workers.reap, run.job.id, dead, by_lease=now > self._calm_until)
         if lost:
-            logger.info("Took over the work of %d lost worker(s)", lost)
+            logger.info("Took over the work of %s", counted(lost, "lost worker"))
             run.ring(*run.bells)
         await run.ledger(counts.add_up, run.job.id)
 

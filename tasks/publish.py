@@ -66,7 +66,8 @@ class Publisher:
         try:
             result = await self._result(document, contents)
             if _worse_than_published(document, result):
-                return Settlement(document, "partial", document.published, failed_records=0)
+                state, failed = ("failed", document.records) if contents.error else ("partial", 0)
+                return Settlement(document, state, document.published, failed)
             return await self._write(document, result)
         except Exception as error:
             fault = run.blame_input(error)

@@ -2,6 +2,7 @@
 
 from contextlib import ExitStack
 from functools import cached_property
+from pathlib import Path
 from typing import Self
 
 from db import jobs, schema
@@ -9,6 +10,7 @@ from db.connection import Database
 from pagemill.environment import Environment, reveal
 from pagemill.errors import SettingsError
 from pagemill.services import LocalServices
+from pagemill.settings.loading import read_job_file
 from pagemill.storage import normalize
 
 PATIENCE_OF_A_COMMAND = 10
@@ -46,7 +48,9 @@ class Workspace:
         return self.unchecked_database
 
     def job(self, destination: str) -> jobs.Job:
-        """The job that writes there. A job's name will do where it is unique."""
+        """The job that writes there. Its job file will do, or its name where that is unique."""
+        if destination.endswith(".toml") and Path(destination).is_file():
+            destination = read_job_file(Path(destination)).destination
         if job := self.database.run(jobs.find, normalize(destination)):
             return job
         every = self.database.run(jobs.every)

@@ -111,7 +111,9 @@ def _failures(snapshot: Snapshot) -> Iterator[str]:
     yield "### What failed"
     for group in groups[:CAUSES_SHOWN]:
         yield f"{code(group.cause)}: **{group.count:,} failed.** {remedy(group.cause) or ''}"
-        yield "\n".join(f"- {code(place(e))}: {text(_public(e))}" for e in group.examples)
+        yield "\n".join(
+            f"- {code(place(e))}: {text(_public(group.cause, e))}" for e in group.examples
+        )
     if (more := len(groups) - CAUSES_SHOWN) > 0:
         yield f"Rarer causes: {more}."
     if not snapshot.history.has_every_failure:
@@ -146,8 +148,8 @@ def _details(snapshot: Snapshot, links: Links) -> Iterator[str]:
         yield f"[All jobs]({links.overview})"
 
 
-def _public(failure: dict[str, Any]) -> str:
+def _public(cause: str, failure: dict[str, Any]) -> str:
     """A list of a record's fields is document text if its table has no header."""
-    if failure["cause"] in ("missing-field", "ambiguous-field"):
+    if cause in ("missing-field", "ambiguous-field"):
         return "name the right field with --text-field; `pagemill failures` lists the fields"
     return str(failure["message"] or "")

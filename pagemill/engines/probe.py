@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -17,6 +18,8 @@ from pagemill.engines.setbacks import Setback, backoff
 from pagemill.errors import OutageError, SettingsError
 from pagemill.settings import ModelSettings
 
+logger = logging.getLogger(__name__)
+
 
 async def offered_model(settings: ModelSettings, api_key: str | None, patience: float) -> str:
     """The one model that the servers offer. Those that are down have no say."""
@@ -26,8 +29,10 @@ async def offered_model(settings: ModelSettings, api_key: str | None, patience: 
         answers = dict(zip(settings.server, looks, strict=True))
         if offers := {url: look for url, look in answers.items() if isinstance(look, Offer)}:
             return _only_model(offers)
+        reasons = "; ".join(f"{url}: {look}" for url, look in answers.items())
+        if tries == 1:
+            logger.warning("Waiting up to %.0f s for a server (%s)", patience, reasons)
         if time.monotonic() >= deadline:
-            reasons = "; ".join(f"{url}: {look}" for url, look in answers.items())
             raise OutageError(f"no server has answered for {patience:g} s ({reasons}); start it")
         tries += 1
         await asyncio.sleep(backoff(tries, longest=2.0))

@@ -67,7 +67,7 @@ class Cutter:
                 return False
             digest = hashlib.sha256(b"%b%d" % (digest, before)).digest()
         chance = max(1 / USUAL_RECORDS, len(content) / USUAL_BYTES)
-        if count > MOST_RECORDS / 2 or self._size > MOST_BYTES / 2:
+        if not before and (count > MOST_RECORDS / 2 or self._size > MOST_BYTES / 2):
             # An end that the limit forces moves with every insertion, so make it rare.
             chance *= 4
         return int.from_bytes(digest[:4]) < chance * 2**32

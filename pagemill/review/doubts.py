@@ -15,7 +15,7 @@ def doubts(item: Item) -> Iterator[str]:
     yield from account.get("warnings") or ()
     if rejected := [chunk for chunk in item.chunks if _was_rejected(chunk)]:
         reasons = ", ".join(sorted({str(chunk.get("reason")) for chunk in rejected}))
-        yield f"The guard refused all or part of the reply to {len(rejected)} chunk(s): {reasons}."
+        yield f"The guard refused all or part of {len(rejected)} of its replies: {reasons}."
     elif account.get("finish_reason") == "length":
         yield "The reply was cut off at the token limit."
     if item.is_page:

@@ -32,7 +32,7 @@ def tally(counts: Mapping[str, int]) -> str:
 
 def count_lines(counts: Counts) -> dict[str, str]:
     documents = counts.documents
-    among_done = {"partly": documents.partial, "outdated": documents.outdated}
+    among_done = {"partial": documents.partial, "outdated": documents.outdated}
     done = f"done ({tally(among_done)})" if any(among_done.values()) else "done"
     others = ("failed", "pending", "skipped", "missing", "dismissed")
     lines = {
@@ -52,6 +52,8 @@ def _unit_line(units: UnitCounts) -> str:
 def verdict(outcome: Outcome) -> str:
     if outcome.ending == "stopped" and outcome.stopped_by == OTHER_WORK:
         return "Done with what it chose, but the job has other work left"
+    if outcome.ending == "stopped" and outcome.stopped_by == "signal":
+        return "Interrupted, with work left"
     if outcome.ending == "stopped":
         return f"Stopped by its {outcome.stopped_by}, with work left"
     return outcome.ending.capitalize()

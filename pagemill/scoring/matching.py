@@ -64,7 +64,8 @@ def _matches(document: Document, truth: Truth, is_alone: bool) -> Iterator[_Matc
             yield _Match(item.name, item.status, [item], found)
         return
     items = list(document.items())
-    names = (key, posixpath.splitext(key)[0])
+    # Twice, for `scan.pdf.md`: the corrected text of an earlier job's result.
+    names = (key, stem := posixpath.splitext(key)[0], posixpath.splitext(stem)[0])
     pages = [
         _Match(page.name, page.status, [page], truth.find(page_name(n, page.number) for n in names))
         for page in items

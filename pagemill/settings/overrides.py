@@ -31,6 +31,8 @@ class Overrides(Settings):
     """Extra flags for the engine."""
     model_path: str | None = None
     """Where this machine has the model's weights."""
+    password_file: str | None = None
+    """A file of PDF passwords to try."""
     gpus: str | None = None
     """The GPUs to use, such as 0,1."""
 

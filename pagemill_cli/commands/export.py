@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pagemill.runs.summary import counted
 from pagemill_cli.commands.reading import (
     ACCESS,
     MovedSource,
@@ -51,10 +52,9 @@ def export(
     if as_json:
         print_json(done.to_json() | {"left_out": left_out})
     else:
-        unit = "page(s)" if format_name == "pages" else "row(s)"
-        rows, files = done.written.rows, done.written.files
-        say(f"Wrote {rows:,} {unit} in {files:,} file(s) to {done.location}")
+        rows = counted(done.written.rows, "page" if format_name == "pages" else "row")
+        say(f"Wrote {rows} in {counted(done.written.files, 'file')} to {done.location}")
     if flawed := done.documents.total() - done.documents["done"]:
-        say(f"{flawed:,} document(s) hold failures, which have their fallback text.", stderr=True)
+        say(f"Failures in {counted(flawed, 'document')} have their fallback text.", stderr=True)
     say_left_out(left_out)
     exit_on_damage(results)

@@ -1,10 +1,12 @@
 """The commands that state a job in full."""
 
+import shlex
 from pathlib import Path
 from typing import Annotated, Any, NoReturn
 
 import typer
 
+from pagemill.errors import SettingsError
 from pagemill.settings import JobSettings, job, model
 from pagemill.settings.loading import overridden, read_job_file, validated
 from pagemill_cli.options import Json, Panel, json_schema, with_options
@@ -119,6 +121,10 @@ def _given(options: dict[str, Any]) -> dict[str, Any]:
 def _settings(
     kind: str, source: str, destination: str, name: str | None, options: dict[str, Any]
 ) -> JobSettings:
+    if source.endswith(".toml"):
+        raise SettingsError(
+            f"{source} is a job file; use: {shlex.join(['pagemill', 'run', source])}"
+        )
     identity = {"kind": kind, "source": source, "destination": destination, "name": name}
     return validated(JobSettings, identity | _given(options))
 

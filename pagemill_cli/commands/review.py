@@ -41,6 +41,7 @@ def review(
     Example: pagemill review s3://corpus/text --output review.html
     """
     from pagemill.review import write_review
+    from pagemill.runs.summary import counted
 
     results = open_results(destination, options, source)
     written = write_review(results, output, sample, limit, seed)
@@ -49,8 +50,13 @@ def review(
         print_json(written.to_json() | {"left_out": left_out})
     else:
         say(f"Wrote {written.location}")
+        if written.location.startswith("s3://"):
+            say("Download it to open it, or write it here with --output review.html.")
         say_pairs({s.name: f"{len(s.cards):,} of {s.total:,}" for s in written.sections})
     if written.without_image:
-        say(f"{written.without_image:,} page(s) have no image; the report says why.", stderr=True)
+        say(
+            f"No image for {counted(written.without_image, 'page')}; the report says why.",
+            stderr=True,
+        )
     say_left_out(left_out)
     exit_on_damage(results)

@@ -53,7 +53,8 @@ def up(
         print_json(shown)
     else:
         say("pagemill is up.", "bold green")
-        say_pairs({name: str(value) for name, value in shown.items() if value})
+        labels = zip(("API", "UI", "Log in with", "For workers"), shown.values(), strict=True)
+        say_pairs({label: str(value) for label, value in labels if value})
         if not is_fresh:
             say("It was up already. To give it a new environment, run `pagemill down` first.")
 
@@ -88,6 +89,8 @@ def down(as_json: Json = False) -> None:
         return
     if stopped or not in_use:
         say(f"Stopped {', '.join(stopped)}." if stopped else "Nothing was running.")
+    if "runner" in stopped:
+        say("No scheduled job runs here until `pagemill up`.")
     if in_use:
         say(f"Still in use by a command, and stopping when it ends: {', '.join(in_use)}.")
 

@@ -53,7 +53,7 @@ def prune(
     """
     from pagemill.destination import ownership
     from pagemill.places import open_places
-    from pagemill.runs.summary import command
+    from pagemill.runs.summary import command, counted
     from tasks import prune as pruning
     from tasks.workspace import Workspace
 
@@ -65,7 +65,7 @@ def prune(
         files = [name for orphan in orphans for name in orphan.files]
         for name in files:
             say(name, stderr=as_json)
-        amount = f"{len(files):,} file(s) of {len(orphans):,} missing document(s)"
+        amount = f"{counted(len(files), 'file')} of {counted(len(orphans), 'missing document')}"
         may_ask = sys.stdin.isatty() and not as_json
         agreed = bool(orphans) and (yes or (may_ask and typer.confirm(f"Remove {amount}?")))
         if agreed:
@@ -74,7 +74,7 @@ def prune(
         keys = [orphan.document.key for orphan in orphans]
         print_json({"removed": agreed, "documents": keys, "files": files})
     elif agreed or not orphans:
-        say(f"Removed {amount}." if agreed else "Nothing to prune.")
+        say(f"Removed {amount}." if agreed else "Nothing to prune. A run notices deleted files.")
     else:
         again = command("prune", job.settings.destination, "--yes")
-        say(f"Nothing was removed. To remove these {amount}: {again}")
+        say(f"Nothing was removed. To remove {amount}: {again}")

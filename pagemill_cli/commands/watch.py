@@ -39,8 +39,8 @@ def failures(
         return
     count = sum(group.count for group in failed)
     say(f"{job.name} has {count or 'no'} {plural(count, 'failure')}.")
-    say_groups(skipped, "skipped")
     say_failures(failed, job.settings.destination)
+    say_groups(skipped, "skipped")
 
 
 def explain(

@@ -34,6 +34,7 @@ def test_help_imports_nothing_heavy():
         ),
         (["correct", ".", "../out"], "needs a model"),
         (["generate", ".", "../out", "--engine", "vllm"], "add --model"),
+        (["ocr", "job.toml", "out"], "use: pagemill run job.toml"),
         (["run", "absent.toml"], "absent.toml cannot be read"),
     ],
 )
@@ -43,6 +44,11 @@ def test_a_mistake_gets_one_message_and_starts_nothing(tmp_path, args, message):
     assert len(ended.err.splitlines()) == 1
     assert message in ended.json["error"]
     assert not (tmp_path / "home").exists()
+
+
+def test_a_wrong_flag_is_json_too(tmp_path):
+    ended = Command(tmp_path)("ocr", "a", "b", "--json", "--time-budgt", "1h", expect=2)
+    assert "--time-budget" in ended.json["error"]
 
 
 def test_a_failure_is_found_explained_and_mended(pagemill, mill, engine):

@@ -2,6 +2,7 @@ import os
 import threading
 from datetime import datetime
 
+import pymupdf
 import pytest
 
 from db import history
@@ -141,3 +142,14 @@ def test_after_compact_duplicates_edits_and_retries_still_reuse_results(mill, en
     assert mill.resume("retry", FailureChoice()).exit_code == 0
     assert asked(engine) == [records[7]["text"]]
     assert [r["corrected"] for r in mill.records("r.jsonl")] == [r["text"] for r in records]
+
+
+def test_a_file_that_a_backfill_cannot_open_keeps_its_result_and_is_a_failure(mill, tmp_path):
+    locked = {"encryption": pymupdf.PDF_ENCRYPT_AES_256, "user_pw": "sesame"}
+    pymupdf.open(text_pdf(tmp_path / "a.pdf", [""])).save(mill.source / "a.pdf", **locked)
+    (passwords := tmp_path / "passwords").write_text("sesame")
+    assert mill.run("ocr").exit_code == 3
+    assert mill.resume("retry", FailureChoice(), password_file=str(passwords)).exit_code == 0
+    before = files_in(mill.out)
+    assert mill.resume("backfill", BackfillChoice(everything=True)).exit_code == 3
+    assert files_in(mill.out) == before
