@@ -1,5 +1,7 @@
 """One ledger's pages in Prefect."""
 
+import asyncio
+import contextvars
 from collections import Counter
 from collections.abc import Awaitable, Callable
 from functools import partial
@@ -19,6 +21,7 @@ from tasks.snapshot import take_overview, take_snapshot
 
 Ledger = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
 
+LOCK_SECONDS = 12
 UNWRITTEN = "Nothing has run yet. This page fills in once a run begins."
 
 
@@ -70,9 +73,25 @@ class Board:
     async def _artifact(self, key: str) -> Artifact:
         if key not in self._artifacts:
             artifact = (await artifacts.find([key])).get(key)
-            self._artifacts[key] = artifact = artifact or await artifacts.create(key, UNWRITTEN)
+            self._artifacts[key] = artifact = artifact or await self._create(key)
             remember_link(self._home, key, artifact.url)
         return self._artifacts[key]
+
+    async def _create(self, key: str) -> Artifact:
+        """Under the ledger's lock, since Prefect lets two processes each make one."""
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+
+        async def find_or_create() -> Artifact:
+            found = (await artifacts.find([key])).get(key)
+            return found or await artifacts.create(key, UNWRITTEN)
+
+        def in_turn(tx: Transaction) -> Artifact:
+            tx.lock(key)
+            made = context.run(asyncio.run_coroutine_threadsafe, find_or_create(), loop)
+            return made.result(LOCK_SECONDS)
+
+        artifact: Artifact = await self._ledger(in_turn)
+        return artifact
 
     async def _write(self, key: str, description: str, page: str) -> None:
         if not await artifacts.update(await self._artifact(key), description, page):

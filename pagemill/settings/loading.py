@@ -78,7 +78,7 @@ def read_job_file(path: Path) -> JobSettings:
         raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(
-            f'{path} is not valid TOML: {error}. Text and times go in plain quotes: stop_at = "06:00"'
+            f'{path} is not valid TOML: {error}. Put text in plain quotes: stop_at = "06:00"'
         ) from None
     if isinstance(values.get("stop_at"), time):
         values["stop_at"] = values["stop_at"].isoformat("seconds")
