@@ -65,11 +65,6 @@ class ContextOverflow(ReplyError):
 class EngineCrash(PagemillError):
     """The engine died or hung with this request inside it. It is counted apart from attempts."""
 
-    def __init__(self, message: str, alone: bool = False) -> None:
-        super().__init__(message)
-        self.alone = alone
-        """Whether it was the only request that we had in that engine."""
-
 
 class SourceChanged(PagemillError):
     """A source file changed or disappeared after it was listed."""

@@ -72,7 +72,7 @@ class Link:
         self.needs_canary = False
         """Whether it may look healthy without being so."""
         self._canary, self._cap, self._stream_timeout = canary, cap, stream_timeout
-        self._victims: int | None = None
+        self._crashed = False
         self._chats = False
         self._inquiry: tuple[Inquiry, asyncio.Task[Verdict]] | None = None
 
@@ -108,9 +108,8 @@ class Link:
 
     def crash(self, reason: str, interrupt: bool = True) -> None:
         """Whatever was inside is a victim, even if its stream breaks only later."""
-        if self._victims is None:
-            doubted = self._inquiry[0].doubts.keys() if self._inquiry else set()
-            self._victims = len(self.flights | doubted)
+        if not self._crashed:
+            self._crashed = True
             self.lost = reason
         for flight in self.flights if interrupt else ():
             flight.interrupt(Broken(reason))
@@ -119,13 +118,13 @@ class Link:
         """Raises the fault, if it is the request's or a crash. Otherwise it may be sent again."""
         # A failure from a spell of sickness is not put to a server that may since have recovered.
         verdict = Verdict.SICK
-        if self._victims is None and not self.needs_canary:
+        if not self._crashed and not self.needs_canary:
             inquiry, task = self._inquiry = self._inquiry or self._open_inquiry()
             inquiry.doubts[flight] = doubt
             await asyncio.wait([task])
             verdict = Verdict.BUSY if task.cancelled() else task.result()
-        if self._victims is not None:
-            raise EngineCrash(f"{self.label} went down: {self.lost}", alone=self._victims == 1)
+        if self._crashed:
+            raise EngineCrash(f"{self.label} went down: {self.lost}")
         if verdict is Verdict.BOUNCED and isinstance(doubt, Broken):
             raise EngineCrash(f"{self.label} dropped all its connections at once")
         if verdict in (Verdict.FINE, Verdict.BOUNCED):

@@ -75,11 +75,6 @@ class LocalServices:
         self._prefect.service.wait_until_ready(self._prefect.is_ready)
         return self._prefect.access()
 
-    def running_prefect(self) -> PrefectAccess | None:
-        """Prefect's address if it is running or starting. It may stop at any time after."""
-        folder = self._prefect.service.folder
-        return self.prefect_address() if folder.is_running() and not folder.other_host() else None
-
     def prefect_address(self) -> PrefectAccess | None:
         """The remembered address, whether or not Prefect is running."""
         return self._prefect.access() if self._prefect.port else None

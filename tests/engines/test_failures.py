@@ -187,17 +187,17 @@ async def test_all_that_was_inside_a_dying_engine_has_crashed(back_after):
             await until(lambda: engine.running == 3)
             engine.delay = 0
             engine.die(back_after)
-            assert [(type(e), e.alone) for e in await errors] == [(EngineCrash, False)] * 3
+            assert [type(error) for error in await errors] == [EngineCrash] * 3
             assert (await ask(group, "again")).text == "again"
 
 
 @pytest.mark.parametrize("dialect", ["vllm", "sglang"])
-async def test_a_request_that_kills_the_engine_was_alone(dialect):
+async def test_a_request_that_kills_the_engine_has_crashed(dialect):
     with ScriptedEngine(fault=on("poison", Die()), dialect=dialect) as engine:
         async with grouped(engine, patience=0.3) as group:
             (crash,) = await outcomes(group, ["poison"])
             (outage,) = await outcomes(group, ["next"])
-    assert (type(crash), crash.alone, type(outage)) == (EngineCrash, True, OutageError)
+    assert (type(crash), type(outage)) == (EngineCrash, OutageError)
 
 
 async def test_streams_that_break_while_others_go_on_are_no_crash():

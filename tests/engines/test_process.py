@@ -83,7 +83,7 @@ async def test_a_dead_or_hung_engine_is_restarted(mortal, tmp_path, fault):
     timeout = 0.4 if fault == "freeze" else 60
     async with started(mortal, tmp_path, stream_timeout=timeout, patience=0.1) as group:
         (crash,) = await outcomes(group, [fault])
-        assert (type(crash), crash.alone) == (EngineCrash, True)
+        assert type(crash) is EngineCrash
         assert (await ask(group, "next")).text == "next"
         assert group.stats().restarts == 1
         assert is_gone(mortal.launches[0])

@@ -117,7 +117,7 @@ def test_every_task_run_is_recorded_though_the_server_stops_right_after(new_home
         write_record(new_home / "services/prefect/address.json", {"port": taken.getsockname()[1]})
         access = services.prefect()
         assert urlsplit(access.ui_url).port != taken.getsockname()[1]
-        assert services.running_prefect() == access
+        assert services.prefect_address() == access
         environment = {
             **os.environ,
             "http_proxy": f"http://127.0.0.1:{taken.getsockname()[1]}",
@@ -128,7 +128,7 @@ def test_every_task_run_is_recorded_though_the_server_stops_right_after(new_home
     database = new_home / "services/prefect/prefect.db"
     assert rows(database, "SELECT state_type FROM task_run") == [("COMPLETED",)] * 40
     with LocalServices(new_home) as services:
-        assert services.running_prefect() is None
+        assert not any(entry.running for entry in services.status())
         assert services.prefect_address() == access == services.start_prefect()
 
 

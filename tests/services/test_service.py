@@ -214,7 +214,7 @@ def test_looking_starts_and_writes_nothing(new_home):
             ("postgres", False),
             ("prefect", False),
         ]
-        assert services.running_prefect() is services.prefect_address() is None
+        assert services.prefect_address() is None
         assert services.down() == []
     assert not new_home.exists()
 
