@@ -11,6 +11,8 @@ from pagemill.documents.layout.page import lay_out
 from pagemill.documents.layout.pieces import Rect, Sheet, Text
 from pagemill.documents.layout.wrapping import Unwrapper
 
+TABLE = [("Item", "Sacks", "Price"), ("Rags", "12", "4.50"), ("Felt", "30", "0.75")]
+
 
 def typed(*lines: str) -> list[Text]:
     """Words placed as on a typewriter, in the middle of a page."""
@@ -108,6 +110,19 @@ def test_a_large_initial_rejoins_its_word():
     initial = Text(50, 200, 70, 224, "T", 24)
     sheet = Sheet(612, 792, [initial, *typed("he mill stands where the", "river narrows.")], False)
     assert lay_out(sheet).blocks[0].text == "The mill stands where the river narrows."
+
+
+def test_a_wide_table_is_not_cut_at_the_gutter_of_the_columns_around_it():
+    columns = [
+        "the rags are sorted and then       and the sheets are hung in a",
+        "left to soften in the water        loft until they are dry, and",
+        "until the hammers beat them        then are sized and pressed a",
+        "to a pulp for the great vat        second time before the sale.",
+    ]
+    rows = [f"{name:15}{size:20}{price}" for name, size, price in TABLE]
+    found = blocks(*columns, "", "", *rows, "", "", *columns)
+    assert [label for label, _ in found] == ["text", "text", "table", "text", "text"]
+    assert found[2][1].endswith("| Felt | 30 | 0.75 |")
 
 
 def test_line_numbers_leave_the_text():

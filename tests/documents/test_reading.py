@@ -140,6 +140,15 @@ def test_a_head_is_told_from_a_first_line_by_the_pages_nearby(tmp_path):
     assert labelled(reading)[:2] == [("header", "Orchard survey, part 1"), ("text", "Pears")]
 
 
+@pytest.mark.parametrize(("size", "label"), [(9, "header"), (11, "text")])
+def test_a_scanned_line_in_the_margin_is_a_head_only_in_smaller_type(tmp_path, size, label):
+    document = pymupdf.open()
+    page = document.new_page(width=612, height=792)
+    page.insert_text((72, 45), "Orchard survey of the valley", fontsize=size)
+    page.insert_textbox((72, 100, 540, 700), SENTENCE * 12, fontsize=11)
+    assert labelled(from_scan(document, tmp_path))[0] == (label, "Orchard survey of the valley")
+
+
 def test_rows_that_reach_into_the_margins_are_not_furniture(tmp_path):
     document = pymupdf.open()
     for _ in range(3):

@@ -45,8 +45,9 @@ def placed_words(lines: Sequence[Line], frame: Frame, first: int = 0) -> list[Te
         slack = 1.22 if len(line.text) > 5 else 1.5
         size = usual if 1 / slack < line.size / usual < slack else line.size
         bold = line.stroke > 1.22 * stroke * max(1, size / usual) and len(line.text) > 3
+        smallish = line.size < 0.93 * usual
         for word in _line_words(line, frame, size):
-            words.append(replace(word, order=first + len(words), bold=bold))
+            words.append(replace(word, order=first + len(words), bold=bold, smallish=smallish))
     return words
 
 

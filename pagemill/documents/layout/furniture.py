@@ -150,6 +150,7 @@ class Furniture:
         if len(lines) == 1 and self._is_book_head(text, size, edge):
             return True
         aside = size < 0.96 or (size < 1.02 and (len(parts) > len(lines) or "://" in text))
+        aside |= edge.gap > 2 and all(piece.smallish for piece in pieces)
         return edge.reach < _OUTER and edge.gap > 0.9 and aside and not text[0].islower()
 
     def _is_numbered_head(self, lines: list[list[Text]], edge: _Edge) -> bool:
@@ -162,6 +163,8 @@ class Furniture:
     def _is_book_head(self, text: str, size: float, edge: _Edge) -> bool:
         """On a scan, a line apart that breaks into a sentence or carries a number."""
         if self._sheet.digital or not edge.top or not (text.isupper() or edge.gap > 0.9):
+            return False
+        if any(block.label == "header" for block in self.before):
             return False
         counted = _NUMBERED_END.search(text) and size <= 1 and not _DIVISION.match(text)
         return edge.in_sentence or bool(counted and edge.others > 12)

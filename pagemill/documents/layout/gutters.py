@@ -163,11 +163,11 @@ def _is_real(channel: Channel, stack: Sequence[Band], em: float) -> bool:
     return width > (1.4 if min(lines) < 3 else 0.9 if min(lines) < 5 else _NARROWEST)
 
 
-def at_breaks(stack: Sequence[Band], em: float) -> list[list[Piece]]:
-    """The pieces, parted where much white space runs across all of them."""
+def at_breaks(stack: Sequence[Band], em: float, least: float = 1.5) -> list[list[Piece]]:
+    """The pieces, parted where white space of `least` breaks runs across all of them."""
     parts = [list(stack[0])]
     for above, below in pairwise(stack):
-        if Rect.around(below).y0 - Rect.around(above).y1 > 1.5 * _BREAK * em:
+        if Rect.around(below).y0 - Rect.around(above).y1 > least * _BREAK * em:
             parts.append([])
         parts[-1] += below
     return parts

@@ -77,6 +77,8 @@ class Text(Rect):
     opens_bold: bool = False
     tilt: float = 0
     """Clockwise degrees, for text that does not run with the rest."""
+    smallish: bool = False
+    """On a scan, it measured below the usual size, but by too little for `size` to show."""
 
 
 @dataclass(slots=True, eq=False)

@@ -6,7 +6,7 @@ from statistics import median
 
 from pagemill.documents.layout import gutters
 from pagemill.documents.layout.columns import Columns
-from pagemill.documents.layout.gutters import Band, Channel
+from pagemill.documents.layout.gutters import Band, Channel, Span
 from pagemill.documents.layout.labels import CAPTION
 from pagemill.documents.layout.pieces import Piece, Rect, Solid, Text, texts, usual_size
 from pagemill.documents.layout.tables import Tables
@@ -41,9 +41,23 @@ def _cut(part: Part, tables: Tables, digital: bool, backwards: bool) -> list[Par
         return _across(stack, channel, tables, em)
     sections = gutters.at_breaks(inside, em)
     if len(sections) > 1 and all(_precedes(a, b, digital) for a, b in pairwise(sections)):
-        return [above, *sections, below]
+        # The outer sections' own gutters may be wider, and run further than the shared one.
+        return [above + sections[0], *sections[1:-1], sections[-1] + below]
+    sections = gutters.at_breaks(inside, em, least=1)
+    for place, section in enumerate(sections if len(sections) > 1 and not digital else ()):
+        if _is_table_across(section, gutter, tables, em):
+            return [above + _flat(sections[:place]), section, _flat(sections[place + 1 :]) + below]
     sides = gutters.divided(_flat(inside), [gutter])
     return [above, *sides[:: -1 if backwards else 1], below]
+
+
+def _is_table_across(section: Part, gutter: Span, tables: Tables, em: float) -> bool:
+    """A wide table may have a gap just where the columns above and below it have their gutter."""
+    words, stack = texts(section), gutters.bands(section)
+    spanning = sum(all(gutters.divided(band, [gutter])) for band in stack)
+    if len(words) < len(section) or spanning < max(3, 0.8 * len(stack)):
+        return False
+    return Columns(section, em, False).parting() is None and tables.aligned(words) is not None
 
 
 def _across(
