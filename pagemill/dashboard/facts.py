@@ -126,12 +126,20 @@ def overview(snapshots: Sequence[Snapshot]) -> Table:
             f"{(health := assess(snapshot)).level}: {health.state}",
             progress_in_words(snapshot),
             finish_in_words(snapshot),
-            snapshot.when(snapshot.runs[0].started_at) if snapshot.runs else _NOTHING,
+            _last_start(snapshot),
             snapshot.settings.destination,
         ]
         for snapshot in snapshots
     ]
     return Table(("Job", "Health", "Progress", "Finish", "Last run", "Destination"), rows)
+
+
+def _last_start(snapshot: Snapshot) -> str:
+    """With the job's zone, since the jobs of one table may each have another."""
+    if not snapshot.runs:
+        return _NOTHING
+    started = snapshot.runs[0].started_at
+    return f"{snapshot.when(started)} {snapshot.local(started):%Z}"
 
 
 def _ending(run: RunView) -> str:

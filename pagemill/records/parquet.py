@@ -1,6 +1,8 @@
 """Records from a Parquet file, a few rows at a time."""
 
 import base64
+import json
+import math
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import date, time, timedelta
@@ -75,6 +77,8 @@ def _with_times_as_text(kind: Any) -> Any:
 def _plain(value: object) -> Any:
     """The value in JSON's types. What JSON lacks becomes a string that loses nothing."""
     match value:
+        case float() if not math.isfinite(value):
+            return json.dumps(value)
         case None | str() | int() | float():
             return value
         case dict():

@@ -144,6 +144,7 @@ def test_parquet_values_lose_nothing():
             "blob": [b"\xff\x00", None],
             "times": pa.array([[1], None], pa.list_(pa.timestamp("ns"))),
             "map": pa.array([[("k", 0.1)], None], pa.map_(pa.string(), pa.float64())),
+            "odd": [[float("nan"), float("-inf")], None],
         }
     )
     first, second = read("a.parquet", parquet(table))
@@ -155,6 +156,7 @@ def test_parquet_values_lose_nothing():
         "price": "1.10",
         "blob": "/wA=",
         "map": {"k": 0.1},
+        "odd": ["NaN", "-Infinity"],
     }
     assert second == dict.fromkeys(table.column_names) | {"text": "b"}
 
