@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import re
 import shutil
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
@@ -9,7 +10,7 @@ from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import count
-from pathlib import Path
+from pathlib import Path, PurePosixPath
 
 import zstandard
 
@@ -71,7 +72,7 @@ class SourceCache:
             self._drop(name)
             copy = None
         if copy is None:
-            scratch = self._folder / str(next(self._numbers))
+            scratch = self._folder / f"{next(self._numbers)}{_extension(entry.key)}"
             fetch = self._fetch_segment if is_part else self._fetch_file
             file = asyncio.get_running_loop().run_in_executor(self._threads, fetch, entry, scratch)
             size = 0 if self._in_place and not is_part else entry.size
@@ -118,6 +119,12 @@ class SourceCache:
         copy = self._copies.pop(name)
         self._bytes -= copy.size
         copy.scratch.unlink(missing_ok=True)
+
+
+def _extension(key: str) -> str:
+    """A copy keeps it, since it tells a damaged PDF from a file that never was one."""
+    suffix = PurePosixPath(key).suffix
+    return suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", suffix) else ""
 
 
 def _is_intact(segment: bytes) -> bool:
