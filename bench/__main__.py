@@ -62,6 +62,7 @@ def parse():
     add("--data", type=Path, help="real pages, in documents/files and scans; default: made ones")
     add("--scale", type=float, default=1, help="multiplies sizes and durations")
     add("--full", action="store_true", help="memory: 3,000 pages, 100,000 files and 5 GB")
+    add("--own-cores", action="store_true", help="vllm: the engine and its clients share no core")
     add("--no-peers", dest="peers", action="store_false", help="leave out olmOCR and datatrove")
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
     add("--server", metavar="URL", help="your own server; its key goes in PAGEMILL_API_KEY")

@@ -48,6 +48,19 @@ def _is_ready(url):
 
 
 @contextmanager
+def _on_half_the_cores(session, half):
+    """With --own-cores. What is started meanwhile keeps them."""
+    cores = sorted(os.sched_getaffinity(0))
+    if session.options.own_cores:
+        require(len(cores) > 1, "--own-cores needs two cores or more")
+        os.sched_setaffinity(0, cores[half::2])
+    try:
+        yield
+    finally:
+        os.sched_setaffinity(0, cores)
+
+
+@contextmanager
 def _server(session):
     if session.options.server:
         yield session.options.server.rstrip("/").removesuffix("/v1"), session.options.model
@@ -60,7 +73,7 @@ def _server(session):
     command = [path, "serve", CHAT_MODEL, "--host", "127.0.0.1", "--port", str(port)]
     command += ["--max-model-len", "2048", "--generation-config", "vllm"]
     variables = session.environment | {"VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
-    with log.open("wb") as file:
+    with log.open("wb") as file, _on_half_the_cores(session, 0):
         process = subprocess.Popen(
             command, env=variables, stdout=file, stderr=file, process_group=0
         )
@@ -122,8 +135,12 @@ class _Trials:
         return corpora.text_files(self._count, WORDS, f"{HEADING}{self._number}. ")
 
     def _correct(self, url, corpus):
-        flags = "--server", url, "--model", self._model, *SAMPLING
-        return self._session.run("correct", corpus, *flags).seconds
+        """With no meter, whose sampling would take the engine's cores in our trials alone."""
+        places, began = (corpus.folder, self._session.new_folder()), time.monotonic()
+        flags = "--server", url, "--model", self._model, *SAMPLING, "--json"
+        done = json.loads(self._session.call("correct", *places, *flags))["chunks"]["done"]
+        require(done == corpus.units, f"pagemill did {done} of {corpus.units} documents")
+        return time.monotonic() - began
 
     def pagemill(self):
         self._number += 1
@@ -151,7 +168,7 @@ def _mean(what, rates):
 
 
 def measure(session):
-    with _server(session) as (url, model):
+    with _server(session) as (url, model), _on_half_the_cores(session, 1):
         trials = _Trials(session, url, model)
         trials.bare(share=1 / 8)  # Warms the engine and its cache.
         serial = Figure("One document at a time", trials.bare(SERIAL_SHARE, 1), "docs/s")
