@@ -97,8 +97,8 @@ class Ended:
 class Command:
     """The installed `pagemill`, with these variables."""
 
-    def __init__(self, folder, **variables):
-        self.folder = folder
+    def __init__(self, folder, executable=PAGEMILL, **variables):
+        self.folder, self.executable = folder, executable
         self.variables = {name: str(value) for name, value in variables.items()}
         self._started = []
 
@@ -109,7 +109,7 @@ class Command:
             "stderr": subprocess.PIPE,
         }
         process = subprocess.Popen(
-            [PAGEMILL, *map(str, args)],
+            [self.executable, *map(str, args)],
             cwd=self.folder,
             env=os.environ | self.variables,
             text=True,
