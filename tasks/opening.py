@@ -53,8 +53,8 @@ def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> Open
     places = open_places(settings, workspace.environment)
     keys = read_keys(settings.keys_file, settings.source) if settings.keys_file else None
     earlier = workspace.database.run(jobs.find, settings.destination)
-    settings = _name_models(settings, earlier.settings if earlier else None, workspace.environment)
-    kind, recipe, engines = _build(settings, workspace.environment)
+    settings = name_models(settings, earlier.settings if earlier else None, workspace.environment)
+    kind, recipe, engines = build_stages(settings, workspace.environment)
     if first := kind.stages[0].model:
         # A default's name is kept too, for a worker that is later given a server instead.
         settings = settings.model_copy(update={"model": first.model})
@@ -80,7 +80,7 @@ def resume(workspace: Workspace, job: jobs.Job, settings: JobSettings) -> OpenJo
     settings = absolute(settings)
     places = open_places(settings, workspace.environment)
     ownership.verify(places.destination, job.marker)
-    kind, recipe, engines = _build(settings, workspace.environment)
+    kind, recipe, engines = build_stages(settings, workspace.environment)
     if recipe.hash != job.recipe:
         raise SettingsError(
             f"The job's recipe differs here ({', '.join(recipe.differences(job.stage_recipes))}). "
@@ -90,9 +90,10 @@ def resume(workspace: Workspace, job: jobs.Job, settings: JobSettings) -> OpenJo
     return OpenJob(job, settings, places, kind, recipe, engines)
 
 
-def _build(
+def build_stages(
     settings: JobSettings, environment: Environment
 ) -> tuple[Kind, Recipe, dict[str, EngineGroup]]:
+    """Return a job's kind, its recipe, and each model stage's engine. Starts nothing."""
     kind = build_kind(settings, environment)
     engines = {}
     for stage in kind.stages:
@@ -111,7 +112,7 @@ def _build(
     return kind, Recipe.of(kind.stages), engines
 
 
-def _name_models(
+def name_models(
     settings: JobSettings, earlier: JobSettings | None, environment: Environment
 ) -> JobSettings:
     """The recipe needs each model's name, which an attached server can tell."""
