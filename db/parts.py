@@ -29,10 +29,10 @@ class PartResult:
     published: Published | None
 
 
-def begin(tx: Transaction, file: Document, adopted: Published | None) -> dict[str, str | None]:
-    """Start spooling. Returns the digest of each earlier part whose segment can be counted on."""
+def begin(tx: Transaction, file: Document, adopted: Published | None) -> list[PartResult]:
+    """Start spooling, and return the earlier parts. An obsolete one may have no segment."""
     if not documents.lock_held(tx, [file]):
-        return {}
+        return []
     tx.run("DELETE FROM faults WHERE document_id = %(id)s AND NOT dismissed", id=file.id)
     tx.run(
         """
@@ -51,12 +51,11 @@ def begin(tx: Transaction, file: Document, adopted: Published | None) -> dict[st
             RETURNING id, state
         )
         UPDATE units SET aside = false
-        WHERE document_id = ANY(ARRAY(SELECT id FROM back WHERE state <> 'new'))
+        WHERE document_id = ANY(ARRAY(SELECT id FROM back WHERE state NOT IN ('new', 'obsolete')))
         """,
         id=file.id,
     )
-    rows = tx.run("SELECT key, stamp, state FROM documents WHERE parent_id = %(id)s", id=file.id)
-    return {row.key: None if row.state == "obsolete" else row.stamp for row in rows}
+    return results(tx, file.id)
 
 
 def add(tx: Transaction, file: Document, new: Sequence[Part], bad: Sequence[BadLine]) -> bool:
@@ -135,12 +134,14 @@ def _settle_dismissals(tx: Transaction, file: Document, *, is_unchanged: bool) -
 
 
 def spool_again(tx: Transaction, file_ids: list[int]) -> None:
-    """For record files whose segments are lost. Their results are reused."""
+    """For record files whose segments may be lost.
+
+    Their parts are obsolete until spooling finds them again, and keep their units meanwhile.
+    """
     documents.plan_again(tx, file_ids)
-    _make_obsolete(
-        tx,
-        tx.column("SELECT id FROM documents WHERE parent_id = ANY(%(f)s::bigint[])", f=file_ids),
-    )
+    ids = tx.column("SELECT id FROM documents WHERE parent_id = ANY(%(f)s::bigint[])", f=file_ids)
+    documents.plan_again(tx, ids)
+    tx.run("UPDATE documents SET state = 'obsolete' WHERE id = ANY(%(ids)s::bigint[])", ids=ids)
 
 
 def _make_obsolete(tx: Transaction, ids: list[int]) -> None:

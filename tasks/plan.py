@@ -75,7 +75,8 @@ class Planner:
             except Exception as error:
                 # A file that is being written or was just removed looks damaged.
                 await source.verify()
-                return replace(plan, units=(), error=run.blame_input(error))
+                failed = replace(plan, units=(), error=run.blame_input(error))
+                return await self._adoption.apply(failed)
             await source.verify()
         await recovery.restore_compacted(run, document, plan.units)
         return await self._adoption.apply(plan)

@@ -8,7 +8,7 @@ from itertools import chain
 from db import documents, parts, planning, publishing
 from db.documents import Document
 from db.publishing import Contents, Settlement
-from pagemill.destination import sidecar
+from pagemill.destination import part_names, sidecar
 from pagemill.destination.layout import segment_path, segments_folder
 from pagemill.destination.result import Result, write_result
 from pagemill.destination.sidecar import FileRecord
@@ -116,6 +116,8 @@ class Publisher:
         current = [part for part in every if part.state != "obsolete"]
         stale = [part.key for part in every if part.state == "obsolete"]
         stale += await run.io(self._unused_segments, file, current)
+        if run.job.adopting:  # DEST may then have parts that the ledger never knew.
+            stale += await run.io(part_names.stored, run.destination, file.key)
         if contents.error and not current and not contents.bad_lines:
             return self._failure(file, contents.error, stale)
         fields: Json = {

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
-from db import compaction
+from db import adoption, compaction
 from db.documents import Document
 from db.planning import Plan
 from pagemill.destination import sidecar
@@ -33,7 +33,7 @@ async def restore_compacted(run: Run, document: Document, units: Sequence[UnitPl
         fields = (
             {} if holder.item.is_part else await run.io(sidecar.read, run.destination, holder.key)
         )
-        if fields is None or not holder.published:
+        if fields is None or not holder.published or "adopt" in holder.published:
             continue
         if not holder.item.is_part and sidecar.summarize(fields) != holder.published:
             continue
@@ -42,7 +42,7 @@ async def restore_compacted(run: Run, document: Document, units: Sequence[UnitPl
 
 
 class Adoption:
-    """Keeps each result that another ledger wrote and whose source is unchanged."""
+    """Takes over the results in DEST that the ledger does not have, while they are planned."""
 
     def __init__(self, run: Run) -> None:
         self._run = run
@@ -50,30 +50,33 @@ class Adoption:
         self._sidecar = lru_cache(maxsize=4)(partial(sidecar.read, run.destination))
 
     async def published(self, document: Document) -> Published | None:
-        """What DEST holds for a document that this ledger has not published."""
-        if not self._run.job.adopting or document.published:
+        """What DEST holds for a document, unless the ledger's units stand for it already."""
+        if document.published:
+            return document.published if "adopt" in document.published else None
+        if not self._run.job.adopting:
             return None
         fields = await self._run.io(self._sidecar, _file_key(document))
-        if fields is None or not document.item.is_part:
-            return sidecar.summarize(fields) if fields else None
-        for file in fields["files"]:
-            if file["name"] == document.key and {"segment", "status", "recipe"} <= file.keys():
-                return Published(
-                    status=file["status"],
-                    content_hash=file["segment"],
-                    recipe=file["recipe"],
-                    files=[file],
-                )
-        return None
+        if fields and document.item.is_part:
+            found = _part_with(fields, document.item.entry.stamp, document.key)
+        else:
+            found = sidecar.summarize(fields) if fields else None
+        return found and {**found, "adopt": "ledger"}
 
     async def apply(self, plan: Plan) -> Plan:
-        run, published = self._run, await self.published(plan.document)
-        if published is None:
+        """The plan, with each of its units that DEST has a success for marked as recovered."""
+        run, document = self._run, plan.document
+        if (published := await self.published(document)) is None:
             return plan
-        plan = replace(plan, adopted=published)
+        # A part's result may lie under another name, and is then written again under its own.
+        is_in_place = not document.item.is_part or published["files"][0]["name"] == document.key
+        if plan.error:
+            return replace(plan, adopted=published) if is_in_place else plan
+        published = published.copy()
+        newer = published.pop("adopt") == "destination"
+        plan = replace(plan, adopted=published if is_in_place else None)
         if published["content_hash"] != plan.content_hash:
             return plan
-        fields = await run.io(self._sidecar, _file_key(plan.document))
+        fields = await run.io(self._sidecar, _file_key(document))
         recovered = await run.io(_read_back, run, published, fields or {})
         if recovered is None:
             return plan
@@ -86,5 +89,14 @@ class Adoption:
             if (place := (unit.number, unit.index)) in by_place
             and by_place[place].spec == unit.spec
         }
-        state = "done" if published["status"] == "done" else None
-        return replace(plan, units=units, recovered=same, state=state)
+        state = "done" if published["status"] == "done" and is_in_place else None
+        plan = replace(plan, units=units, recovered=same, state=state)
+        has_own_results = await run.ledger(adoption.make_room, plan, newer=newer)
+        return replace(plan, state=None) if has_own_results else plan
+
+
+def _part_with(fields: Json, digest: str, name: str) -> Published | None:
+    """The published part that holds these records, by preference the one of this name."""
+    files = [file for file in fields["files"] if file.get("segment") == digest]
+    best = min(files, key=lambda file: file["name"] != name, default=None)
+    return sidecar.summarize_part(best) if best else None

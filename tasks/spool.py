@@ -40,9 +40,13 @@ class Spooler:
         """After an interruption it reads the file again, but stores and registers only the rest."""
         run = self._run
         adopted = await self._adoption.published(file)
-        stored = await run.ledger(parts.begin, file, adopted)
-        earlier = {f["name"]: f.get("segment") for f in adopted["files"]} if adopted else {}
-        names = {key.rpartition("/")[2]: digest for key, digest in (earlier | stored).items()}
+        earlier = await run.ledger(parts.begin, file, adopted)
+        stored = {part.key: part.digest for part in earlier if part.state != "obsolete"}
+        known = {part.key: part.digest for part in earlier}
+        found = {f["name"]: f.get("segment") for f in adopted["files"]} if adopted else {}
+        found_is_newer = adopted and adopted["adopt"] == "destination"
+        digests = known | found if found_is_newer else found | known
+        names = {key.rpartition("/")[2]: digest for key, digest in digests.items()}
         reader = _Reader(run, file, PartNamer(names), set(stored.values()))
         stretches, keys = reader.stretches(), []
         while True:

@@ -12,6 +12,8 @@ from collections.abc import Mapping
 from fractions import Fraction
 from typing import Generic, TypeVar
 
+from pagemill.storage import Store
+
 T = TypeVar("T")
 
 _LETTERS = "klmnopqrstuvwxyz"
@@ -33,6 +35,12 @@ def position_of(name: str) -> Fraction | None:
         return None
     digits = (Fraction(_LETTERS.index(c), 16**place) for place, c in enumerate(match[2], 1))
     return sum(digits, Fraction(int(match[1])))
+
+
+def stored(destination: Store, key: str) -> list[str]:
+    """The paths of the parts that a record file has in DEST, whether vouched for or not."""
+    paths = (entry.key for batch in destination.list(f"{key}/") for entry in batch)
+    return [path for path in paths if _NAME.fullmatch(path.removeprefix(f"{key}/"))]
 
 
 class PartNamer(Generic[T]):

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, NotRequired, TypedDict
+from typing import Any, Literal, NotRequired, TypedDict
 
 from pagemill import jsontext
 from pagemill.corpus.item import Item
@@ -12,6 +12,8 @@ from pagemill.destination.layout import FORMAT_VERSION, sidecar_path
 from pagemill.errors import Fault, InputError
 from pagemill.kinds.base import Json
 from pagemill.storage import Store
+
+Side = Literal["ledger", "destination"]
 
 
 class FileRecord(TypedDict):
@@ -32,6 +34,11 @@ class Published(TypedDict):
     content_hash: str | None
     recipe: str
     files: list[FileRecord]
+    adopt: NotRequired[Side]
+    """Set on a result that was found in DEST and is not among the ledger's units yet.
+
+    It names the side whose text is kept where both have one.
+    """
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -90,6 +97,16 @@ def summarize(sidecar: Json) -> Published:
         "recipe": sidecar["recipe"],
         "files": sidecar["files"],
     }
+
+
+def summarize_part(file: FileRecord) -> Published | None:
+    """What is published for one part, from its entry in its record file's KEY.json."""
+    if not {"segment", "status", "recipe"} <= file.keys():
+        return None
+    written = FileRecord(name=file["name"], sha256=file["sha256"], size=file["size"])
+    return Published(
+        status=file["status"], content_hash=file["segment"], recipe=file["recipe"], files=[written]
+    )
 
 
 def read_files(destination: Store, files: Iterable[FileRecord]) -> dict[str, bytes] | None:
