@@ -12,6 +12,7 @@ from functools import partial
 from pagemill.correction import chunks, guard, outcome
 from pagemill.correction.guard import Verdict
 from pagemill.correction.prompt import INSTRUCTION, Prompt, token_limit
+from pagemill.empty_replies import check_answered
 from pagemill.engines.messages import Model, Reply, Request, Sampling
 from pagemill.errors import ContextOverflow, InputError, ReplyError
 from pagemill.kinds.base import Done, Json, Source, Stage, Unit, UnitPlan
@@ -131,17 +132,22 @@ class _Attempt:
         except ReplyError as error:
             if error.cause != "loop":
                 raise
-            reply = Reply("", "loop")
-        self.replies.append(reply)
-        if reply.finish_reason == "stop":
-            if len(chunk) + len(reply.text) > _LARGEST_JUDGED_INLINE:
-                return await asyncio.to_thread(guard.judge, chunk, reply.text, self.level)
-            return guard.judge(chunk, reply.text, self.level)
-        if reply.finish_reason == "loop" or guard.loops(chunk, reply.text):
+            self.replies.append(Reply("", "loop"))
             return Verdict(chunk, "looped")
-        if len(chunk) > _SMALLEST_PIECE and self._filled_context(request, reply):
+        self.replies.append(reply)
+        is_cut_off = reply.finish_reason != "stop"
+        if is_cut_off and guard.loops(chunk, reply.text) and reply.text.strip():
+            return Verdict(chunk, "looped")
+        if is_cut_off and len(chunk) > _SMALLEST_PIECE and self._filled_context(request, reply):
             raise ContextOverflow("the prompt left too little room for the reply")
-        return Verdict(chunk, "cut-off")
+        # In the copy of a chunk that has such tags itself, they are text.
+        if "think>" not in chunk or not reply.text.strip():
+            check_answered(reply)
+        if is_cut_off:
+            return Verdict(chunk, "cut-off")
+        if len(chunk) + len(reply.text) > _LARGEST_JUDGED_INLINE:
+            return await asyncio.to_thread(guard.judge, chunk, reply.text, self.level)
+        return guard.judge(chunk, reply.text, self.level)
 
     def _filled_context(self, request: Request, reply: Reply) -> bool:
         """Whether a reply was cut off by the context's end, and not by our own token limit."""

@@ -4,6 +4,7 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
 
+from pagemill.empty_replies import EMPTY_REPLY, check_answered
 from pagemill.engines.messages import Message, Model, Reply, Request, Sampling
 from pagemill.errors import ContextOverflow, InputError
 from pagemill.generation.questions import Question
@@ -85,8 +86,9 @@ class GenerateStage(Stage):
         sampling = self._sampling
         if sampling.seed is not None and (offset := sample.seed_offset + unit.attempts):
             sampling = replace(sampling, seed=(sampling.seed + offset) % _SEEDS)
-        if self._broke_schema(unit) and sampling.temperature < 1:
-            # The first retry only adds a reminder, so a greedy job stays greedy if it can.
+        would_recur = unit.attempts > 0 and unit.last_cause in ("schema", EMPTY_REPLY)
+        if would_recur and sampling.temperature < 1:
+            # The first retry is no warmer, so a greedy job stays greedy if it can.
             warmer = sampling.temperature + _RETRY_WARMING * (unit.attempts - 1)
             sampling = replace(sampling, temperature=min(1.0, warmer))
         return sampling
@@ -109,6 +111,7 @@ class GenerateStage(Stage):
                 "the prompt does not fit the model's context; "
                 "shorten it, or give the model a longer context",
             ) from None
+        check_answered(reply)
         if self._schema:
             text = self._schema.check(reply.text, cut_off=reply.finish_reason == "length")
             return replace(reply, text=text)
