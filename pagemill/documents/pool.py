@@ -53,6 +53,10 @@ class DocumentPool:
                 "Repair it, or raise --open-timeout.",
             ) from None
 
+    async def check_whole(self, path: Path) -> None:
+        """Raise `InputError` if the file is cut short, even where it can be opened."""
+        await self._on(self._quick, "check_whole", path)
+
     async def prepare(
         self, path: Path, page: int, *, text_layer: TextLayerMode, view: View | None
     ) -> Prepared:

@@ -120,6 +120,8 @@ class Segment:
 class BadLine:
     number: int
     error: Fault
+    breaks_off: bool = False
+    """Whether the file ends or stops being readable here, so that records may be missing."""
 
 
 class Stage(ABC):
@@ -157,6 +159,8 @@ class Kind(ABC):
     """In the order that units pass through them."""
     suffixes: Sequence[str] = ()
     """What is added to a key to name its results, `.json` aside, such as `.md`."""
+    keeps_files_apart = False
+    """Whether equal records in two files are separate work, so that identities name the file."""
 
     def is_record_file(self, key: str) -> bool:
         """Whether to `spool` this file instead of planning it."""
@@ -173,6 +177,18 @@ class Kind(ABC):
     @abstractmethod
     async def plan(self, source: Source) -> Sequence[UnitPlan]:
         """Split a document into units, maybe none. Raises `InputError` or `NotADocument`."""
+
+    async def plan_renamed(self, source: Source, first_key: str) -> Sequence[UnitPlan]:
+        """Plan a part as if its record file still had the key that it was first read under."""
+        return await self.plan(source)
+
+    async def check_whole(  # noqa: B027
+        self, source: Source, changed: Sequence[UnitPlan], done: Sequence[Finished]
+    ) -> None:
+        """Raise `InputError` if a file that `plan` could open is cut short.
+
+        Asked of a document that has results, before its `changed` units replace the `done` ones.
+        """
 
     def follow_up(self, units: Sequence[Finished]) -> Sequence[UnitPlan]:
         """Units still to add once all of a document's have ended, such as a page's chunks."""

@@ -22,6 +22,7 @@ _ASKED_BEFORE = "+"
 
 class GenerateKind(RecordKind):
     result_field = "output"
+    keeps_files_apart = True
 
     def __init__(self, settings: JobSettings, environment: Environment) -> None:
         super().__init__(settings, unused=("prompt", "language"))

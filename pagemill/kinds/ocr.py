@@ -51,6 +51,11 @@ class OcrKind(Kind):
             self._pool.expect_reading()
         return await planning.plan_pages(self._pool, source)
 
+    async def check_whole(
+        self, source: Source, changed: Sequence[UnitPlan], done: Sequence[Finished]
+    ) -> None:
+        await planning.check_whole(self._pool, source, changed, done)
+
     def follow_up(self, units: Sequence[Finished]) -> Sequence[UnitPlan]:
         if not (self._correction and self._settings.correction):
             return ()

@@ -98,8 +98,10 @@ class RecordKind(Kind):
         yield from cutter.flush()
 
     async def plan(self, source: Source) -> Sequence[UnitPlan]:
-        file = source.key.rpartition("/")[0]
-        return await asyncio.to_thread(self._plan_part, file, await self._entries(source))
+        return await self.plan_renamed(source, source.key.rpartition("/")[0])
+
+    async def plan_renamed(self, source: Source, first_key: str) -> Sequence[UnitPlan]:
+        return await asyncio.to_thread(self._plan_part, first_key, await self._entries(source))
 
     async def assemble(self, source: Source, units: Sequence[Finished]) -> Assembly:
         data = await asyncio.to_thread(self._write_part, await self._entries(source), units)

@@ -35,6 +35,22 @@ async def plan_pages(pool: DocumentPool, source: Source) -> list[UnitPlan]:
     return [_plan(number, *page) for number, page in enumerate(pages, 1)]
 
 
+async def check_whole(
+    pool: DocumentPool, source: Source, changed: Sequence[UnitPlan], done: Sequence[Finished]
+) -> None:
+    """In a grouped folder only the images that had been read count. Others fail as pages."""
+    if not _is_grouped(source):
+        return await pool.check_whole((await source.fetch()).path)
+    read = {unit.spec["member"]["name"] for unit in done if "member" in unit.spec}
+    members = {unit.spec["member"]["name"]: unit.spec["member"]["index"] for unit in changed}
+    for name in sorted(read & members.keys()):
+        try:
+            await pool.check_whole((await source.fetch(members[name])).path)
+        except InputError as error:
+            raise InputError(error.cause, f"{name}: {error}") from None
+    return None
+
+
 def skipped_members(source: Source, pages: Sequence[Finished]) -> list[str]:
     """The files of a grouped folder that turned out to be no documents."""
     read = {page.spec["member"]["index"] for page in pages if "member" in page.spec}

@@ -1,6 +1,7 @@
 """Which reader a file's name calls for."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
@@ -34,7 +35,7 @@ def read_records(
         if not last:
             raise
         message = f"reading stopped after the record at line {last}: {error}"
-        yield BadLine(last + 1, InputError(error.cause, message))
+        yield BadLine(last + 1, InputError(error.cause, message), breaks_off=True)
 
 
 def check_text_file(key: str) -> None:
@@ -67,9 +68,36 @@ def _reader(
 
         return parquet.read(stream, wanted)
     blocks = encoding.decode(compression.read_blocks(stream), fallback_encoding)
-    if _inner_suffix(key) in _TABLES:
-        return tables.read(encoding.lines(blocks), wanted)
-    return json_files.read(blocks, wanted)
+    return _text_records(key, blocks, wanted)
+
+
+def _text_records(key: str, blocks: Iterator[str], wanted: Wanted) -> Iterator[Numbered | BadLine]:
+    """A bad last line that has no line end is marked as the place where the file breaks off."""
+    ends_line = True
+
+    def watched() -> Iterator[str]:
+        nonlocal ends_line
+        for block in blocks:
+            ends_line = block.endswith(("\n", "\r")) if block else ends_line
+            yield block
+
+    is_table = _inner_suffix(key) in _TABLES
+    items = (
+        tables.read(encoding.lines(watched()), wanted)
+        if is_table
+        else json_files.read(watched(), wanted)
+    )
+    held: list[BadLine] = []
+    try:
+        for item in items:
+            yield from held
+            held = [item] if isinstance(item, BadLine) else []
+            if not held:
+                yield item
+    except InputError:
+        yield from held
+        raise
+    yield from (line if ends_line else replace(line, breaks_off=True) for line in held)
 
 
 def _suffix(key: str) -> str:

@@ -8,11 +8,20 @@ from pagemill.kinds.base import BadLine
 from pagemill.records.record import Numbered
 
 
-def sample(items: Iterable[Numbered | BadLine], size: int) -> Iterator[Numbered]:
-    """In input order. A bad line is in no sample."""
-    records = enumerate(item for item in items if not isinstance(item, BadLine))
-    chosen = heapq.nsmallest(size, records, key=lambda record: _lot(record[0]))
-    return (record for _, record in sorted(chosen, key=lambda record: record[0]))
+def sample(items: Iterable[Numbered | BadLine], size: int) -> Iterator[Numbered | BadLine]:
+    """In input order. A bad line is in no sample, unless the file breaks off there."""
+    breaks = []
+
+    def records() -> Iterator[Numbered]:
+        for item in items:
+            if not isinstance(item, BadLine):
+                yield item
+            elif item.breaks_off:
+                breaks.append(item)
+
+    chosen = heapq.nsmallest(size, enumerate(records()), key=lambda record: _lot(record[0]))
+    yield from (record for _, record in sorted(chosen, key=lambda record: record[0]))
+    yield from breaks
 
 
 def _lot(position: int) -> bytes:

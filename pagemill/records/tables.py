@@ -4,7 +4,7 @@ import csv
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain, islice
 
 from pagemill.errors import InputError
@@ -16,6 +16,8 @@ _DELIMITERS = ",;\t|"
 _NO_DELIMITER = "\uffff"
 """For a table of one column, whose commas are text."""
 _LINES_TO_HEADER = 30
+_CUT_ROW: list[str] = []
+"""Stands for a row whose quote is still open where the file ends in mid-line."""
 
 _Row = tuple[int, list[str] | None]
 """The line that a row starts on, and its cells unless its quotes are broken."""
@@ -97,9 +99,12 @@ def _rows(lines: Iterable[str], delimiter: str, padded: bool) -> Iterator[_Row]:
             # A stray quote costs one line, not all the lines that it swallowed.
             first, *swallowed = taken
             returned.extendleft(filter(None, reversed(swallowed)))
+            is_cut = not taken[-1] and not taken[-2].endswith(("\r", "\n"))
             taken.clear()
-            quotes_are_text = delimiter in ("\t", _NO_DELIMITER)
-            yield number, first.rstrip("\r\n").split(delimiter) if quotes_are_text else None
+            if delimiter in ("\t", _NO_DELIMITER):  # Quotes are text in these.
+                yield number, first.rstrip("\r\n").split(delimiter)
+            else:
+                yield number, _CUT_ROW if is_cut else None
             number += 1
         else:
             return
@@ -109,8 +114,9 @@ def _records(rows: Iterator[_Row], wanted: Wanted) -> Iterator[Numbered | BadLin
     header = [_name(cell) for cell in next(rows)[1] or ()]
     names = _distinct(header, wanted)
     for number, cells in rows:
-        if cells is None:
-            yield bad_line(number, 'has a stray quote; put the cell in quotes, with "" for each "')
+        if cells is None or cells is _CUT_ROW:
+            problem = 'has a stray quote; put the cell in quotes, with "" for each "'
+            yield replace(bad_line(number, problem), breaks_off=cells is _CUT_ROW)
         elif any(map(str.strip, cells[len(names) :])):
             problem = f"has {len(cells)} cells under a header of {len(names)}"
             yield bad_line(number, f"{problem}; put quotes around cells that hold the delimiter")

@@ -31,6 +31,9 @@ class Document(Protocol):
 
     def page(self, number: int) -> Page: ...
 
+    def is_whole(self) -> bool:
+        """False if the file is cut short. May raise `InputError` instead."""
+
     def close(self) -> None: ...
 
 

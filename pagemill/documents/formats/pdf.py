@@ -12,7 +12,7 @@ import numpy as np
 import pymupdf
 
 from pagemill.documents import limits
-from pagemill.documents.formats import jpeg2000
+from pagemill.documents.formats import endings, jpeg2000
 from pagemill.documents.formats.page import Pixels, damaged
 from pagemill.errors import InputError
 from pagemill.ocr.blocks import WHOLE_PAGE, Box
@@ -36,6 +36,7 @@ class Pdf:
     format = "pdf"
 
     def __init__(self, path: Path, passwords: Sequence[str]) -> None:
+        self._path = path
         try:
             self._document = pymupdf.open(path, filetype="pdf")
         except pymupdf.FileDataError:
@@ -60,6 +61,9 @@ class Pdf:
         page = self._document.load_page(number)
         limits.check_content(_content_size(page))
         return PdfPage(page, self._incomplete)
+
+    def is_whole(self) -> bool:
+        return endings.is_whole_pdf(self._path)
 
     def close(self) -> None:
         self._document.close()

@@ -9,7 +9,7 @@ import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
 from pagemill.documents import limits
-from pagemill.documents.formats import jpeg2000
+from pagemill.documents.formats import endings, jpeg2000
 from pagemill.documents.formats.colour import flattened, white_level
 from pagemill.documents.formats.page import Pixels, damaged
 from pagemill.documents.imaging.pixels import cut, resized
@@ -73,6 +73,15 @@ class Raster:
         if self._tiff and self.pages == 1:
             self._tiff = self._open()  # Lets go of the full-size pixels.
         return plain.copy() if plain is self._tiff else plain
+
+    def is_whole(self) -> bool:
+        if not self._tiff:
+            self.decode(0, 0.125)  # Raises if the data ends early, and a small copy is cheaper.
+            return True
+        with self._open() as image:
+            assert isinstance(image, TiffImagePlugin.TiffImageFile)
+            size = self._path.stat().st_size
+            return all(endings.is_whole_tiff_frame(image, size) for _ in _seek_all(image))
 
     def close(self) -> None:
         if self._tiff:

@@ -23,6 +23,11 @@ def inspect(document: Document) -> DocumentInfo:
     return DocumentInfo(document.pages, document.format)
 
 
+def check_whole(document: Document) -> None:
+    if not document.is_whole():
+        raise InputError("damaged", "The file is cut short. Copy or download it again.")
+
+
 def prepare(document: Document, number: int, mode: TextLayerMode, view: View | None) -> Prepared:
     look = Look(_page(document, number), view)
     decision = routing.decide(look, mode)
