@@ -29,6 +29,10 @@ class Start:
     """A request of the kind that it will get."""
     user_flags: Mapping[str, str | None]
     """What --engine-args holds, by each flag's usual name."""
+    ranks: int = 1
+    """The size of the engine's own data parallelism, which only the user turns on."""
+    preprocessors: int = 1
+    """How many processes or threads should prepare images. 1 for work without images."""
 
 
 @dataclass
@@ -40,6 +44,8 @@ class Command:
     env: dict[str, str] = field(default_factory=dict)
     final_flags: dict[str, str] = field(default_factory=dict)
     """Flags that already hold what the user gave for them."""
+    default_env: dict[str, str] = field(default_factory=dict)
+    """Variables for which the profile's value, or the user's own, wins."""
 
 
 class Engine:
@@ -103,7 +109,16 @@ class LocalEngine(Engine):
     """The flag that takes each setting's value as it is."""
     cannot: ClassVar[Mapping[str, str]] = {}
     """The settings that it cannot honour, each with what to do instead."""
-    fills_gpus_with: ClassVar[str | None] = "data_parallel"
+    data_parallel_flag: ClassVar[str | None] = None
+    """Its own data parallelism. pagemill never passes it, and starts one process if a user does."""
+    placement_flags: ClassVar[tuple[str, ...]] = ()
+    """Flags with which a user lays the model over the GPUs. One process then gets them all."""
+    config_flag: ClassVar[str | None] = None
+    """The flag for a YAML file of further flags."""
+    splits_evenly: ClassVar[bool] = True
+    """Whether the parallel sizes must divide the model's dimensions."""
+    ranks_share_experts: ClassVar[bool] = False
+    """Whether its own data parallelism slices each expert over all ranks."""
     aliases: ClassVar[Mapping[str, str]] = {}
     """Other names of the flags that pagemill sets."""
     takes_key: ClassVar[bool] = True

@@ -22,10 +22,11 @@ class Fastdeploy(LocalEngine):
     checks_model_name = False
     too_long = ("Input text is too long",)
     unknown_model = ("Unsupported model",)
+    data_parallel_flag = "--data-parallel-size"
+    config_flag = "--config"
     setting_flags: ClassVar = {
         "model_revision": "--revision",
         "tensor_parallel": "--tensor-parallel-size",
-        "data_parallel": "--data-parallel-size",
         "quantization": "--quantization",
         "context_length": "--max-model-len",
         "memory_share": "--gpu-memory-utilization",
@@ -44,10 +45,9 @@ class Fastdeploy(LocalEngine):
             # Its own defaults, 2048 tokens and 8 sequences, fit no page and fill no GPU.
             "--max-model-len": 8192,
             "--max-num-seqs": 128,
-            # Its default port for this would collide with a second engine's.
-            "--engine-worker-queue-port": ",".join(
-                str(free_port()) for _ in range(settings.data_parallel or 1)
-            ),
+            # Its default ports for these would collide with a second copy's.
+            "--engine-worker-queue-port": ",".join(str(free_port()) for _ in range(start.ranks)),
+            "--cache-queue-port": free_port() if start.ranks == 1 else None,
         }
         if settings.prompt_lookup:
             flags["--speculative-config"] = json.dumps(PROMPT_LOOKUP)

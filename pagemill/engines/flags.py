@@ -2,6 +2,7 @@
 
 import re
 import socket
+from collections import deque
 from collections.abc import Iterable, Mapping
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from pagemill.engines.base import Json, Start
 from pagemill.errors import SettingsError
 
 _FLAG = re.compile(r"--?[A-Za-z]")
+_recent_ports: deque[int] = deque(maxlen=256)
 
 
 class Flags:
@@ -56,22 +58,32 @@ def config_file(
     start: Start, flag: str, defaults: Json | None = None, required: Json | None = None
 ) -> dict[str, str]:
     """Write a YAML file for `flag`, around the one that the user may have given for it."""
-    theirs = {}
-    if given := start.user_flags.get(flag.replace("_", "-")):
-        try:
-            theirs = dict(yaml.safe_load(Path(given).read_text()) or {})
-        except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
-            raise SettingsError(
-                f"cannot read {given}, which --engine-args names, as a YAML mapping "
-                f"({type(error).__name__})"
-            ) from None
+    theirs = read_config(start.user_flags.get(flag.replace("_", "-")))
     path = start.folder / "config.yaml"
     path.touch(0o600)
     path.write_text(yaml.safe_dump((defaults or {}) | theirs | (required or {})))
     return {flag: str(path)}
 
 
+def read_config(path: str | None) -> Json:
+    """The YAML file that --engine-args names, if it names one."""
+    try:
+        return dict(yaml.safe_load(Path(path).read_text()) or {}) if path else {}
+    except (OSError, ValueError, TypeError, yaml.YAMLError) as error:
+        raise SettingsError(
+            f"cannot read {path}, which --engine-args names, as a YAML mapping "
+            f"({type(error).__name__})"
+        ) from None
+
+
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """A port that nothing listens on, and that no copy which is still starting was given."""
+    # vLLM's API servers bind with SO_REUSEPORT, so two copies on one port would not notice it.
+    for _ in range(100):
+        with socket.socket() as probe:
+            probe.bind(("127.0.0.1", 0))
+            port = int(probe.getsockname()[1])
+        if port not in _recent_ports:
+            break
+    _recent_ports.append(port)
+    return port

@@ -14,6 +14,9 @@ class Gpus:
     ids: tuple[str, ...]
     amd: bool = False
 
+    def __str__(self) -> str:
+        return f"{'GPU' if len(self.ids) == 1 else 'GPUs'} {','.join(self.ids)}"
+
     def environment(self) -> dict[str, str]:
         """The variables that confine a process to these. On ROCm, vLLM wants both to agree."""
         names = ["CUDA_VISIBLE_DEVICES", *(["HIP_VISIBLE_DEVICES"] if self.amd else [])]
@@ -30,8 +33,8 @@ def find_gpus(chosen: str | None = None) -> Gpus:
     if (listed := os.environ.get("ROCR_VISIBLE_DEVICES")) is not None:
         # HIP numbers afresh what this variable lets through.
         return Gpus(_numbered(len(_split(listed))), amd=True)
-    if nvidia := _count_nvidia():
-        return Gpus(_numbered(nvidia))
+    if nvidia := _list_nvidia():
+        return Gpus(nvidia)
     return Gpus(_numbered(amd), is_amd)
 
 
@@ -44,12 +47,16 @@ def _numbered(count: int) -> tuple[str, ...]:
     return tuple(map(str, range(count)))
 
 
-def _count_nvidia() -> int:
+def _list_nvidia() -> tuple[str, ...]:
+    """Each GPU's number or, where it is divided by MIG, the UUID of each instance."""
     try:
         listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30)
     except (OSError, subprocess.TimeoutExpired):
-        return 0
-    return len(re.findall(r"^GPU \d+:", listing.stdout, re.MULTILINE))
+        return ()
+    ids = []
+    for number, lines in re.findall(r"^GPU (\d+):(.*(?:\n[ \t].*)*)", listing.stdout, re.MULTILINE):
+        ids += re.findall(r"UUID: (MIG-[^)\s]+)", lines) or [number]
+    return tuple(ids)
 
 
 def _count_amd() -> int:

@@ -1,13 +1,14 @@
-"""A stage's engine, or its attached servers, as the scheduler sees them."""
+"""A stage's copies of its model, or its attached servers, as the scheduler sees them."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Literal
 
 from pagemill.engines.launcher import Launcher
 from pagemill.engines.messages import Launch, Request
-from pagemill.engines.place import Attached, Owned
+from pagemill.engines.place import Attached, Owned, own_places
 from pagemill.engines.pool import Pool
 from pagemill.engines.registry import ENGINES
 from pagemill.engines.session import Session
@@ -32,10 +33,16 @@ class EngineStats:
     waiting: int | None
     restarts: int
     gpus: int
+    """Those that the copies were given. One that waits or was left out is paid for too."""
     up_seconds: float
     """How long the engine has been held, its start included."""
     busy_seconds: float
     """How long it has had at least one request inside."""
+    copies: int = 0
+    """Engine processes or attached servers. 0 until the first request."""
+    copies_ready: int = 0
+    left_out: tuple[str, ...] = ()
+    """The copies that were given up, such as `vllm on GPU 3`."""
 
 
 class EngineGroup:
@@ -51,14 +58,14 @@ class EngineGroup:
         api_key: str | None,
         patience: float,
     ) -> None:
-        places: list[Attached | Owned]
+        find_places: Callable[[], Sequence[Attached | Owned]]
         if name := settings.engine:
             launcher = Launcher(ENGINES[name], settings, launch, canary(name))
-            places = [Owned(launcher, settings, home)]
+            find_places = partial(own_places, launcher, settings, home)
         else:
             urls = dict.fromkeys(map(root_url, settings.server))
-            places = [Attached(url, api_key, settings, strict=len(urls) > 1) for url in urls]
-        self._pool = Pool(places, settings, canary, patience)
+            find_places = [Attached(url, api_key, settings, len(urls) > 1) for url in urls].copy
+        self._pool = Pool(find_places, settings, canary, patience)
         self._name: str = settings.engine or "openai"
 
     @property
@@ -96,6 +103,9 @@ class EngineGroup:
             sum(server.place.restarts for server in servers),
             sum(server.place.gpus for server in servers),
             *pool.seconds,
+            copies=len(servers),
+            copies_ready=sum(server.ready for server in servers),
+            left_out=tuple(server.place.label for server in servers if server.left_out),
         )
 
     def _state(self) -> State:
@@ -104,4 +114,4 @@ class EngineGroup:
             return "idle"
         if any(server.ready for server in servers):
             return "ready"
-        return "starting" if any(server.starting for server in servers) else "down"
+        return "starting" if not servers or any(server.starting for server in servers) else "down"

@@ -17,10 +17,10 @@ class Llamacpp(LocalEngine):
     gauges = ("llamacpp:requests_processing", "llamacpp:requests_deferred")
     checks_model_name = False
     too_long = ("exceeds the available context size",)
-    fills_gpus_with = None
+    placement_flags = ("--tensor-split", "--split-mode", "--device", "--main-gpu")
+    splits_evenly = False
     setting_flags: ClassVar = {}
     cannot: ClassVar = {
-        "data_parallel": "run one worker for each copy, each with its own --gpus",
         "dtype": "the GGUF file decides it",
         "quantization": "the GGUF file decides it, as in --model REPOSITORY:Q4_K_M",
         "memory_share": "give --n-gpu-layers in --engine-args",
@@ -34,6 +34,8 @@ class Llamacpp(LocalEngine):
         "-np": "--parallel",
         "-sm": "--split-mode",
         "-ts": "--tensor-split",
+        "-dev": "--device",
+        "-mg": "--main-gpu",
         "-sp": "--special",
     }
 

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from pagemill.engines.client import Client
+from pagemill.engines.copies import Copy
 from pagemill.engines.flight import Flight
 from pagemill.engines.gpus import find_gpus
 from pagemill.engines.launcher import Launcher, find_executable
@@ -21,12 +22,14 @@ from pagemill.settings import ModelSettings
 logger = logging.getLogger(__name__)
 
 OnStart = Callable[[Flight], None]
+LONE_STARTS = 2
+"""Once this many copies have failed in turn, the fault is hardly one GPU's. The rest go at once."""
 
 
 class Attached:
     """Someone else's server. It is waited for, and never stopped."""
 
-    gpus = restarts = 0
+    gpus = restarts = failures = 0
 
     def __init__(self, url: str, key: str | None, settings: ModelSettings, strict: bool) -> None:
         """If `strict`, it must list the model. Otherwise one that checks names is left to judge."""
@@ -63,29 +66,84 @@ class Attached:
             await client.aclose()
 
 
-class Owned:
-    """An engine of our own. It is started afresh whenever it is opened."""
+class StartOrder:
+    """Lets one copy fill the download and compile caches before the others start."""
 
-    def __init__(self, launcher: Launcher, settings: ModelSettings, home: Path) -> None:
-        self.label = launcher.engine.name
-        self.gpus = self.restarts = 0
+    def __init__(self, copies: int) -> None:
+        self.copies = copies
+        self.proven = False
+        """Whether any copy has been ready, which shows that the settings are right."""
+        self._failed: set[int] = set()
+        self._changed = asyncio.Condition()
+
+    async def wait_for_turn(self, copy: Copy) -> None:
+        async with self._changed:
+            await self._changed.wait_for(
+                lambda: self.proven or len(self._failed) >= min(copy.number, LONE_STARTS)
+            )
+
+    async def succeeded(self) -> None:
+        async with self._changed:
+            self.proven = True
+            self._changed.notify_all()
+
+    async def another_succeeds(self, failed: Copy) -> bool:
+        """Give the next copy its turn, and wait until one is ready or all have failed."""
+        async with self._changed:
+            self._failed.add(failed.number)
+            self._changed.notify_all()
+            await self._changed.wait_for(lambda: self.proven or len(self._failed) == self.copies)
+        return self.proven
+
+
+class Owned:
+    """One copy of the model in an engine of our own. It is started afresh whenever it is opened."""
+
+    def __init__(
+        self,
+        launcher: Launcher,
+        executable: Path,
+        copy: Copy,
+        order: StartOrder,
+        settings: ModelSettings,
+        home: Path,
+    ) -> None:
+        self.label, self.gpus = copy.label, len(copy.gpus.ids)
+        self.has_peers = order.copies > 1
+        self.restarts = 0
         self.failures = 0
         """Starts since the last reply. Whoever gets a reply resets it."""
         self.process: EngineProcess | None = None
-        self._launcher, self._settings, self._home = launcher, settings, home
+        self.log: Path | None = None
+        self._launcher, self._executable, self._copy = launcher, executable, copy
+        self._order, self._settings, self._home = order, settings, home
         self._client: Client | None = None
-        self._log: Path | None = None
 
     async def open(self, on_start: OnStart) -> tuple[Client, Offer]:
+        """Raises `OutageError` once this copy is given up."""
+        await self._order.wait_for_turn(self._copy)
         while True:
-            if restarting := self.process is not None:
+            if self.process:
                 await self._count_restart()
             try:
-                return await self._start(on_start)
-            except (OutageError, Setback) as error:
-                # Another process can take the port between our choosing it and the engine's bind.
-                if not restarting and "already in use" not in str(error):
-                    raise OutageError(str(error)) from None
+                opened = await self._start(on_start)
+            except (OutageError, SettingsError, Setback) as error:
+                await self._after_failed_start(error)
+            else:
+                await self._order.succeeded()
+                return opened
+
+    async def _after_failed_start(self, error: Exception) -> None:
+        """Returns if the start is worth another try."""
+        order = self._order
+        if not self.process or (isinstance(error, SettingsError) and not order.proven):
+            raise error
+        await self.process.stop()
+        if self.has_peers:
+            logger.warning("%s did not start; see %s", self.label, self.log)
+        # Another process can take the port between our choosing it and the engine's bind.
+        if "already in use" not in str(error) and not await order.another_succeeds(self._copy):
+            raise OutageError(str(error)) from None
 
     async def _count_restart(self) -> None:
         assert self.process
@@ -104,25 +162,22 @@ class Owned:
 
     async def _start(self, on_start: OnStart) -> tuple[Client, Offer]:
         engine, settings = self._launcher.engine, self._settings
-        executable = find_executable(engine, settings.engine_path, self._home)
-        _check_weights(settings)
-        gpus = await asyncio.to_thread(find_gpus, settings.gpus)
-        self._log = self._log or new_log(self._home, engine.name)
+        name = f"{engine.name}-copy{self._copy.number + 1}" if self.has_peers else engine.name
+        self.log = self.log or new_log(self._home, name)
         folder = private_folder(self._home)
         try:
-            invocation = self._launcher.invocation(executable, gpus, folder)
-            self.process = EngineProcess(engine.name, invocation, folder, self._log)
+            invocation = self._launcher.invocation(self._executable, self._copy, folder)
+            self.process = EngineProcess(self.label, invocation, folder, self.log)
         except BaseException:
             shutil.rmtree(folder)
             raise
-        self.gpus = invocation.gpus
-        logger.info("Starting %s with %s; its log is %s", engine.name, settings.model, self._log)
+        logger.info("Starting %s with %s; its log is %s", self.label, settings.model, self.log)
         began = time.monotonic()
         key = invocation.key if engine.takes_key else None
         client = self._client = Client(invocation.url, key, on_start)
         await self.process.wait_until_healthy(client, engine.health_path, settings.start_timeout)
         offer = await read_offer(client)
-        logger.info("%s is ready after %.0f s", engine.name, time.monotonic() - began)
+        logger.info("%s is ready after %.0f s", self.label, time.monotonic() - began)
         model = settings.model or ""
         return client, Offer(engine, [offer.find(model) or next(iter(offer.cards), Card(model))])
 
@@ -133,6 +188,15 @@ class Owned:
         if self.process:
             await self.process.stop()
         self._client = self.process = None
+
+
+def own_places(launcher: Launcher, settings: ModelSettings, home: Path) -> list[Owned]:
+    """One place for each copy of the model on this machine. It blocks, and starts nothing."""
+    executable = find_executable(launcher.engine, settings.engine_path, home)
+    _check_weights(settings)
+    copies = launcher.copies(find_gpus(settings.gpus))
+    order = StartOrder(len(copies))
+    return [Owned(launcher, executable, copy, order, settings, home) for copy in copies]
 
 
 def _check_weights(settings: ModelSettings) -> None:

@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+import logging
 import resource
 import time
 from collections.abc import Callable, Sequence
@@ -16,6 +17,8 @@ from pagemill.engines.server import TICK, Server, Shared
 from pagemill.engines.throttle import FIRST_LIMIT, HIGHEST_LIMIT
 from pagemill.errors import OutageError, SettingsError
 from pagemill.settings import ModelSettings
+
+logger = logging.getLogger(__name__)
 
 SPARE_FILES = 512
 FROZEN_SECONDS = 5.0
@@ -33,15 +36,17 @@ class Pool:
 
     def __init__(
         self,
-        places: Sequence[Attached | Owned],
+        find_places: Callable[[], Sequence[Attached | Owned]],
         settings: ModelSettings,
         canary: Callable[[str], Request],
         patience: float,
     ) -> None:
         self._highest = settings.concurrency or HIGHEST_LIMIT
         cap = asyncio.Semaphore(self._highest)
-        shared = Shared(settings, canary, cap, self.advance, self._admit)
-        self.servers = [Server(place, shared) for place in places]
+        self._shared = Shared(settings, canary, cap, self.advance, self._admit)
+        self._find_places = find_places
+        self.servers: list[Server] = []
+        """Empty until the first request, since only a machine that does the work needs GPUs."""
         self.slots = Line(self._take_slot, lambda _: self.free_slot())
         self.seats = Line(self._take_seat, self.free_seat)
         self.engines = Line(self._known_link, lambda _: None)
@@ -89,8 +94,7 @@ class Pool:
         if not self._tasks:
             self._highest = min(self._highest, _allow_sockets(self._highest))
             self._up.start()
-            self._tasks = [asyncio.create_task(self._keep(server)) for server in self.servers]
-            self._tasks.append(asyncio.create_task(self._tick()))
+            self._tasks = [asyncio.create_task(self._serve()), asyncio.create_task(self._tick())]
         for server in self.servers:
             server.wanted.set()
 
@@ -133,7 +137,8 @@ class Pool:
         free = [server for server in self.servers if server.has_room(now)]
         if not free or not self._known_link():
             return None
-        server = min(free, key=lambda s: s.in_flight / s.throttle.limit)
+        # A suspect is sent alone, so a tie must not go to the copy that keeps crashing.
+        server = min(free, key=lambda s: (s.in_flight / s.throttle.limit, s.place.restarts))
         assert server.link
         seat = Seat(server, server.link, Flight())
         seat.link.flights.add(seat.flight)
@@ -142,8 +147,10 @@ class Pool:
         return seat
 
     def _known_link(self) -> Link | None:
-        """Nothing is sent until each server has been looked at, in case they disagree."""
-        settled = not self._failure and all(server.tried for server in self.servers)
+        """Nothing is sent until each attached server has been looked at, in case they disagree."""
+        settled = not self._failure and all(
+            server.tried or isinstance(server.place, Owned) for server in self.servers
+        )
         return self._first_link if settled else None
 
     def advance(self) -> None:
@@ -160,14 +167,49 @@ class Pool:
                 "they are prompted differently, so give servers of one kind"
             )
 
+    @property
+    def _in_use(self) -> list[Server]:
+        return [server for server in self.servers if not server.left_out]
+
+    async def _serve(self) -> None:
+        if not self._in_use:
+            try:
+                places = await asyncio.to_thread(self._find_places)
+            except Exception as error:
+                self.fail(error)
+                return
+            self.servers = [Server(place, self._shared) for place in places]
+        async with asyncio.TaskGroup() as keeping:
+            for server in self._in_use:
+                server.wanted.set()
+                keeping.create_task(self._keep(server))
+
     async def _keep(self, server: Server) -> None:
         try:
             await server.keep()
         except OSError as error:
             self.fail(OutageError(f"cannot start {server.place.label}: {error}"))
+        except OutageError as error:
+            self._leave_out(server, error)
         except Exception as error:
             self.fail(error)
         await server.close()
+
+    def _leave_out(self, server: Server, error: OutageError) -> None:
+        """Go on without a copy that was given up, unless it was the last."""
+        if len(self.servers) == 1 or not isinstance(server.place, Owned):
+            self.fail(error)
+            return
+        server.left_out = True
+        if left := len(self._in_use):
+            logger.warning(
+                "%s keeps failing and is left out, with %d of %d copies remaining; see %s",
+                *(server.place.label, left, len(self.servers), server.place.log),
+            )
+        else:
+            labels = ", ".join(server.place.label for server in self.servers)
+            error.args = (f"every copy of the model has failed ({labels}). {error}",)
+            self.fail(error)
 
     async def _tick(self) -> None:
         troubled = 0.0
@@ -184,7 +226,7 @@ class Pool:
                     server.wanted.set()
             troubled = troubled + now - before if self._is_troubled() else 0.0
             if troubled > self._patience and not self.in_flight:
-                reasons = "; ".join(f"{s.place.label}: {s.trouble}" for s in self.servers)
+                reasons = "; ".join(f"{s.place.label}: {s.trouble}" for s in self._in_use)
                 self.fail(
                     OutageError(
                         f"no engine has answered for {self._patience:g} s ({reasons}); check it, "
@@ -203,9 +245,9 @@ class Pool:
     def _is_troubled(self) -> bool:
         """Whether someone waits, and no server will do. Our own has until its start timeout."""
         waiting = self._held or self.engines
-        return bool(waiting) and all(
+        return bool(waiting and self._in_use) and all(
             server.trouble and (server.ready or isinstance(server.place, Attached))
-            for server in self.servers
+            for server in self._in_use
         )
 
 

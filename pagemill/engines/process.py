@@ -24,15 +24,16 @@ KEPT_LOG_DAYS = 30
 STOP_SECONDS = 2.5
 
 _WRONG_SETTINGS = re.compile(
-    r"unrecognized arguments|invalid (choice|argument)|error: argument|No such option|cannot run "
-    r"|RepositoryNotFound|RevisionNotFound|GatedRepo|is not a local folder|trust_remote_code=True"
-    r"|Invalid repository ID"
+    r"unrecognized arguments|(?<!CUDA error: )invalid (choice|argument)|error: argument"
+    r"|No such option|cannot run |RepositoryNotFound|RevisionNotFound|GatedRepo"
+    r"|is not a local folder|trust_remote_code=True|Invalid repository ID"
 )
 
 
 class EngineProcess:
     def __init__(self, name: str, invocation: Invocation, folder: Path, log: Path) -> None:
         self.name, self.log, self._folder = name, log, folder
+        self._stopped = False
         command = [sys.executable, "-P", str(TETHER), str(os.getpid()), str(folder)]
         with open(log, "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
             output.write(f"$ {shlex.join(invocation.argv)}\n".encode())
@@ -93,6 +94,8 @@ class EngineProcess:
 
     async def stop(self) -> None:
         """If this is cancelled, the tether still ends the engine."""
+        if self._stopped:
+            return  # Its process id may be another's by now.
         if not self._leash.closed:
             with contextlib.suppress(OSError), self._leash:
                 self._leash.write(b"stop\n")
@@ -103,6 +106,7 @@ class EngineProcess:
             with contextlib.suppress(OSError):
                 os.killpg(self._tether.pid, signal.SIGKILL)
         shutil.rmtree(self._folder, ignore_errors=True)
+        self._stopped = True
 
 
 def private_folder(home: Path) -> Path:

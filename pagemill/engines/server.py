@@ -46,6 +46,8 @@ class Server:
         """What went wrong last, until it has answered again."""
         self.tried = False
         self.starting = False
+        self.left_out = False
+        """Whether it is a copy of ours that has been given up for the rest of the run."""
         self.wanted = asyncio.Event()
         self._shared = shared
         self._refusals = 0
@@ -123,8 +125,7 @@ class Server:
                 )
                 self._shared.admit(link)
                 if last:
-                    # One that dies of every request must not pass for one that met poison.
-                    if not last.proven or (last.needs_canary and isinstance(self.place, Attached)):
+                    if self._must_prove_itself(last):
                         await link.send_canary(settings.stream_timeout)
                     logger.info("%s is back", link.label)
                 return link
@@ -137,6 +138,13 @@ class Server:
                 self.wanted.clear()
                 await asyncio.sleep(backoff(tries + 1, longest=2.0))
             await self.wanted.wait()
+
+    def _must_prove_itself(self, last: Link) -> bool:
+        """One that dies of every request must not pass for one that met poison."""
+        if isinstance(self.place, Attached):
+            return not last.proven or last.needs_canary
+        # A GPU that has gone bad would otherwise be handed work that other copies can do.
+        return not last.proven or self.place.has_peers
 
     def _on_start(self, flight: Flight) -> None:
         if self.link and flight in self.link.flights:

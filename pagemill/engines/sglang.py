@@ -1,10 +1,12 @@
 """SGLang."""
 
+import math
 from typing import ClassVar
 
 from pagemill.engines.base import Command, Json, LocalEngine, Start, guard_parameters
 from pagemill.engines.flags import config_file
 from pagemill.engines.messages import NgramGuard
+from pagemill.engines.shape import DEEPSEEK_OCR_FAMILY
 
 # A pickle by reference of sglang.srt.sampling.custom_logit_processor's
 # DeepseekOCRNoRepeatNGramLogitProcessor: it holds those two names and no code.
@@ -27,11 +29,12 @@ class Sglang(LocalEngine):
         "exceeds the maximum allowed length",
     )
     seed_setting = ("/server_info", "enable_deterministic_inference")
+    data_parallel_flag = "--dp-size"
+    config_flag = "--config"
     setting_flags: ClassVar = {
         "model_revision": "--revision",
         "tensor_parallel": "--tp-size",
         "pipeline_parallel": "--pp-size",
-        "data_parallel": "--dp-size",
         "dtype": "--dtype",
         "quantization": "--quantization",
         "context_length": "--context-length",
@@ -47,6 +50,8 @@ class Sglang(LocalEngine):
         "--tp": "--tp-size",
         "--pp": "--pp-size",
         "--dp": "--dp-size",
+        "--ep": "--ep-size",
+        "--expert-parallel-size": "--ep-size",
         "--tensor-parallel-size": "--tp-size",
         "--pipeline-parallel-size": "--pp-size",
         "--data-parallel-size": "--dp-size",
@@ -63,14 +68,19 @@ class Sglang(LocalEngine):
             "--enable-custom-logit-processor": start.sample.ngram_guard is not None,
             "--enable-deterministic-inference": start.settings.seed is not None,
         }
+        # These models' images are prepared on the CPU. Most others' are prepared on the GPU,
+        # where a second worker slows the model down, so SGLang is left to choose for them.
+        if start.preprocessors > 1 and DEEPSEEK_OCR_FAMILY.search(start.model):
+            flags["--mm-processor-worker-num"] = start.preprocessors
         # No variable takes the key, and every user of the machine can read a command line.
         config = config_file(start, "--config", required={"api-key": start.key})
         env = {"SGLANG_HOST_IP": "127.0.0.1"}
-        if (start.settings.data_parallel or 1) == 1 and "--nnodes" not in start.user_flags:
-            # PyTorch's rendezvous listens on every interface unless it is a file, and the copies
-            # of a model cannot each be given one.
+        if start.ranks == 1 and "--nnodes" not in start.user_flags:
+            # PyTorch's rendezvous listens on every interface unless it is a file, and SGLang's
+            # own data-parallel ranks cannot each be given one.
             env["SGLANG_DISTRIBUTED_INIT_METHOD_OVERRIDE"] = f"file://{start.folder}/rendezvous"
-        return Command(["serve"], flags, env, config)
+        defaults = {"SGLANG_WARMUP_TIMEOUT": str(math.ceil(start.settings.start_timeout))}
+        return Command(["serve"], flags, env, config, defaults)
 
     def guard_fields(self, guard: NgramGuard) -> Json:
         return {"custom_logit_processor": NGRAM_PROCESSOR, "custom_params": guard_parameters(guard)}

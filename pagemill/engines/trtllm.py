@@ -18,7 +18,7 @@ class Trtllm(LocalEngine):
     checks_model_name = False
     takes_key = False
     too_long = ("should not exceed max_num_tokens", "max_seq_len")
-    fills_gpus_with = "tensor_parallel"
+    config_flag = "--extra-llm-api-options"
     setting_flags: ClassVar = {
         "tensor_parallel": "--tp_size",
         "pipeline_parallel": "--pp_size",
@@ -27,10 +27,14 @@ class Trtllm(LocalEngine):
         "trust_remote_code": "--trust_remote_code",
     }
     cannot: ClassVar = {
-        "data_parallel": "run one worker for each copy, each with its own --gpus",
         "quantization": "it follows the checkpoint, so name a quantized model",
     }
-    aliases: ClassVar = {"--config": "--extra-llm-api-options"}
+    aliases: ClassVar = {
+        "--config": "--extra-llm-api-options",
+        "--tensor-parallel-size": "--tp-size",
+        "--pipeline-parallel-size": "--pp-size",
+        "--moe-expert-parallel-size": "--ep-size",
+    }
 
     def command(self, start: Start) -> Command:
         settings = start.settings

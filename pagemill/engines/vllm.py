@@ -1,6 +1,7 @@
 """vLLM."""
 
 import json
+import math
 from typing import ClassVar
 
 from pagemill.engines.base import Command, Json, LocalEngine, Start, guard_parameters
@@ -20,11 +21,13 @@ class Vllm(LocalEngine):
     how_to_install = "run `pagemill engine install vllm`"
     gauges = ("vllm:num_requests_running", "vllm:num_requests_waiting")
     too_long = ("maximum context length", "maximum model length", "greater than max_model_len")
+    data_parallel_flag = "--data-parallel-size"
+    config_flag = "--config"
+    ranks_share_experts = True
     setting_flags: ClassVar = {
         "model_revision": "--revision",
         "tensor_parallel": "--tensor-parallel-size",
         "pipeline_parallel": "--pipeline-parallel-size",
-        "data_parallel": "--data-parallel-size",
         "dtype": "--dtype",
         "quantization": "--quantization",
         "context_length": "--max-model-len",
@@ -36,6 +39,8 @@ class Vllm(LocalEngine):
         "-tp": "--tensor-parallel-size",
         "-pp": "--pipeline-parallel-size",
         "-dp": "--data-parallel-size",
+        "-ep": "--enable-expert-parallel",
+        "-asc": "--api-server-count",
         "-q": "--quantization",
         "-sc": "--speculative-config",
     }
@@ -47,6 +52,14 @@ class Vllm(LocalEngine):
             "--generation-config": "vllm",
             "--disable-uvicorn-access-log": True,
         }
+        # Each API server prepares images on one thread. Left alone, vLLM starts one for each rank.
+        if start.preprocessors > start.ranks:
+            flags["--api-server-count"] = start.preprocessors
+        defaults = {
+            # FlashInfer's sampler is compiled at the start, which needs the CUDA toolkit.
+            "VLLM_USE_FLASHINFER_SAMPLER": "0",
+            "VLLM_ENGINE_READY_TIMEOUT_S": str(math.ceil(start.settings.start_timeout)),
+        }
         env = {"VLLM_API_KEY": start.key, "VLLM_NO_USAGE_STATS": "1", "VLLM_HOST_IP": "127.0.0.1"}
         if start.settings.prompt_lookup:
             if start.sample.ngram_guard:
@@ -55,7 +68,7 @@ class Vllm(LocalEngine):
                     "leave out --prompt-lookup"
                 )
             flags["--speculative-config"] = json.dumps(PROMPT_LOOKUP)
-        return Command(["serve", start.weights], flags, env)
+        return Command(["serve", start.weights], flags, env, default_env=defaults)
 
     def guard_fields(self, guard: NgramGuard) -> Json:
         return {"vllm_xargs": guard_parameters(guard)}

@@ -1,3 +1,4 @@
+import re
 from pathlib import Path
 
 import pytest
@@ -6,17 +7,17 @@ import yaml
 from pagemill.engines import gpus
 from pagemill.engines.gpus import Gpus, find_gpus
 from pagemill.engines.launcher import Launcher, find_executable
-from pagemill.engines.messages import Launch, NgramGuard
+from pagemill.engines.messages import Image, Launch, NgramGuard
 from pagemill.engines.registry import ENGINES
 from pagemill.errors import SettingsError
 from pagemill.settings import ModelSettings
 from tests.support.scripted_engine_asking import say
 
 GUARDED = say("x", ngram_guard=NgramGuard(35, 128))
+PAGE = say(["Read this.", Image(b"")])
 VALUES = {
     "tensor_parallel": 2,
     "pipeline_parallel": 3,
-    "data_parallel": 5,
     "dtype": "float16",
     "quantization": "wint8",
     "context_length": 12345,
@@ -30,13 +31,21 @@ VALUES = {
 
 
 @pytest.fixture
-def launch(tmp_path):
-    def launch(engine, gpu_count=0, profile=None, sample=None, **settings):
+def launch_all(tmp_path, monkeypatch):
+    monkeypatch.setattr("pagemill.engines.launcher.hub_shape", lambda *_: None)
+
+    def launch_all(engine, gpu_count=0, profile=None, sample=None, **settings):
         settings = ModelSettings(**{"engine": engine, "model": "org/m", **settings})
         launcher = Launcher(ENGINES[engine], settings, profile or Launch(), sample or say("x"))
-        return launcher.invocation(Path("/bin/e"), Gpus(tuple("01234567"[:gpu_count])), tmp_path)
+        copies = launcher.copies(Gpus(tuple("01234567"[:gpu_count])))
+        return [launcher.invocation(Path("/bin/e"), copy, tmp_path) for copy in copies]
 
-    return launch
+    return launch_all
+
+
+@pytest.fixture
+def launch(launch_all):
+    return lambda *args, **settings: launch_all(*args, **settings)[0]
 
 
 def line(invocation):
@@ -60,23 +69,97 @@ def test_every_setting_is_honoured_or_refused(engine, launch, tmp_path, monkeypa
             assert "--" + name.replace("_", "-") in str(error)
 
 
+def placed(invocations):
+    return " ".join(invocation.env["CUDA_VISIBLE_DEVICES"] for invocation in invocations)
+
+
+@pytest.mark.parametrize("count", [1, 3, 5, 6, 7, 8])
+@pytest.mark.parametrize("engine", ENGINES)
+def test_each_gpu_gets_a_process_with_its_own_key_and_ports(launch_all, engine, count):
+    copies = launch_all(engine, count)
+    assert placed(copies) == " ".join("01234567"[:count])
+    assert len({copy.key for copy in copies}) == count
+    ports = [port for copy in copies for port in re.findall(r"-port (\d+)", line(copy))]
+    assert len(set(ports)) == len(ports) >= count
+    assert not any(re.search(r"-parallel|[dtp]p.size|split", line(copy)) for copy in copies)
+
+
 @pytest.mark.parametrize(
-    ("engine", "settings", "flags", "used"),
+    ("engine", "settings", "flags", "gpus"),
     [
-        ("vllm", {}, "--data-parallel-size 8 ", 8),
-        ("vllm", {"tensor_parallel": 2}, "--tensor-parallel-size 2 --data-parallel-size 4 ", 8),
-        ("vllm", {"engine_args": "-tp 4"}, "--data-parallel-size 2 -tp 4 ", 8),
-        ("vllm", {"data_parallel": 1}, "--data-parallel-size 1 ", 1),
-        ("sglang", {"pipeline_parallel": 3}, "--pp-size 3 --dp-size 2 ", 6),
-        ("trtllm", {}, "--tp_size 8 ", 8),
-        ("fastdeploy", {"tensor_parallel": 8}, "--tensor-parallel-size 8 ", 8),
-        ("llamacpp", {"tensor_parallel": 2}, "--split-mode row --tensor-split 1,1 ", 8),
+        ("vllm", {"tensor_parallel": 2}, "--tensor-parallel-size 2 ", "0,1 2,3 4,5 6,7"),
+        ("vllm", {"tensor_parallel": 2, "engine_args": "-tp 4"}, "-tp 4 ", "0,1,2,3 4,5,6,7"),
+        ("vllm", {"tensor_parallel": 2, "pipeline_parallel": 3}, "-size 3 ", "0,1,2,3,4,5"),
+        ("vllm", {"profile": Launch(("-tp", "4"))}, "-size 4 ", "0,1,2,3 4,5,6,7"),
+        ("vllm", {"data_parallel": 3}, "serve", "0 1 2"),
+        ("vllm", {"data_parallel": 3, "engine_args": "-dp 2"}, "-dp 2 ", "0,1"),
+        ("sglang", {"pipeline_parallel": 3}, "--pp-size 3 ", "0,1,2 3,4,5"),
+        ("sglang", {"engine_args": "--dp 2 --tp=2"}, "--dp 2 ", "0,1,2,3"),
+        ("trtllm", {"tensor_parallel": 4}, "--tp_size 4 ", "0,1,2,3 4,5,6,7"),
+        ("fastdeploy", {"tensor_parallel": 8}, "--tensor-parallel-size 8 ", "0,1,2,3,4,5,6,7"),
+        ("llamacpp", {"tensor_parallel": 4}, "row --tensor-split 1,1,1,1 ", "0,1,2,3 4,5,6,7"),
+        ("llamacpp", {"engine_args": "-ts 3,1"}, "-ts 3,1 ", "0,1,2,3,4,5,6,7"),
     ],
 )
-def test_all_gpus_are_filled(launch, engine, settings, flags, used):
-    invocation = launch(engine, 8, **settings)
-    assert flags in line(invocation)
-    assert invocation.gpus == used
+def test_the_parallel_sizes_group_the_gpus(launch_all, engine, settings, flags, gpus):
+    copies = launch_all(engine, 8, **settings)
+    assert placed(copies) == gpus
+    assert all(flags in line(copy) for copy in copies)
+
+
+@pytest.mark.parametrize("engine", ["vllm", "sglang", "trtllm"])
+def test_a_parallel_size_in_the_users_yaml_file_counts(launch_all, engine, tmp_path):
+    (tmp_path / "mine.yaml").write_text("tensor_parallel_size: 2\n")
+    assert placed(launch_all(engine, 4, engine_args=f"--config {tmp_path}/mine.yaml")) == "0,1 2,3"
+
+
+def test_gpus_that_fill_no_copy_are_named(launch_all, caplog):
+    assert len(launch_all("vllm", 7, tensor_parallel=2)) == 3
+    assert "leaves GPU 6 idle" in caplog.text
+
+
+def test_ports_that_the_user_chose_go_to_the_first_copy(launch_all):
+    first, second = launch_all("sglang", 2, engine_args="--port=4321 --nccl-port 4322")
+    assert "--port=4321 --nccl-port 4322 " in line(first)
+    assert not {"--port=4321", "4321", "4322"} & set(second.argv)
+    assert f"--port {second.url.rpartition(':')[2]} --nccl-port " in line(second)
+
+
+@pytest.mark.parametrize(
+    ("cores", "gpu_count", "expected"),
+    [(2, 1, None), (8, 1, "4"), (16, 4, "2"), (16, 8, None), (40, 8, "3"), (64, 0, None)],
+)
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_images_get_the_preprocessors_that_the_cores_allow(
+    launch, monkeypatch, engine, cores, gpu_count, expected
+):
+    monkeypatch.setattr("pagemill.engines.launcher.usable_cpus", lambda: cores)
+
+    def count(sample, model="baidu/Unlimited-OCR"):
+        text = line(launch(engine, gpu_count, sample=sample, model=model))
+        found = re.search(r"--(?:api-server-count|mm-processor-worker-num) (\d+)", text)
+        return found and found[1]
+
+    assert count(PAGE) == expected
+    assert count(say("text")) is None
+    assert count(PAGE, "Qwen/Qwen3-VL-8B") == (expected if engine == "vllm" else None)
+
+
+@pytest.mark.parametrize(
+    ("engine", "name", "ours"),
+    [
+        ("vllm", "VLLM_ENGINE_READY_TIMEOUT_S", "2701"),
+        ("vllm", "VLLM_USE_FLASHINFER_SAMPLER", "0"),
+        ("vllm", "CUDA_DEVICE_ORDER", "PCI_BUS_ID"),
+        ("sglang", "SGLANG_WARMUP_TIMEOUT", "2701"),
+    ],
+)
+def test_a_default_variable_yields_to_the_users_own(launch, monkeypatch, engine, name, ours):
+    for inherited in (name, "CUDA_VISIBLE_DEVICES"):
+        monkeypatch.delenv(inherited, raising=False)
+    assert launch(engine, start_timeout=2700.5).env[name] == ours
+    monkeypatch.setenv(name, "1")
+    assert launch(engine).env[name] == "1"
 
 
 def test_the_user_wins_over_settings_and_settings_over_the_profile(launch):
@@ -180,6 +263,10 @@ def test_gpus_of_either_maker_are_found(tmp_path, monkeypatch):
     assert find_gpus() == Gpus(())
     smi = program(tmp_path / "nvidia-smi", "echo 'GPU 0: H100'; echo 'GPU 1: H100'")
     assert find_gpus() == Gpus(("0", "1"))
+    listing = "GPU 0: A100 (UUID: GPU-a)\n  MIG 3g.20gb Device 0: (UUID: MIG-b)\n"
+    listing += "  MIG 3g.20gb Device 1: (UUID: MIG-c)\nUnable to determine the handle\nGPU 2: A100"
+    program(smi, f"echo '{listing}'")
+    assert find_gpus() == Gpus(("MIG-b", "MIG-c", "2"))
     smi.unlink()
     for node, units in enumerate((0, 440, 440, 440)):
         program(tmp_path / str(node) / "properties", f"simd_count {units}")

@@ -68,7 +68,8 @@ async def test_each_engine_starts_with_a_secret_key_and_stops(engine, tmp_path):
 
 
 async def test_a_stopped_engine_starts_again_when_asked(mortal, tmp_path):
-    async with started(mortal, tmp_path, gpus="4,5") as group:
+    split = {"model": "baidu/Unlimited-OCR", "tensor_parallel": 2}
+    async with started(mortal, tmp_path, gpus="4,5", **split) as group:
         await ask(group, "one")
         await group.stop()
         assert is_gone(mortal.launches[0])
