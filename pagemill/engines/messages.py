@@ -75,6 +75,8 @@ class Launch:
     env: Mapping[str, str] = field(default_factory=dict)
     context_length: int | None = None
     memory_share: float | None = None
+    since: str | None = None
+    """The engine's first version that serves the model, if that is newer than the pin."""
 
 
 class Model(Protocol):
