@@ -1,15 +1,25 @@
-"""Setting up the ledger, and telling whether this pagemill can use it."""
+"""Setting up and upgrading the ledger, and telling whether this pagemill can use it."""
 
+from collections.abc import Callable
 from pathlib import Path
 
 from db.connection import Transaction
-from pagemill.errors import SettingsError
+from db.workers import LEASE_SECONDS
+from pagemill.errors import OutageError, SettingsError
+from pagemill.runs.machine import is_gone, this_process
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
 # Read from the file names, because importing Alembic would slow every command down.
 KNOWN_VERSIONS = sorted(path.name[:4] for path in (MIGRATIONS / "versions").glob("[0-9]*.py"))
 CURRENT_VERSION = KNOWN_VERSIONS[-1]
+
+BackUp = Callable[[str], None]
+"""Saves a copy of the ledger, given its schema version. It raises if it cannot."""
+
+
+class LedgerInUse(OutageError):
+    """Workers are live, so the ledger's schema cannot be changed yet."""
 
 
 def version(tx: Transaction) -> str | None:
@@ -36,15 +46,19 @@ def check(found: str | None) -> None:
     )
 
 
-def prepare(tx: Transaction) -> str:
-    """Set up an empty database, refuse one of another version, and return the ledger's id."""
-    if version(tx) is None:
-        migrate(tx)
+def prepare(tx: Transaction, back_up: BackUp | None = None) -> str:
+    """Set up an empty database, and return the ledger's id.
+
+    An older ledger is upgraded if it can be backed up, and refused if not.
+    """
+    found = version(tx)
+    if found is None or (back_up and found != CURRENT_VERSION):
+        migrate(tx, back_up)
     check(version(tx))
     return str(tx.value("SELECT id FROM ledger"))
 
 
-def migrate(tx: Transaction) -> str | None:
+def migrate(tx: Transaction, back_up: BackUp | None = None) -> str | None:
     """Bring the schema up to date, and return the version that it had."""
     tx.run("SET LOCAL idle_in_transaction_session_timeout = '5min'")
     from alembic import command
@@ -54,14 +68,43 @@ def migrate(tx: Transaction) -> str | None:
     found = version(tx)
     if found is not None and found not in KNOWN_VERSIONS:
         check(found)
+    if found == CURRENT_VERSION:
+        return found
     if (encoding := tx.value("SHOW server_encoding")) != "UTF8":
         raise SettingsError(
             f"The database's encoding is {encoding}, which cannot hold every text. "
             "Make one with `createdb --encoding UTF8 --template template0`."
         )
+    if found is not None:
+        # Held to the end, so that no worker joins between this look and the upgrade.
+        tx.run("LOCK TABLE workers IN EXCLUSIVE MODE")
+        refuse_live_workers(tx)
+        if back_up:
+            tx.run("SET LOCAL idle_in_transaction_session_timeout = 0")
+            back_up(found)
     if not tx.value("SELECT true FROM pg_namespace WHERE nspname = 'pagemill'"):
         tx.run("CREATE SCHEMA pagemill")
     config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", str(MIGRATIONS).replace("%", "%%"))
     command.upgrade(config, "head")
     return found
+
+
+def refuse_live_workers(tx: Transaction) -> None:
+    """Raise `LedgerInUse` if any job has a live worker. It works on every schema version."""
+    if (found := version(tx)) is None:
+        return
+    leased = tx.run(
+        """
+        SELECT host, machine, process FROM workers
+        WHERE state = 'live' AND heartbeat_at > now() - %(lease)s * interval '1s'
+        """,
+        lease=LEASE_SECONDS,
+    )
+    here = this_process().machine
+    if hosts := {w.host for w in leased if not (w.machine == here and is_gone(w.process))}:
+        raise LedgerInUse(
+            f"The ledger's schema cannot be changed while workers on {', '.join(sorted(hosts))} "
+            f"use it (it has schema {found}; this pagemill needs {CURRENT_VERSION}). Let them "
+            "finish, or stop them; `pagemill down` stops scheduled runs. Then run again."
+        )

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+import math
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -20,12 +21,14 @@ from flows.secrets import load_secrets
 from flows.sweep import sweep
 from pagemill.environment import Environment
 from pagemill.errors import SettingsError
+from pagemill.runs.budget import end_time
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.summary import counted
 from pagemill.settings import JobSettings
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.settings.overrides import Overrides
 from tasks.backfill import estimate
+from tasks.workspace import USUAL_PATIENCE
 
 logger = logging.getLogger(__name__)
 
@@ -115,8 +118,9 @@ def _lead(order: Order) -> State[Any]:
 
 async def _carry_out(order: Order, failure_rate: FailureRate, scope: FlowRunScope) -> Outcome:
     workspace, links = scope.workspace, scope.caller.links
+    if scope.is_deployed:  # Before the secrets are read: a run keeps to its ledger.
+        await asyncio.to_thread(_open_ledger, order, scope)
     job = workspace.job(order.job).settings if isinstance(order.job, str) else order.job
-    assert workspace.database  # Chosen before the secrets are read: a run keeps to its ledger.
     if scope.is_deployed:
         _check_form(order, job)
         await load_secrets(job.secrets)
@@ -134,6 +138,13 @@ async def _carry_out(order: Order, failure_rate: FailureRate, scope: FlowRunScop
         return await scope.carry_out(order, companions)
     finally:
         watching.cancel()
+
+
+def _open_ledger(order: Order, scope: FlowRunScope) -> None:
+    ends, patience = math.inf, USUAL_PATIENCE
+    if not isinstance(order.job, str):
+        ends, patience = end_time(order.job, scope.caller.started), order.job.patience
+    scope.workspace.open_for_run(scope.caller.stop, ends, patience)
 
 
 def _check_form(order: Order, job: JobSettings) -> None:

@@ -44,8 +44,9 @@ def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Ca
         flow.is_local = use_prefect(workspace) is not None
     except PagemillError as error:
         flow.trouble = str(error)
+        workspace.open_for_run(caller.stop, ends)
     else:
-        assert workspace.database
+        workspace.open_for_run(caller.stop, ends)
         flow.start()
     begin_by = time.time() + min(patience, (ends - time.time()) / 2)
     while flow.is_alive() and not flow.turn.locked():

@@ -1,5 +1,6 @@
 """What every command that does work shares: start the run, show it, sum it up."""
 
+import math
 from dataclasses import replace
 from functools import partial
 from typing import NoReturn
@@ -13,13 +14,14 @@ from pagemill.places import absolute, open_places
 from pagemill.runs.budget import end_time, seconds_left
 from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.runs.summary import command, count_lines, duration, plural, tally, verdict
-from pagemill.settings.loading import overridden
+from pagemill.settings.loading import overridden, validated
+from pagemill.settings.overrides import Overrides
 from pagemill_cli import STARTED
 from pagemill_cli.failure_list import say_failures
 from pagemill_cli.progress import ProgressDisplay
 from pagemill_cli.terminal import print_json, say, say_error, say_pairs
 from tasks.abandoning import unless_stopped
-from tasks.workspace import Workspace
+from tasks.workspace import USUAL_PATIENCE, Workspace
 
 _STYLES = {0: "bold green", 3: "bold yellow", 4: "bold yellow"}
 
@@ -28,6 +30,11 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
     caller, environment = Caller(STARTED), Environment()
     with caller.stop.on_signals(), Workspace(environment) as workspace:
         if isinstance(order.job, str):
+            # The job's own patience is in the ledger, and a worker has nobody to start it again.
+            usual = USUAL_PATIENCE if order.purpose == "worker" else None
+            limits = validated(Overrides, order.overrides)
+            ends = caller.started + (limits.time_budget or math.inf)
+            workspace.open_for_run(caller.stop, ends, limits.patience or usual)
             settings = overridden(workspace.job(order.job).settings, order.overrides)
             order = replace(order, job=settings.destination)
         else:

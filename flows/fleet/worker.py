@@ -1,6 +1,7 @@
 """A fleet's worker: a flow run in the work pool, with one engine."""
 
 import asyncio
+import math
 import shlex
 import time
 from functools import partial
@@ -29,7 +30,7 @@ from pagemill.settings import JobSettings
 from pagemill.settings.fields import Settings
 from pagemill.settings.overrides import Overrides
 from tasks.run import Run
-from tasks.workspace import Workspace
+from tasks.workspace import USUAL_PATIENCE, Workspace
 
 REFUSED = "Refused"
 """The state of a worker with wrong settings. Another in its place would fare no better."""
@@ -66,6 +67,8 @@ async def _serve(assignment: Assignment, scope: FlowRunScope) -> Outcome | State
     workspace, caller = scope.workspace, scope.caller
     await load_secrets(assignment.secrets)
     workspace.environment = Environment()
+    patience = assignment.limits.patience or USUAL_PATIENCE
+    await asyncio.to_thread(workspace.open_for_run, caller.stop, math.inf, patience)
     if workspace.ledger_id != assignment.ledger_id:
         raise SettingsError(
             "This worker has another ledger than its run. Set PAGEMILL_DATABASE_URL where the "

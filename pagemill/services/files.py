@@ -26,6 +26,15 @@ def write_private(path: Path, text: str) -> None:
         Path(draft).unlink(missing_ok=True)
 
 
+def sync(folder: Path) -> None:
+    """Make the renames in this folder outlast a power cut."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 def write_record(path: Path, record: dict[str, Any]) -> None:
     write_private(path, json.dumps(record))
 

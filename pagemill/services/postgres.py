@@ -78,13 +78,13 @@ class Postgres:
             host=host,
             scratch_folder=str(self.socket_folder),
         )
-        return orders, _environment()
+        return orders, program_environment()
 
     def is_ready(self) -> bool:
         if not (self.socket_folder / f".s.PGSQL.{self.port}").exists():
             return False
         command = [str(program("pg_isready")), "--dbname", self.url()]
-        ping = subprocess.run(command, env=_environment(), capture_output=True, check=False)
+        ping = subprocess.run(command, env=program_environment(), capture_output=True, check=False)
         return ping.returncode == 0
 
     def make_socket_folder(self) -> None:
@@ -118,7 +118,7 @@ class Postgres:
         write_record(self.folder / "address.json", {"port": port})
 
 
-def _environment() -> dict[str, str]:
+def program_environment() -> dict[str, str]:
     """Ours, without what is meant for another Postgres, and in a locale that every system has."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
     return inherited | {"LC_ALL": "C"}

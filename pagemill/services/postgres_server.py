@@ -8,6 +8,7 @@ import sys
 from pathlib import Path
 
 from pagemill.errors import PagemillError
+from pagemill.services.files import sync
 from pagemill.services.identity import become_acceptable
 from pagemill.services.postgres import USER, Postgres, program
 
@@ -82,9 +83,7 @@ def _create_cluster(postgres: Postgres) -> None:
         rules.flush()
         os.fsync(rules.fileno())
     draft.rename(postgres.data)
-    folder = os.open(postgres.folder, os.O_RDONLY)
-    os.fsync(folder)
-    os.close(folder)
+    sync(postgres.folder)
 
 
 if __name__ == "__main__":

@@ -1,5 +1,6 @@
 """`up`, `down` and `migrate`."""
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -95,8 +96,21 @@ def down(as_json: Json = False) -> None:
         say(f"Still in use by a command, and stopping when it ends: {', '.join(in_use)}.")
 
 
-def migrate(as_json: Json = False) -> None:
+def migrate(
+    restore: Annotated[
+        Path | None,
+        typer.Option(
+            metavar="FILE",
+            exists=True,
+            dir_okay=False,
+            help="Instead, replace the embedded ledger with this backup.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
     """Bring the ledger's schema up to this version of pagemill. Stop its workers first.
+
+    The embedded ledger does this by itself, after a backup to PAGEMILL_HOME/backups.
 
     Example: pagemill migrate
     """
@@ -104,10 +118,15 @@ def migrate(as_json: Json = False) -> None:
     from tasks.workspace import Workspace
 
     with Workspace() as workspace:
-        before = workspace.unchecked_database.run(schema.migrate)
-    now = schema.CURRENT_VERSION
+        if restore:
+            before = workspace.unchecked_database.run(schema.version)
+            now = workspace.restore(restore)
+        else:
+            before, now = workspace.migrate(), schema.CURRENT_VERSION
     if as_json:
         print_json({"from": before, "to": now})
+    elif restore:
+        say(f"The ledger is now the one in {restore}, with schema {now}.")
     elif before == now:
         say(f"The ledger's schema is already current ({now}).")
     else:

@@ -3,9 +3,10 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.script import ScriptDirectory
 
-from db import schema
+from db import counts, schema
 from db.connection import Database
 from pagemill.errors import OutageError, SettingsError
+from tests.support.old_ledger import make_old_ledger
 
 
 def test_the_version_in_the_file_names_is_alembics():
@@ -39,3 +40,20 @@ def test_a_wrong_url_is_a_settings_error_that_keeps_its_secret(database_url):
 def test_a_database_that_stays_away_is_an_outage(tmp_path):
     with pytest.raises(OutageError, match="stayed away"):
         Database(f"postgresql:///x?host={tmp_path}", 0.2).run(schema.prepare)
+
+
+def test_an_upgraded_ledger_keeps_its_rows_and_suits_logical_replication(workspace):
+    database = workspace.unchecked_database
+    database.run(make_old_ledger)
+    workspace.migrate()
+    database.run(lambda tx: tx.run("CREATE PUBLICATION everything FOR ALL TABLES"))
+    database.run(counts.add_up, 1)
+    assert database.run(counts.read, 1).documents.pending == 2
+    assert database.run(lambda tx: tx.column("DELETE FROM attempts RETURNING number")) == [1, 1]
+    assert database.run(lambda tx: tx.column("DELETE FROM faults RETURNING message")) == ["Večer"]
+    without_keys = """
+    SELECT relname FROM pg_class c
+    WHERE relnamespace = 'pagemill'::regnamespace AND relkind = 'r'
+      AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
+    """
+    assert database.run(lambda tx: tx.column(without_keys)) == []
