@@ -10,9 +10,10 @@ from urllib.parse import urlsplit
 from db import schema
 from pagemill.checks import Check
 from pagemill.destination import ownership
-from pagemill.engines import probe
-from pagemill.environment import reveal
+from pagemill.engines import preflight, probe
+from pagemill.environment import Environment, reveal
 from pagemill.errors import PagemillError
+from pagemill.kinds import build_kind
 from pagemill.places import absolute, destination_of, source_of
 from pagemill.settings import JobSettings, ModelSettings
 from tasks.workspace import Workspace
@@ -30,6 +31,11 @@ def examine(workspace: Workspace, job: JobSettings | None) -> Iterator[Check]:
         settings = absolute(job).model_copy(update={"patience": _PATIENCE})
         yield from _tried("source", lambda: source_of(settings, environment).diagnose(False))
         yield from _tried("destination", lambda: _destination(workspace, settings))
+    yield from engine_checks(environment, job)
+
+
+def engine_checks(environment: Environment, job: JobSettings | None) -> list[Check]:
+    """Check each stage's servers, or its engine and this host. With no job, what is installed."""
     models = (job, job.second_model, job.correction) if job else ()
     stages: list[ModelSettings | None] = [model for model in models if model and model.uses_model]
     checks = [
@@ -37,7 +43,20 @@ def examine(workspace: Workspace, job: JobSettings | None) -> Iterator[Check]:
         for stage in stages or [None]
         for check in probe.diagnose(stage, environment.home, reveal(environment.api_key))
     ]
-    yield from dict.fromkeys(checks)
+    if job is None:
+        checks += preflight.checks_without_job(environment.home)
+    elif any(stage and stage.engine for stage in stages):
+        checks += _tried("model", lambda: _host(environment, job))
+    return list(dict.fromkeys(checks))
+
+
+def _host(environment: Environment, job: JobSettings) -> list[Check]:
+    return [
+        check
+        for stage in build_kind(absolute(job), environment).stages
+        if stage.model and stage.model.engine
+        for check in preflight.checks_for(stage.model, stage.launch, environment.home)
+    ]
 
 
 def _tried(name: str, checks: Callable[[], list[Check]]) -> list[Check]:

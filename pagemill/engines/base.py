@@ -1,11 +1,12 @@
 """What pagemill must know about an inference server. Each engine fills this in, in one file."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar
 
 from pagemill.engines.messages import NgramGuard, Request
+from pagemill.engines.needs import Needs
 from pagemill.errors import SettingsError
 from pagemill.settings import ModelSettings
 from pagemill.settings.fields import flag
@@ -105,6 +106,10 @@ class LocalEngine(Engine):
 
     executable: ClassVar[str]
     how_to_install: ClassVar[str]
+    needs: ClassVar[Needs | None] = None
+    """What its build in pins/ needs from the host. None if it has no such build."""
+    kernel_download: ClassVar[tuple[Sequence[str], Mapping[str, str]] | None] = None
+    """The arguments and variables with which that build downloads precompiled kernels."""
     setting_flags: ClassVar[Mapping[str, str]]
     """The flag that takes each setting's value as it is."""
     cannot: ClassVar[Mapping[str, str]] = {}

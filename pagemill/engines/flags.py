@@ -1,6 +1,7 @@
 """Command-line flags, layered so that the later of two replaces the earlier."""
 
 import re
+import shlex
 import socket
 from collections import deque
 from collections.abc import Iterable, Mapping
@@ -48,6 +49,13 @@ class Flags:
 
     def words(self) -> list[str]:
         return [word for words in self._words.values() for word in words]
+
+
+def split_words(engine_args: str | None) -> list[str]:
+    try:
+        return shlex.split(engine_args or "")
+    except ValueError as error:
+        raise SettingsError(f"--engine-args cannot be split into words: {error}") from None
 
 
 def _value(word: str) -> str | None:

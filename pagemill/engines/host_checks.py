@@ -34,14 +34,16 @@ class HostChecks:
         return self._binding_with_gpus([_headers(python)])
 
     def of_flags(self, flags: Mapping[str, str | None]) -> Iterator[Check]:
+        """Only what is amiss: `of_machine` already lists the GPUs."""
         for (flag, value), majors in self._needs.flag_generations.items():
             if flags.get(flag) == value:
                 allowed = " or ".join(f"{major}.x" for major in majors)
-                yield from self._gpus_that(
+                checks = self._gpus_that(
                     [gpu for gpu in self._all_gpus if gpu.major in majors],
                     f"this model's {flag} {value} needs compute capability {allowed}",
                     "Use --engine vllm, which runs the model on other generations too.",
                 )
+                yield from (check for check in checks if not check.ok)
 
     def _binding_with_gpus(self, checks: list[Check]) -> list[Check]:
         return checks if self.gpus else as_remarks(checks)

@@ -6,9 +6,12 @@ import os
 import re
 import shutil
 import subprocess
+import tempfile
+from collections.abc import Mapping
 from pathlib import Path
 
 from pagemill.engines.base import LocalEngine
+from pagemill.engines.host_checks import HostChecks, enforce
 from pagemill.engines.registry import ENGINES
 from pagemill.errors import OutageError, SettingsError
 
@@ -26,41 +29,103 @@ def installed_executable(engine: LocalEngine, home: Path) -> Path | None:
     return executable if (environment / "pins.txt").exists() and executable.exists() else None
 
 
+def pinned_version(engine: LocalEngine, home: Path) -> str:
+    """The version that is installed, or else the one that `install` would bring."""
+    record = home / "engines" / engine.name / "pins.txt"
+    pins = record if installed_executable(engine, home) else PINS / f"{engine.name}.txt"
+    found = re.search(rf"^{engine.name}==(\S+)", pins.read_text(), re.MULTILINE)
+    return found[1] if found else ""
+
+
 def install(name: str, home: Path) -> Path:
-    """Make or update an engine's environment under `home`, and return its executable."""
+    """Check the host, make or update an engine's environment, and return its executable."""
     from filelock import FileLock
 
     pins = PINS / f"{name}.txt"
-    if name not in ENGINES or not pins.exists():
+    engine = ENGINES.get(name)
+    if not (engine and engine.needs and pins.exists()):
         known = " and ".join(sorted(path.stem for path in PINS.glob("*.txt")))
-        advice = f"; for {name}, {ENGINES[name].how_to_install}" if name in ENGINES else ""
+        advice = f"; for {name}, {engine.how_to_install}" if engine else ""
         raise SettingsError(f"pagemill can install {known}, not {name}{advice}")
+    host = HostChecks(engine.needs)
+    refusal = f"{name} would not run on this machine"
+    if host.gpus:
+        refusal += ' (to install it for other machines, set CUDA_VISIBLE_DEVICES="")'
+    enforce(host.of_machine(), f"{refusal}:")
+
     environment = home / "engines" / name
     environment.parent.mkdir(parents=True, exist_ok=True)
+    python, executable = environment / "bin/python", environment / "bin" / engine.executable
     # It is written last, so an environment that has it is whole.
     record = environment / "pins.txt"
     with FileLock(environment.with_suffix(".lock")):
-        if not (
-            installed_executable(ENGINES[name], home) and record.read_text() == pins.read_text()
-        ):
+        current = installed_executable(engine, home) and record.read_text() == pins.read_text()
+        if not (current and python.exists() and _usable(host, python)):
             logger.info("Installing %s in %s; this downloads several GB", name, environment)
+            base = _choose_python(environment.parent)
+            enforce(host.of_python(base), f"{refusal}:")
             record.unlink(missing_ok=True)
-            _uv("venv", "--clear", "--python", PYTHON, environment)
-            _uv("pip", "sync", "--compile-bytecode", "--python", environment / "bin/python", pins)
+            _uv("venv", "--clear", "--python", base, environment)
+            _uv("pip", "sync", "--compile-bytecode", "--python", python, pins)
             shutil.copyfile(pins, record)
-    return environment / "bin" / ENGINES[name].executable
+        _download_kernels(engine, executable)
+    return executable
 
 
-def _uv(*args: str | Path) -> None:
+def _usable(host: HostChecks, python: Path) -> bool:
+    return all(check.ok is not False for check in host.of_python(python))
+
+
+def _choose_python(folder: Path) -> Path:
+    """One that uv manages, which has headers on every node. Without it, the system's."""
+    # Kept beside the environments, so that whoever can see those can see their Python.
+    env = {"UV_PYTHON_INSTALL_DIR": str(folder / "python")} | os.environ
+    with tempfile.TemporaryDirectory() as trial:
+        venv = Path(trial, "venv")
+        try:
+            _uv("venv", "--managed-python", "--python", PYTHON, venv, env=env)
+        except OutageError:
+            logger.info("uv cannot download Python %s, so this machine's will be used", PYTHON)
+            _uv("venv", "--clear", "--python", PYTHON, venv)
+        return (venv / "bin/python").readlink()
+
+
+def _download_kernels(engine: LocalEngine, executable: Path) -> None:
+    """Add precompiled kernels, which are not on PyPI. A failure is only a warning."""
+    from uv import find_uv_bin
+
+    downloaded = executable.parents[1] / "kernels-downloaded"
+    if not engine.kernel_download or downloaded.exists():
+        return
+    logger.info("Downloading precompiled kernels for %s", engine.name)
+    args, variables = engine.kernel_download
+    # It installs them with the uv on its PATH, since the environment has no pip.
+    path = os.pathsep.join([str(Path(find_uv_bin()).parent), os.environ.get("PATH", os.defpath)])
+    env = os.environ | dict(variables) | {"PATH": path, "DO_NOT_TRACK": "1"}
+    done = subprocess.run([executable, *args], capture_output=True, text=True, cwd=os.sep, env=env)
+    if done.returncode == 0:
+        downloaded.touch()
+        return
+    logger.warning(
+        "%s is installed, but its precompiled kernels are not (%s). It runs without them, "
+        "perhaps more slowly on Blackwell GPUs. Run this command again to retry.",
+        engine.name,
+        done.stderr.strip().rpartition("\n")[2],
+    )
+
+
+def _uv(*args: str | Path, env: Mapping[str, str] | None = None) -> None:
     from uv import find_uv_bin
 
     # From the root folder, the settings of a project that we happen to be run in do not apply.
-    done = subprocess.run([find_uv_bin(), *args], capture_output=True, text=True, cwd=os.sep)
+    argv = [find_uv_bin(), *args]
+    done = subprocess.run(argv, capture_output=True, text=True, cwd=os.sep, env=env)
     if done.returncode:
         reason = "\n".join(done.stderr.splitlines()[-15:])
         raise OutageError(
-            "uv could not install the engine. The pins are for Linux with NVIDIA GPUs; elsewhere, "
-            f"install it as its makers say and give --engine-path.\n{reason}"
+            "uv could not install the engine. The pins are for Linux (x86-64 or aarch64) with "
+            "NVIDIA GPUs; elsewhere, install it as its makers say and give --engine-path.\n"
+            + reason
         )
 
 

@@ -4,7 +4,6 @@ import contextlib
 import logging
 import os
 import secrets
-import shlex
 import shutil
 import tempfile
 from dataclasses import dataclass, replace
@@ -14,7 +13,7 @@ from pathlib import Path
 from pagemill.documents.capacity import usable_cpus
 from pagemill.engines.base import LocalEngine, Start
 from pagemill.engines.copies import Copy, plan_copies
-from pagemill.engines.flags import Flags, free_port, read_config
+from pagemill.engines.flags import Flags, free_port, read_config, split_words
 from pagemill.engines.gpus import Gpus
 from pagemill.engines.install import installed_executable
 from pagemill.engines.messages import Image, Launch, Request
@@ -51,11 +50,8 @@ class Launcher:
         self, engine: LocalEngine, settings: ModelSettings, launch: Launch, sample: Request
     ) -> None:
         self.engine = engine
-        self._settings, self._launch, self._sample = settings, launch, sample
-        try:
-            self._user_words = shlex.split(settings.engine_args or "")
-        except ValueError as error:
-            raise SettingsError(f"--engine-args cannot be split into words: {error}") from None
+        self._settings, self.launch, self._sample = settings, launch, sample
+        self._user_words = split_words(settings.engine_args)
         given = Flags(engine.aliases)
         given.parse(self._user_words)
         self._user_flags = given.values()
@@ -79,7 +75,7 @@ class Launcher:
         with contextlib.suppress(SettingsError):
             config = read_config(self._user_flags.get(self.engine.config_flag or ""))
             flags.set({f"--{name}": value for name, value in config.items()})
-        flags.parse(self._launch.args)
+        flags.parse(self.launch.args)
         flags.set(self._setting_flags(self._settings))
         flags.parse(self._user_words)
         return flags.values()
@@ -117,7 +113,7 @@ class Launcher:
                 "yourself and give --server"
             )
         needs_code = any(
-            word.replace("_", "-") == "--trust-remote-code" for word in self._launch.args
+            word.replace("_", "-") == "--trust-remote-code" for word in self.launch.args
         )
         allowed = self._settings.trust_remote_code or "--trust-remote-code" in self._user_flags
         if needs_code and not allowed:
@@ -147,7 +143,7 @@ class Launcher:
         """A new key and new ports are chosen each time."""
         settings = self._settings
         defaults = {
-            name: getattr(self._launch, name)
+            name: getattr(self.launch, name)
             for name in ("context_length", "memory_share")
             if getattr(settings, name) is None and name not in self.engine.cannot
         }
@@ -170,7 +166,7 @@ class Launcher:
 
         flags = Flags(self.engine.aliases)
         flags.set({**command.flags, "--host": "127.0.0.1", "--port": free_port()})
-        flags.parse(self._launch.args)
+        flags.parse(self.launch.args)
         flags.set(self._setting_flags(settings))
         flags.parse(self._user_words)
         if copy.number:
@@ -195,7 +191,7 @@ class Launcher:
         if "CUDA_VISIBLE_DEVICES" not in env:
             env.setdefault("CUDA_DEVICE_ORDER", "PCI_BUS_ID")
         loopback = ON_LOOPBACK if Path("/sys/class/net/lo").exists() else {}
-        return loopback | dict(self._launch.env) | env | QUIET
+        return loopback | dict(self.launch.env) | env | QUIET
 
 
 def _count(value: str | None) -> int | None:

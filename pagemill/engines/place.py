@@ -13,6 +13,7 @@ from pagemill.engines.flight import Flight
 from pagemill.engines.gpus import find_gpus
 from pagemill.engines.launcher import Launcher, find_executable
 from pagemill.engines.offer import Card, Offer, ignores_seeds, is_dead, read_offer
+from pagemill.engines.preflight import check_before_start
 from pagemill.engines.process import EngineProcess, new_log, private_folder
 from pagemill.engines.setbacks import Setback, Unreachable
 from pagemill.engines.urls import root_url
@@ -192,6 +193,7 @@ class Owned:
 
 def own_places(launcher: Launcher, settings: ModelSettings, home: Path) -> list[Owned]:
     """One place for each copy of the model on this machine. It blocks, and starts nothing."""
+    check_before_start(settings, launcher.launch, home)
     executable = find_executable(launcher.engine, settings.engine_path, home)
     _check_weights(settings)
     copies = launcher.copies(find_gpus(settings.gpus))

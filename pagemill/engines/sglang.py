@@ -6,6 +6,7 @@ from typing import ClassVar
 from pagemill.engines.base import Command, Json, LocalEngine, Start, guard_parameters
 from pagemill.engines.flags import config_file
 from pagemill.engines.messages import NgramGuard
+from pagemill.engines.needs import Needs
 from pagemill.engines.shape import DEEPSEEK_OCR_FAMILY
 
 # A pickle by reference of sglang.srt.sampling.custom_logit_processor's
@@ -20,6 +21,14 @@ NGRAM_PROCESSOR = (
 class Sglang(LocalEngine):
     name = owner = executable = "sglang"
     how_to_install = "run `pagemill engine install sglang`"
+    needs = Needs(
+        cuda=13,
+        driver=580,
+        capability=(7, 5),
+        glibc=(2, 34),
+        toolkit=True,
+        flag_generations={("--attention-backend", "fa3"): (8, 9)},
+    )
     gauges = ("sglang:num_running_reqs", "sglang:num_queue_reqs")
     checks_model_name = False
     too_long = (

@@ -6,6 +6,7 @@ from typing import ClassVar
 
 from pagemill.engines.base import Command, Json, LocalEngine, Start, guard_parameters
 from pagemill.engines.messages import NgramGuard
+from pagemill.engines.needs import Needs
 from pagemill.errors import SettingsError
 
 PROMPT_LOOKUP = {
@@ -19,6 +20,9 @@ PROMPT_LOOKUP = {
 class Vllm(LocalEngine):
     name = owner = executable = "vllm"
     how_to_install = "run `pagemill engine install vllm`"
+    needs = Needs(cuda=13, driver=580, capability=(7, 5), glibc=(2, 31), glibc_with_rust=(2, 28))
+    # Its command line wants a device, and a login node has no GPU.
+    kernel_download: ClassVar = (("download-kernels",), {"VLLM_TARGET_DEVICE": "cpu"})
     gauges = ("vllm:num_requests_running", "vllm:num_requests_waiting")
     too_long = ("maximum context length", "maximum model length", "greater than max_model_len")
     data_parallel_flag = "--data-parallel-size"
