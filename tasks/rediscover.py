@@ -6,6 +6,7 @@ from dataclasses import replace
 from db import documents, parts
 from db.documents import Document
 from pagemill.corpus.listing import Listing
+from pagemill.storage import CHANGING
 from tasks.run import Run
 
 CHANGES_TO_GIVE_UP = 3
@@ -41,7 +42,7 @@ async def _look_again(run: Run, document: Document, *, keeps_changing: bool) -> 
     if keeps_changing:
         # No listing gives this stamp, so the next run tries the file again.
         problem = "it keeps changing while it is read; use --settle to wait for such files"
-        item = replace(item, entry=replace(item.entry, stamp="changing", problem=problem))
+        item = replace(item, entry=replace(item.entry, stamp=CHANGING, problem=problem))
     if item.entry.stamp == document.item.entry.stamp:
         await run.ledger(documents.plan_again, [document.id])
     else:

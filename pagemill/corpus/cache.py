@@ -73,8 +73,10 @@ class SourceCache:
             copy = None
         if copy is None:
             scratch = self._folder / f"{next(self._numbers)}{_extension(entry.key)}"
-            fetch = self._fetch_segment if is_part else self._fetch_file
+            fetch = self._fetch_segment if is_part else self._source.fetch
             file = asyncio.get_running_loop().run_in_executor(self._threads, fetch, entry, scratch)
+            # Otherwise asyncio logs a traceback for each failed fetch that a stopped run left.
+            file.add_done_callback(lambda done: done.cancelled() or done.exception())
             size = 0 if self._in_place and not is_part else entry.size
             copy = self._copies[name] = _Copy(file, scratch, size)
             self._bytes += size
@@ -89,11 +91,6 @@ class SourceCache:
             now = await loop.run_in_executor(self._threads, self._source.stat, entry.key)
             if now is None or now.stamp != entry.stamp:
                 raise SourceChanged(f"{entry.key!r} changed while it was being read")
-
-    def _fetch_file(self, entry: Entry, scratch: Path) -> LocalFile:
-        if entry.problem:
-            raise InputError("unreadable", entry.problem)
-        return self._source.fetch(entry, scratch)
 
     def _fetch_segment(self, entry: Entry, scratch: Path) -> LocalFile:
         data = self._destination.read(segment_path(entry.key.rpartition("/")[0], entry.stamp))
@@ -164,6 +161,8 @@ class CachedSource:
         """A file's SHA-256. A folder's covers its members' hashes, in order."""
         if not self._item.members:
             return (await self.fetch()).sha256
+        if problem := self._item.entry.problem:
+            raise InputError("unreadable", problem)
         files = await asyncio.gather(
             *map(self.fetch, range(len(self._item.members))), return_exceptions=True
         )

@@ -42,7 +42,7 @@ class Listing:
     def batches(self, keys: list[str] | None) -> Iterator[list[Item]]:
         """Of the named keys, or else of the whole source."""
         entries = self._listed() if keys is None else self._named(keys)
-        taken = (_bounded(entry) for entry in entries if self._selection.takes(entry.key))
+        taken = (_storable(entry) for entry in entries if self._selection.takes(entry.key))
         items = self._grouped(taken) if self._settings.group else map(self._item, taken)
         if self._settings.sample:
             items = iter(heapq.nsmallest(self._settings.sample, items, key=_lot))
@@ -140,9 +140,15 @@ def _lot(item: Item) -> bytes:
     return hashlib.sha256(item.entry.key.encode()).digest()
 
 
-def _bounded(entry: Entry) -> Entry:
-    """A key too long for the ledger's index is shortened, and ends as a named failure."""
-    if len(entry.key) * 4 <= _LONGEST_KEY or len(encoded := entry.key.encode()) <= _LONGEST_KEY:
+def _storable(entry: Entry) -> Entry:
+    """Give a key that the ledger cannot hold another name, so that it ends as a named failure."""
+    key = entry.key
+    if "\0" in key:
+        problem = "its name holds a NUL character, shown here as ␀"
+    elif len(key) * 4 > _LONGEST_KEY and len(key.encode()) > _LONGEST_KEY:
+        problem = f"its path is over {_LONGEST_KEY} bytes"
+    else:
         return entry
-    short = f"{entry.key[:200]}…{hashlib.sha256(encoded).hexdigest()[:16]}"
-    return replace(entry, key=short, problem=f"its path is over {_LONGEST_KEY} bytes; rename it")
+    shown = key[:200].replace("\0", "␀")
+    digest = hashlib.sha256(key.encode()).hexdigest()[:16]
+    return replace(entry, key=f"{shown}…{digest}", problem=f"{problem}; rename it")

@@ -5,21 +5,30 @@ import io
 import posixpath
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
-from typing import BinaryIO, Self
+from typing import Any, BinaryIO, Self
 
-from pagemill.errors import InputError, OutageError, SettingsError, SourceChanged
+from pagemill.errors import OutageError, SettingsError, SourceChanged
 from pagemill.kinds.base import LocalFile
-from pagemill.storage.bucket_listing import BucketListing
-from pagemill.storage.bucket_page import ARCHIVED, Pages, object_entry
+from pagemill.storage.bucket_listing import PAGE, BucketListing
+from pagemill.storage.bucket_page import Pages, object_entry
 from pagemill.storage.connection import Connection, Refusal
 from pagemill.storage.names import is_unicode
-from pagemill.storage.object_reader import LARGEST_RANGE, ObjectReader, read_error, refused_read
+from pagemill.storage.object_reader import (
+    LARGEST_RANGE,
+    NOT_AS_STORED,
+    ObjectReader,
+    read_error,
+    refused_read,
+)
 from pagemill.storage.object_writer import ObjectWriter
 from pagemill.storage.store import Access, Entry, Fence, Skip, Store, unwritable
+from pagemill.storage.transcoding import stored_size
 
 _LONGEST_KEY = 1024
 _BUFFER = 64 * 1024
+_MAY_LIST = "check the credentials and the endpoint, and allow s3:ListBucket"
 _BAD_NAME = {
     "InvalidObjectName",
     "KeyTooLongError",
@@ -47,7 +56,7 @@ class Bucket(Store):
             if folder._has_keys() or not path:
                 return folder
         except Refusal as refusal:
-            failure = folder._unlistable(refusal)
+            failure = folder._unlistable(refusal, _source_remedy(access))
         name = path.rpartition("/")[2]
         with suppress(Refusal):
             if name and connection.head(path):
@@ -59,20 +68,22 @@ class Bucket(Store):
         path = _path(location)
         folder = cls(Connection(location, access, patience), path and path + "/")
         try:
-            folder._has_keys()
+            folder._pages.get("", after="", token=None, size=1)
         except Refusal as refusal:
             raise folder._unlistable(refusal) from None
         return folder
 
+    @property
+    def refuses_conditions(self) -> bool:
+        return bool(self._connection.refused_conditions)
+
     def _has_keys(self) -> bool:
-        page = self._pages.get("", after="", token=None, size=1)
+        # A full page, because SeaweedFS counts emptied folders towards a short one.
+        page = self._pages.get("", after="", token=None, size=PAGE)
         return bool(page.entries) or page.more
 
-    def _unlistable(self, refusal: Refusal) -> SettingsError:
-        return SettingsError(
-            f"{self.location} may not be listed ({refusal}); check the credentials and the "
-            "endpoint, and allow s3:ListBucket"
-        )
+    def _unlistable(self, refusal: Refusal, remedy: str = _MAY_LIST) -> SettingsError:
+        return SettingsError(f"{self.location} may not be listed ({refusal}); {remedy}")
 
     def interrupt(self) -> None:
         self._connection.interrupt()
@@ -94,23 +105,49 @@ class Bucket(Store):
         return self.only in (None, key) and not self._name_problem(key)
 
     def _list(self, prefix: str, skip: Skip | None) -> Iterator[list[Entry]]:
+        # A directory bucket lists only whole folders.
+        start = prefix[: prefix.rfind("/") + 1] if self._connection.is_directory_bucket else prefix
         try:
-            yield from BucketListing(self._pages, skip).batches(prefix)
+            for batch in BucketListing(self._pages, skip).batches(start):
+                if wanted := [entry for entry in batch if entry.key.startswith(prefix)]:
+                    yield wanted
         except Refusal as refusal:
             raise self._unlistable(refusal) from None
 
+    def _head(self, key: str) -> Any:
+        try:
+            return self._connection.head(self._root + key)
+        except Refusal as refusal:
+            if self._means_absent(refusal, key):
+                return None
+            raise
+
+    def _means_absent(self, refusal: Refusal, key: str) -> bool:
+        """Whether a refused read only says that there is no such key.
+
+        Ceph answers 403 for an absent key where the right to list is limited to a prefix.
+        """
+        if refusal.status == 403:
+            with suppress(Refusal):
+                # Among the keys that start with it, the key itself comes first.
+                page = self._pages.get(key, after="", token=None, size=PAGE)
+                return all(e.key != key for e in page.entries) if page.entries else not page.more
+        return refusal.status == 404
+
     def stat(self, key: str) -> Entry | None:
         try:
-            head = self._connection.head(self._root + key) if self._could_hold(key) else None
+            head = self._head(key) if self._could_hold(key) else None
         except Refusal as refusal:
             if refusal.code in _BAD_NAME:
                 return None
             return Entry(key, 0, f"error:{refusal.status}", 0.0, problem=refused_read(refusal))
         if head is None:
             return None
+        if (size := stored_size(head)) is None:
+            return Entry(key, 0, "error:size", 0.0, problem=NOT_AS_STORED)
         return object_entry(
             key,
-            head["ContentLength"],
+            size,
             head.get("ETag"),
             head["LastModified"].timestamp(),
             head.get("StorageClass"),
@@ -128,7 +165,7 @@ class Bucket(Store):
         try:
             return connection.call(request) if self._could_hold(key) else None
         except Refusal as refusal:
-            if refusal.status == 404 or refusal.code in _BAD_NAME:
+            if refusal.code in _BAD_NAME or self._means_absent(refusal, key):
                 return None
             raise read_error(key, refusal) from None
 
@@ -154,9 +191,7 @@ class Bucket(Store):
         return LocalFile(scratch, digest.hexdigest())
 
     def _reader(self, entry: Entry) -> ObjectReader:
-        if entry.problem:
-            cause = "archived" if entry.problem == ARCHIVED else "unreadable"
-            raise InputError(cause, entry.problem)
+        self._check_problem(entry)
         if not entry.size:  # No range will be asked for, so nothing else would notice.
             current = self.stat(entry.key)
             if current is None or current.stamp != entry.stamp:
@@ -193,7 +228,7 @@ class Bucket(Store):
         if problem := self.key_problem(key):
             raise unwritable(key, problem)
         try:
-            yield ObjectWriter(self._connection, self._root + key)
+            yield ObjectWriter(self._connection, self._root + key, partial(self._head, key))
         except Refusal as refusal:
             if refusal.code in _BAD_NAME:
                 problem = f"the server refuses its name ({refusal}); rename the source"
@@ -203,6 +238,14 @@ class Bucket(Store):
 
     def _refused(self, refusal: Refusal, remedy: str) -> OutageError:
         return OutageError(f"cannot write to {self.location} ({refusal}); {remedy}, then run again")
+
+
+def _source_remedy(access: Access) -> str:
+    if access.anonymous:
+        return "it is not public, so leave out --source-anonymous and give credentials"
+    if access.requester_pays:
+        return _MAY_LIST
+    return f"{_MAY_LIST}, or add --source-requester-pays if the bucket charges its readers"
 
 
 def _path(location: str) -> str:

@@ -3,6 +3,7 @@
 The work is a set of spans: the keys with some prefix, after some key. While a thread is idle, a
 span is cut in two where its keys branch: the rest of the current branch, and all that follows.
 Both are spans again, so no key is fetched twice and a flat bucket splits as well as a tree.
+A server that cannot be trusted to start after any key is listed as one span, by its own tokens.
 """
 
 from collections.abc import Iterator
@@ -69,9 +70,12 @@ class BucketListing:
         page = self._pages.get(span.prefix, span.after, span.token, PAGE)
         if not page.more:
             return page, []
+        if not page.token or page.token == span.token:
+            raise IncompleteListing(
+                "the S3 server cut a listing short and gave no way to go on; use a server that "
+                "supports ListObjectsV2, or name the files with --keys"
+            )
         last = page.entries[-1].key if page.entries else span.after
-        if not page.token and last <= span.after:
-            raise IncompleteListing("the S3 server cut a listing short and gave no way to go on")
         rest = replace(span, after=last, token=page.token)
         if split and page.seekable and page.entries and (branch := self._widest_branch(span, page)):
             return page, [replace(rest, prefix=branch, token=None), _past(span.prefix, branch)]

@@ -7,17 +7,15 @@ import re
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Any
-from urllib.parse import unquote_plus
+from urllib.parse import unquote_plus, urlsplit
 from xml.etree import ElementTree
 
 from pagemill.errors import SettingsError
 from pagemill.storage.connection import Connection
-from pagemill.storage.store import Entry
+from pagemill.storage.store import ARCHIVED, Entry
 
 _COLD = ("GLACIER", "DEEP_ARCHIVE")
-_MINIO_TOKEN = re.compile("bWluaW9fY2FjaG|1pbmlvX2NhY2hl|taW5pb19jYWNoZ")
-"""`minio_cache` at each of the three offsets that it can have in base64."""
-ARCHIVED = "the object is archived; restore it, then retry"
+_AWS_HOST = re.compile(r"\.(amazonaws\.com(\.cn)?|api\.aws)\Z")
 
 
 @dataclass(frozen=True)
@@ -36,6 +34,14 @@ def object_entry(
     etag = etag.strip('"') if etag else None
     problem = ARCHIVED if storage_class in _COLD and not thawed else None
     return Entry(key, size, etag or f"{size}:{int(modified)}", modified, etag, problem)
+
+
+def is_aws(endpoint: str, server: str) -> bool:
+    """Whether a reply with this `Server` header came from Amazon S3 itself.
+
+    Either sign alone can mislead: other servers run on AWS's hosts, and some send its header.
+    """
+    return server == "AmazonS3" and bool(_AWS_HOST.search(urlsplit(endpoint).hostname or ""))
 
 
 class Pages:
@@ -57,14 +63,16 @@ class Pages:
         return page
 
     def _request(self, parameters: dict[str, Any]) -> Page:
+        connection = self._connection
+
         def request() -> Page:
-            reply: Any = self._connection.client.list_objects_v2(
-                Bucket=self._connection.bucket, EncodingType="url", **parameters
+            reply: Any = connection.client.list_objects_v2(
+                Bucket=connection.bucket, EncodingType="url", **connection.paying, **parameters
             )
             server = reply["ResponseMetadata"]["HTTPHeaders"].get("server", "")
             return self._parse(reply.get("Body", b""), server)
 
-        return self._connection.call(request)
+        return connection.call(request)
 
     def _parse(self, body: bytes, server: str) -> Page:
         result = ElementTree.fromstring(body)
@@ -94,10 +102,10 @@ class Pages:
             )
         more = result.findtext(space + "IsTruncated", "").lower() == "true"
         token = result.findtext(space + "NextContinuationToken")
-        # Directory buckets have no order. MinIO ends a listing early, and calls it complete, if
-        # it starts in `a/` and there is an `a-b/`. Its tokens give it away behind any proxy.
-        is_minio = "minio" in server.lower() or bool(_MINIO_TOKEN.search(token or ""))
-        seekable = not (is_minio or self._connection.bucket.endswith("--x-s3"))
+        # Asked to start after a key in `1/`, MinIO and SeaweedFS can leave out `1-a/` or `10/` and
+        # call the listing complete. So only AWS is trusted, less its unordered directory buckets.
+        endpoint = self._connection.client.meta.endpoint_url
+        seekable = is_aws(endpoint, server) and not self._connection.is_directory_bucket
         return Page(entries, more, token, seekable)
 
 

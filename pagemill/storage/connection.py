@@ -5,6 +5,7 @@ import threading
 import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
+from json import JSONDecodeError
 from typing import Any, TypeVar
 from xml.etree.ElementTree import ParseError
 
@@ -16,6 +17,7 @@ from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_e
 from pagemill.errors import OutageError, SettingsError
 from pagemill.storage.s3_client import customer_key_parameters, kms_parameters, make_client
 from pagemill.storage.store import Access
+from pagemill.storage.transcoding import accept_gzip, as_stored
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -44,6 +46,7 @@ _PASSING = {
 }
 _FULL = {"QuotaExceeded", "XMinioAdminBucketQuotaExceeded", "XMinioStorageFull"}
 _CREDENTIALS = "check the AWS credentials or profile"
+_RENEW = "renew the credentials and run again; for long runs use a profile or role, which renew"
 _REGION = "set AWS_DEFAULT_REGION to the bucket's region"
 _WRONG_SETTINGS = {
     "NoSuchBucket": "create the bucket, or check its name and the endpoint",
@@ -52,11 +55,15 @@ _WRONG_SETTINGS = {
     "SignatureDoesNotMatch": _CREDENTIALS,
     "InvalidToken": _CREDENTIALS,
     "InvalidTokenId": _CREDENTIALS,
-    "ExpiredToken": "renew the credentials; for long runs use a profile or role, which renew",
+    "ExpiredToken": _RENEW,
+    "ExpiredTokenException": _RENEW,
+    "TokenRefreshRequired": _RENEW,
     "RequestTimeTooSkewed": "set this machine's clock",
     "AuthorizationHeaderMalformed": _REGION,
     "PermanentRedirect": _REGION,
 }
+_NOT_RENEWED = (RuntimeError, JSONDecodeError)
+"""What botocore raises when a provider gives it expired credentials, or nothing that parses."""
 
 
 class Refusal(Exception):
@@ -82,9 +89,15 @@ class Connection:
     def __init__(self, location: str, access: Access, patience: float) -> None:
         self.location = location
         self.bucket = location.removeprefix("s3://").partition("/")[0]
-        self.reading = customer_key_parameters(access)
+        self.is_directory_bucket = self.bucket.endswith("--x-s3")
+        """Whether it is in S3 Express."""
+        self.refused_conditions: set[str] = set()
+        """The conditions on a write that the server has said it does not support."""
+        self.paying: dict[str, Any] = {"RequestPayer": "requester"} if access.requester_pays else {}
+        self.reading = customer_key_parameters(access) | self.paying
         self.writing = self.reading | kms_parameters(access)
         self.client = make_client(location, access, timeout=min(max(patience / 3, 5), 30))
+        self.client.meta.events.register("before-send.s3", accept_gzip)
         self._patience = patience
         self._interrupted = threading.Event()
 
@@ -115,7 +128,7 @@ class Connection:
         """An object's headers, or None if there is no such object."""
         place: dict[str, Any] = {"Bucket": self.bucket, "Key": name, **self.reading}
         try:
-            return self.call(lambda: self.client.head_object(**place))
+            return self.call(lambda: as_stored(self.client.head_object, **place))
         except Refusal as refusal:
             if refusal.status == 404:
                 return None
@@ -132,6 +145,9 @@ class Connection:
                 future.set_result(request())
             except aws.ClientError as error:
                 future.set_exception(self._refusal(error))
+            except _NOT_RENEWED as error:
+                reason = f"its credentials could not be renewed: {str(error).rstrip('.')}"
+                future.set_exception(self._unusable(reason, _RENEW))
             except BaseException as error:
                 future.set_exception(error)
 
@@ -144,11 +160,20 @@ class Connection:
     def _refusal(self, error: aws.ClientError) -> Exception:
         refusal = Refusal(error)
         remedy = _WRONG_SETTINGS.get(refusal.code)
-        if error.operation_name.startswith("AssumeRole") and not refusal.passing:
-            remedy = "check the role's name, and that it trusts these credentials"
-        if remedy:
-            return SettingsError(f"{self.location} cannot be used ({refusal}); {remedy}")
-        return refusal
+        if not remedy and not refusal.passing:
+            remedy = self._sign_in_remedy(error.operation_name)
+        return self._unusable(str(refusal), remedy) if remedy else refusal
+
+    def _sign_in_remedy(self, operation: str) -> str | None:
+        """The remedy for a refused call that botocore made to get credentials, if it was one."""
+        if operation.startswith("AssumeRole"):
+            return "check the role's name, and that it trusts these credentials"
+        if operation == "CreateSession":
+            return "allow s3express:CreateSession"
+        return None if operation in self.client.meta.service_model.operation_names else _RENEW
+
+    def _unusable(self, reason: str, remedy: str) -> SettingsError:
+        return SettingsError(f"{self.location} cannot be used ({reason}); {remedy}")
 
     def _classify(self, error: Exception) -> Exception:
         if _is_malformed(error):
@@ -164,7 +189,7 @@ class Connection:
             )
         if isinstance(error, Refusal):
             return error
-        return SettingsError(f"{self.location} cannot be used ({error}); check the AWS settings")
+        return self._unusable(str(error), "check the AWS settings")
 
     def _out_of_patience(self, state: RetryCallState) -> bool:
         waited = time.monotonic() - state.start_time

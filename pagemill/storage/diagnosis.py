@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from pagemill.checks import Check
 from pagemill.errors import PagemillError
-from pagemill.storage.store import Store
+from pagemill.storage.store import UNFENCED, Fence, Store
 
 _Finding = tuple[bool | None, str, str | None]
 
@@ -39,9 +39,9 @@ def _try_writing(store: Store) -> _Finding:
     store.create(key, b"first")
     try:
         exclusive = not store.create(key, b"second") and store.read(key) == b"first"
+        store.write(key, b"third", Fence(1, lambda: True))
     finally:
         store.delete(key)
-    if not exclusive:
-        detail = "it ignores conditional writes, so a frozen worker could overwrite a newer result"
-        return None, detail, "upgrade the server, or run one worker"
+    if not exclusive or store.refuses_conditions:
+        return None, UNFENCED, "upgrade the server, or run one worker"
     return True, "wrote, read and deleted a file", None

@@ -13,7 +13,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from pagemill.errors import InputError, OutageError, PagemillError, SourceChanged
+from pagemill.errors import OutageError, PagemillError, SourceChanged
 from pagemill.kinds.base import LocalFile
 from pagemill.storage.file_reader import FileReader, read_error
 from pagemill.storage.folder_listing import FolderListing, entry_at
@@ -85,8 +85,7 @@ class Folder(Store):
             raise failure from None
 
     def open(self, entry: Entry) -> BinaryIO:
-        if entry.problem:
-            raise InputError("unreadable", entry.problem)
+        self._check_problem(entry)
         path = self._find(entry.key)
         if path is None:
             raise SourceChanged(f"{entry.key!r} is not in {self.location}")

@@ -10,7 +10,8 @@ from pagemill.storage.names import to_key
 from pagemill.storage.store import Access, Store
 
 _URL = re.compile(r"([A-Za-z][A-Za-z0-9+.-]+)://(.*)", re.DOTALL)
-_BUCKET = re.compile(r"[A-Za-z0-9._-]{1,255}")
+_BUCKET = re.compile(r"(?:[A-Za-z0-9_-]+:(?!\d+\Z))?[A-Za-z0-9._-]{1,255}")
+"""On Ceph, another project's bucket is `project:bucket`. `host:9000` is a misplaced endpoint."""
 
 
 def normalize(location: str) -> str:

@@ -6,12 +6,15 @@ import os
 from typing import Any
 
 from pagemill.errors import InputError, PagemillError, SettingsError, SourceChanged
-from pagemill.storage.bucket_page import ARCHIVED
 from pagemill.storage.connection import BROKEN_TRANSFER, Connection, Refusal
-from pagemill.storage.store import Entry
+from pagemill.storage.store import ARCHIVED, Entry
+from pagemill.storage.transcoding import as_stored, is_unpacked, stored_size
 
 _SMALLEST_RANGE = 256 * 1024
 LARGEST_RANGE = 16 * 1024 * 1024
+NOT_AS_STORED = (
+    "the server unpacks the object or does not give its size; store it without a Content-Encoding"
+)
 
 
 def read_error(key: str, refusal: Refusal) -> PagemillError:
@@ -60,18 +63,20 @@ class ObjectReader(io.RawIOBase):
 
     def _request(self, start: int, size: int) -> bytes:
         entry, connection = self._entry, self._connection
-        parameters = dict(connection.reading)
+        parameters = {"Bucket": connection.bucket, "Key": self._name, **connection.reading}
         if start or size < entry.size:
             parameters["Range"] = f"bytes={start}-{min(start + size, entry.size) - 1}"
         if entry.etag:
             parameters["IfMatch"] = f'"{entry.etag}"'
-        reply = connection.client.get_object(Bucket=connection.bucket, Key=self._name, **parameters)
+        reply = as_stored(connection.client.get_object, **parameters)
         blocks: list[bytes] = []
         with reply["Body"]:
+            whole = stored_size(reply)
+            if whole is None or is_unpacked(reply):
+                raise InputError("unreadable", NOT_AS_STORED)
             if "Range" in parameters and "ContentRange" not in reply:
                 raise SettingsError(f"{connection.location} ignores ranges; check the endpoint")
             # Not every server honours If-Match.
-            whole = int(reply.get("ContentRange", "").rpartition("/")[2] or reply["ContentLength"])
             if whole != entry.size or entry.etag not in (None, reply.get("ETag", "").strip('"')):
                 raise SourceChanged(f"{entry.key!r} has changed since it was listed")
             try:

@@ -2,9 +2,11 @@
 
 import base64
 import hashlib
+import logging
 import mimetypes
 import re
 import uuid
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
@@ -13,6 +15,9 @@ from typing import Any
 
 from pagemill.errors import PagemillError
 from pagemill.storage.connection import Connection, Refusal
+from pagemill.storage.store import UNFENCED
+
+log = logging.getLogger(__name__)
 
 PART = 16 * 1024 * 1024
 _MOST_PARTS = 10_000
@@ -32,8 +37,16 @@ def content_type(name: str) -> str:
     return _TYPES.get(suffix) or mimetypes.types_map.get(suffix, "application/octet-stream")
 
 
-def _md5(data: bytes) -> str:
-    return base64.b64encode(hashlib.md5(data, usedforsecurity=False).digest()).decode()
+def _checksum(data: bytes, connection: Connection) -> dict[str, Any]:
+    """Directory buckets refuse MD5, and many other servers refuse everything else."""
+    if connection.is_directory_bucket:
+        return {"ChecksumCRC32": base64.b64encode(zlib.crc32(data).to_bytes(4)).decode()}
+    digest = hashlib.md5(data, usedforsecurity=False).digest()
+    return {"ContentMD5": base64.b64encode(digest).decode()}
+
+
+class _Unsupported(Exception):
+    """The server does not take this condition on a write."""
 
 
 def _refuses_conditions(refusal: Refusal) -> bool:
@@ -45,8 +58,9 @@ def _refuses_conditions(refusal: Refusal) -> bool:
 class ObjectWriter:
     """Marks what it writes, so that it knows its own object after a reply was lost."""
 
-    def __init__(self, connection: Connection, name: str) -> None:
+    def __init__(self, connection: Connection, name: str, head: Callable[[], Any]) -> None:
         self._connection = connection
+        self._head = head
         self._client = connection.client
         self._mark = uuid.uuid4().hex
         self._place: dict[str, Any] = {"Bucket": connection.bucket, "Key": name}
@@ -59,21 +73,29 @@ class ObjectWriter:
 
     def put(self, data: bytes, check: Callable[[], None] = lambda: None, **condition: Any) -> bool:
         """Whether the condition held. `check` runs before each try."""
+        connection = self._connection
+        if condition.keys() & connection.refused_conditions:
+            raise _Unsupported
         request = partial(
-            self._client.put_object, Body=data, ContentMD5=_md5(data), **self._described
+            self._client.put_object, Body=data, **_checksum(data, connection), **self._described
         )
         try:
-            self._connection.call(partial(request, **condition), before=check)
+            connection.call(partial(request, **condition), before=check)
         except Refusal as refusal:
             if condition and (refusal.status == 412 or refusal.code == "NoSuchKey"):
                 return False
+            if condition and _refuses_conditions(refusal):
+                if not connection.refused_conditions:
+                    log.warning("%s: %s", connection.location, UNFENCED)
+                connection.refused_conditions.update(condition)
+                raise _Unsupported from None
             raise
         return True
 
     def put_fenced(self, data: bytes, check: Callable[[], None]) -> None:
         """Replace only a version that was there before `check` last passed."""
         condition = {"IfNoneMatch": "*"}
-        try:
+        with suppress(_Unsupported):
             while not self.put(data, check, **condition):
                 head = self._head()
                 if self._is_ours(head):
@@ -85,17 +107,11 @@ class ObjectWriter:
                 condition = retried
             else:
                 return
-        except Refusal as refusal:
-            if not _refuses_conditions(refusal):
-                raise
         self.put(data, check)
 
     def create(self, data: bytes) -> bool:
-        try:
+        with suppress(_Unsupported):
             return self.put(data, IfNoneMatch="*") or self._is_ours(self._head())
-        except Refusal as refusal:
-            if not _refuses_conditions(refusal):
-                raise
         return self._head() is None and self.put(data)
 
     def upload(self, path: Path) -> None:
@@ -104,7 +120,10 @@ class ObjectWriter:
             self.put(path.read_bytes())
             return
         call = self._connection.call
-        started = call(partial(self._client.create_multipart_upload, **self._described))
+        described = self._described
+        if self._connection.is_directory_bucket:
+            described = described | {"ChecksumAlgorithm": "CRC32"}
+        started = call(partial(self._client.create_multipart_upload, **described))
         upload: dict[str, Any] = self._place | {"UploadId": started["UploadId"]}
         try:
             self._upload_parts(path, max(PART, -(-size // _MOST_PARTS)), upload)
@@ -118,19 +137,18 @@ class ObjectWriter:
         parts: list[Any] = []
         with path.open("rb") as file:
             while data := file.read(part_size):
-                number = len(parts) + 1
-                part = {"PartNumber": number, "Body": data, "ContentMD5": _md5(data), **keyed}
+                number, checksum = len(parts) + 1, _checksum(data, self._connection)
+                part = {"PartNumber": number, "Body": data, **checksum, **keyed}
                 reply = call(partial(self._client.upload_part, **part))
-                parts.append({"PartNumber": number, "ETag": reply["ETag"]})
+                # Completing an upload repeats each part's checksum, unless that is an MD5.
+                checksum.pop("ContentMD5", None)
+                parts.append({"PartNumber": number, "ETag": reply["ETag"], **checksum})
         complete = partial(self._client.complete_multipart_upload, **keyed)
         try:
             call(partial(complete, MultipartUpload={"Parts": parts}))
         except Refusal:
             if not self._is_ours(self._head()):
                 raise
-
-    def _head(self) -> Any:
-        return self._connection.head(self._place["Key"])
 
     def _is_ours(self, head: Any) -> bool:
         return head is not None and self._mark in head.get("Metadata", {}).values()

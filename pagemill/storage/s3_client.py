@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import boto3
 import botocore.session
+from botocore import UNSIGNED
 from botocore.config import Config
 from botocore.credentials import (
     AssumeRoleCredentialFetcher,
@@ -16,6 +17,7 @@ from botocore.credentials import (
     DeferredRefreshableCredentials,
 )
 from botocore.exceptions import BotoCoreError
+from botocore.handlers import validate_bucket_name
 
 from pagemill.errors import SettingsError
 from pagemill.storage.store import Access
@@ -39,15 +41,20 @@ def make_client(location: str, access: Access, timeout: float) -> S3Client:
     )
     try:
         session = botocore.session.Session(profile=access.profile)
-        if session.get_credentials() is None:
+        if access.anonymous:
+            config = config.merge(Config(signature_version=UNSIGNED))
+        elif session.get_credentials() is None:
             raise SettingsError(
                 f"no AWS credentials were found for {location}; set AWS_ACCESS_KEY_ID and "
-                "AWS_SECRET_ACCESS_KEY, or name a profile"
+                "AWS_SECRET_ACCESS_KEY, name a profile, or for a public source add "
+                "--source-anonymous"
             )
         if access.role:
             role = _AssumedRole(session, access.role, config)
             session = botocore.session.Session(profile=access.profile)
             session.register_component("credential_provider", CredentialResolver([role]))
+        # The name has been checked already, and botocore would refuse Ceph's `project:bucket`.
+        session.unregister("before-parameter-build.s3", validate_bucket_name)  # type: ignore[arg-type]
         return boto3.Session(botocore_session=session).client(
             "s3", endpoint_url=access.endpoint, config=config
         )

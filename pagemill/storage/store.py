@@ -9,13 +9,17 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from pagemill.errors import InputError, PagemillError
+from pagemill.errors import InputError, PagemillError, SourceChanged
 
 if TYPE_CHECKING:
     from pagemill.checks import Check
     from pagemill.kinds.base import LocalFile
 
 Skip = Callable[[str], bool]
+ARCHIVED = "the object is archived; restore it, then retry"
+UNFENCED = "it has no conditional writes, so a frozen worker could overwrite a newer result"
+CHANGING = "changing"
+"""The stamp of a file that was given up on because it never held still. No listing gives it."""
 
 
 class IncompleteListing(PagemillError):
@@ -35,7 +39,7 @@ class Entry:
     modified: float
     etag: str | None = None
     problem: str | None = None
-    """Why it cannot be read."""
+    """Why it could not be read when it was listed."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +52,8 @@ class Access:
     kms_key: str | None = None
     customer_key: bytes | str | None = field(default=None, repr=False)
     """An SSE-C key: 32 bytes, as they are or in base64."""
+    anonymous: bool = False
+    requester_pays: bool = False
 
 
 @dataclass(frozen=True)
@@ -74,6 +80,11 @@ class Store(ABC):
     location: str
     only: str | None = None
     """The one key there is, where the location names a single file."""
+
+    @property
+    def refuses_conditions(self) -> bool:
+        """Whether the store has been seen to refuse the conditional writes that fences rest on."""
+        return False
 
     def list(self, prefix: str = "", skip: Skip | None = None) -> Iterator[builtins.list[Entry]]:
         """Batches of the entries whose keys start with `prefix`, in any order.
@@ -122,6 +133,16 @@ class Store(ABC):
     @abstractmethod
     def key_problem(self, key: str) -> str | None:
         """Why this key cannot be written here, judging by its name alone."""
+
+    def _check_problem(self, entry: Entry) -> None:
+        """Raise the problem that an entry was listed with, unless it has been mended since."""
+        if not entry.problem:
+            return
+        current = None if entry.stamp == CHANGING else self.stat(entry.key)
+        if problem := current.problem if current else entry.problem:
+            raise InputError("archived" if problem == ARCHIVED else "unreadable", problem)
+        if current and current.stamp != entry.stamp:
+            raise SourceChanged(f"{entry.key!r} has changed since it was listed")
 
     def diagnose(self, writable: bool) -> builtins.list[Check]:
         """Try each right that a job needs, and leave nothing behind."""

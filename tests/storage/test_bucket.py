@@ -9,9 +9,9 @@ import pytest
 
 from pagemill.errors import InputError, OutageError, SettingsError
 from pagemill.storage import Access, Fence, LeaseLost, open_destination, open_source
-from tests.support.s3 import MINIO, OUTAGES
+from tests.support.s3 import MINIO, MOTO, OUTAGES, SEAWEEDFS
 
-moto_only = pytest.mark.skipif(bool(MINIO), reason="MinIO lacks this, or needs setting up for it")
+moto_only = pytest.mark.skipif(not MOTO, reason="the others lack this, or need setting up for it")
 HELD = Fence(1, lambda: True)
 
 
@@ -153,13 +153,16 @@ def test_a_token_that_cannot_be_sent_is_not_shown(bucket, access, monkeypatch):
     assert "very-secret" not in str(raised.value)
 
 
-def test_a_server_without_conditional_writes(bucket, proxy):
+def test_a_server_without_conditional_writes(bucket, proxy, access):
     conditions = {"if-match", "if-none-match"}
     proxy.rule = lambda request: "unimplemented" if conditions & set(request.headers) else None
     assert [bucket.create("a", b"first"), bucket.create("a", b"second")] == [True, False]
     bucket.write("a", b"third", HELD)
     with pytest.raises(LeaseLost):
-        bucket.write("a", b"stale", Fence(1, iter([True, False]).__next__))
+        bucket.write("a", b"stale", Fence(1, lambda: False))
+    unaware = open_destination(bucket.location, access, 60)
+    with pytest.raises(LeaseLost):
+        unaware.write("a", b"stale", Fence(1, iter([True, False]).__next__))
     assert bucket.read("a") == b"third"
 
 
@@ -178,7 +181,7 @@ def test_folder_markers_are_left_out(bucket, server):
     assert list(listed(bucket)) == ["other/empty"]
 
 
-@pytest.mark.skipif(not MINIO, reason="moto cannot route a key with a newline")
+@pytest.mark.skipif(MOTO, reason="moto cannot route a key with a newline")
 def test_a_key_with_a_newline(bucket):
     bucket.write("a\nb\r.pdf", b"1", HELD)
     assert bucket.open(listed(bucket)["a\nb\r.pdf"]).read() == b"1"
@@ -191,17 +194,19 @@ def test_a_key_with_an_empty_part_works_or_is_a_named_failure(bucket):
         assert bucket.stat("a//b") is None
     else:
         bucket.write("a//b", b"1", HELD)
-        assert bucket.open(listed(bucket)["a//b"]).read() == b"1"
+        assert bucket.read("a//b") == b"1"
+        assert bucket.open(listed(bucket)["a/b" if SEAWEEDFS else "a//b"]).read() == b"1"
 
 
 @moto_only
 def test_an_archived_object_says_so(bucket, server):
     server.client.put_object(**place(bucket, "a"), Body=b"1", StorageClass="GLACIER")
+    entry = listed(bucket)["a"]
     with pytest.raises(InputError, match="restore") as raised:
-        bucket.open(listed(bucket)["a"])
+        bucket.open(entry)
     assert raised.value.cause == "archived"
     server.client.restore_object(**place(bucket, "a"), RestoreRequest={"Days": 1})
-    assert bucket.open(bucket.stat("a")).read() == b"1"
+    assert bucket.open(bucket.stat("a")).read() == bucket.open(entry).read() == b"1"
 
 
 @moto_only

@@ -1,15 +1,18 @@
 import bisect
 import hashlib
+import re
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagemill.storage import Entry
+from pagemill.storage import Entry, IncompleteListing
 from pagemill.storage.bucket_listing import BucketListing
-from pagemill.storage.bucket_page import Page
+from pagemill.storage.bucket_page import Page, is_aws
+from tests.support.s3 import MOTO
 
 
 class SortedKeys:
@@ -89,14 +92,83 @@ def test_a_server_that_cannot_seek_is_only_given_tokens():
     assert (len(listed(pages, lambda folder: folder == "a")), pages.chains) == (500, 1)
 
 
-def test_splitting_on_a_real_server(server, bucket, monkeypatch):
-    keys = sorted(f"d{n // 5}{' +%' if n % 3 else ''}/é{n}" for n in range(110))
+def put_all(server, bucket, keys):
     name = bucket.location.split("/")[2]
     with ThreadPoolExecutor(4) as pool:
         list(pool.map(lambda key: server.client.put_object(Bucket=name, Key=f"out/{key}"), keys))
+
+
+@pytest.mark.parametrize("as_aws", [False, True] if MOTO else [False])
+def test_paging_on_a_real_server(server, bucket, proxy, monkeypatch, as_aws):
+    if as_aws:
+        monkeypatch.setattr("pagemill.storage.bucket_page.is_aws", lambda endpoint, server: True)
+    keys = sorted(f"d{n // 5}{' +%' if n % 3 else ''}/é{n}" for n in range(110))
+    put_all(server, bucket, keys)
     monkeypatch.setattr("pagemill.storage.bucket_listing.PAGE", 4)
     for prefix, skipped in [("", "none"), ("d1", "none"), ("", "d1")]:
         batches = bucket.list(prefix, lambda folder, skipped=skipped: folder.startswith(skipped))
         assert sorted(entry.key for batch in batches for entry in batch) == [
             key for key in keys if key.startswith(prefix) and not key.startswith(skipped)
         ]
+    assert any("start-after" in request.path for request in proxy.requests) == as_aws
+
+
+@pytest.mark.parametrize(
+    ("endpoint", "server", "trusted"),
+    [
+        ("https://s3.eu-north-1.amazonaws.com", "AmazonS3", True),
+        ("https://s3.cn-north-1.amazonaws.com.cn", "AmazonS3", True),
+        ("https://bucket.vpce-1a2b.s3.us-east-1.vpce.amazonaws.com:443", "AmazonS3", True),
+        ("http://store.eu-north-1.elb.amazonaws.com", "SeaweedFS 30GB 4.18", False),
+        ("http://127.0.0.1:8333", "AmazonS3", False),
+        ("https://s3.amazonaws.com.example.org", "AmazonS3", False),
+    ],
+)
+def test_only_aws_is_trusted_to_start_after_any_key(endpoint, server, trusted):
+    assert is_aws(endpoint, server) == trusted
+
+
+@pytest.mark.parametrize("stuck", [False, True])
+def test_a_listing_that_cannot_go_on_is_incomplete(server, bucket, proxy, monkeypatch, stuck):
+    put_all(server, bucket, "abcde")
+    monkeypatch.setattr("pagemill.storage.bucket_listing.PAGE", 2)
+    replies = []
+
+    def rewrite(request, reply):
+        replies.append(reply)
+        if stuck:
+            return replies[0]
+        body = re.sub(rb"<NextContinuationToken>.*</NextContinuationToken>", b"", reply.body)
+        return replace(reply, headers={}, body=body)
+
+    proxy.rewrite = rewrite
+    with pytest.raises(IncompleteListing, match="--keys"):
+        list(bucket.list())
+
+
+NEIGHBOURS = {
+    "unpadded numbers": {"1/": 33, "10/": 8, "2/": 1},
+    "a supplement": {"1850/": 25, "1850-supplement/": 12, "1851/": 3},
+    "a file beside its folder": {"book01/": 25, "book01.pdf": 1, "book02/": 9, "book02.pdf": 1},
+}
+
+
+@pytest.mark.parametrize("shape", NEIGHBOURS)
+def test_folders_whose_names_begin_alike_are_all_listed(server, bucket, monkeypatch, shape):
+    keys = sorted(
+        f"{start}{n:04}" for start, count in NEIGHBOURS[shape].items() for n in range(count)
+    )
+    put_all(server, bucket, keys)
+    for page in (3, 7, 10):
+        monkeypatch.setattr("pagemill.storage.bucket_listing.PAGE", page)
+        assert sorted(entry.key for batch in bucket.list() for entry in batch) == keys
+
+
+@pytest.mark.slow
+def test_unpadded_folders_are_all_listed_at_the_real_page_size(server, bucket):
+    sizes = {"1": 3300, "10": 761, "2": 1}
+    keys = sorted(f"{folder}/{n:04}" for folder, count in sizes.items() for n in range(count))
+    put_all(server, bucket, keys)
+    found = sorted(entry.key for batch in bucket.list() for entry in batch)
+    assert len(found) == len(keys)
+    assert found == keys

@@ -1,6 +1,7 @@
 """A real S3 server on loopback, and a proxy that makes it misbehave."""
 
 import http.client
+import json
 import os
 import shutil
 import socket
@@ -12,8 +13,8 @@ import threading
 import time
 import uuid
 from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import dataclass
+from contextlib import ExitStack, suppress
+from dataclasses import dataclass, field
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from urllib.parse import urlsplit
 
@@ -21,20 +22,63 @@ import boto3
 from botocore.config import Config
 
 MINIO = os.environ.get("PAGEMILL_TEST_MINIO")
+SEAWEEDFS = None if MINIO else os.environ.get("PAGEMILL_TEST_SEAWEEDFS")
+MOTO = not (MINIO or SEAWEEDFS)
 KEY, SECRET = "testing", "testing-secret"
 
 
-def _free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return probe.getsockname()[1]
+def _free_ports(count: int) -> list[int]:
+    with ExitStack() as stack:
+        probes = [stack.enter_context(socket.socket()) for _ in range(count)]
+        for probe in probes:
+            probe.bind(("127.0.0.1", 0))
+        return [probe.getsockname()[1] for probe in probes]
+
+
+def _moto(folder: str, port: int) -> tuple[list[str], dict[str, str]]:
+    return [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)], {}
+
+
+def _minio(folder: str, port: int) -> tuple[list[str], dict[str, str]]:
+    command = [MINIO, "server", f"{folder}/data", "--address", f"127.0.0.1:{port}"]
+    return [*command, "--certs-dir", f"{folder}/certs"], {
+        "MINIO_ROOT_USER": KEY,
+        "MINIO_ROOT_PASSWORD": SECRET,
+        "MINIO_UPDATE": "off",
+        "MINIO_BROWSER": "off",
+        "MINIO_CALLHOME_ENABLE": "off",
+    }
+
+
+def _seaweedfs(folder: str, port: int) -> tuple[list[str], dict[str, str]]:
+    parts = ("master.port", "volume.port", "filer.port")
+    names = (*parts, *(f"{part}.grpc" for part in parts), "s3.port.grpc")
+    others = [other for other in _free_ports(len(names) + 1) if other != port]
+    flags = {
+        **dict(zip(names, others, strict=False)),
+        "dir": folder,
+        "ip": "127.0.0.1",
+        "ip.bind": "127.0.0.1",
+        "s3": "true",
+        "s3.ip.bind": "127.0.0.1",
+        "s3.port": port,
+        "s3.port.iceberg": 0,
+        "s3.localSocket": f"{folder}/s3.sock",
+        "filer.localSocket": f"{folder}/filer.sock",
+        "master.telemetry": "false",
+        # Each bucket takes several volumes, and each test makes a bucket.
+        "master.volumeSizeLimitMB": 64,
+        "volume.max": 5000,
+    }
+    command = [SEAWEEDFS, "server", *(f"-{name}={value}" for name, value in flags.items())]
+    return command, {"AWS_ACCESS_KEY_ID": KEY, "AWS_SECRET_ACCESS_KEY": SECRET}
 
 
 class S3Server:
-    """moto, or MinIO where PAGEMILL_TEST_MINIO names its binary."""
+    """moto, or the binary that PAGEMILL_TEST_MINIO or else PAGEMILL_TEST_SEAWEEDFS names."""
 
     def __init__(self) -> None:
-        port = _free_port()
+        [port] = _free_ports(1)
         self.endpoint = f"http://127.0.0.1:{port}"
         self.environment = {
             "AWS_ACCESS_KEY_ID": KEY,
@@ -53,18 +97,8 @@ class S3Server:
         self._wait_until_ready()
 
     def _start(self, port: int) -> subprocess.Popen:
-        command = [sys.executable, "-m", "moto.server", "-H", "127.0.0.1", "-p", str(port)]
-        settings = {}
-        if MINIO:
-            command = [MINIO, "server", f"{self._folder}/data", "--address", f"127.0.0.1:{port}"]
-            command += ["--certs-dir", f"{self._folder}/certs"]
-            settings = {
-                "MINIO_ROOT_USER": KEY,
-                "MINIO_ROOT_PASSWORD": SECRET,
-                "MINIO_UPDATE": "off",
-                "MINIO_BROWSER": "off",
-                "MINIO_CALLHOME_ENABLE": "off",
-            }
+        server = _minio if MINIO else _seaweedfs if SEAWEEDFS else _moto
+        command, settings = server(self._folder, port)
         return subprocess.Popen(
             command,
             env=os.environ | settings,
@@ -91,6 +125,19 @@ class S3Server:
         self.client.create_bucket(Bucket=name)
         return name
 
+    def make_public(self, bucket: str) -> None:
+        """Let anyone list and read the bucket."""
+        # moto has a right of its own for HEAD.
+        actions = ["s3:ListBucket", "s3:GetObject", *(["s3:HeadObject"] if MOTO else [])]
+        statement = {
+            "Effect": "Allow",
+            "Principal": "*",
+            "Action": actions,
+            "Resource": [f"arn:aws:s3:::{bucket}", f"arn:aws:s3:::{bucket}/*"],
+        }
+        policy = {"Version": "2012-10-17", "Statement": [statement]}
+        self.client.put_bucket_policy(Bucket=bucket, Policy=json.dumps(policy))
+
     def close(self) -> None:
         self._process.kill()
         self._process.wait()
@@ -105,12 +152,26 @@ class Seen:
     """With names in lower case."""
 
 
+@dataclass(frozen=True)
+class Reply:
+    status: int
+    headers: dict[str, str] = field(default_factory=dict)
+    """With names in lower case. Without a content-length, closing the connection ends the body."""
+    body: bytes = b""
+
+
+def error_reply(status: int, code: str) -> Reply:
+    body = f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode()
+    return Reply(status, {"content-length": str(len(body))}, body)
+
+
 ERRORS = {
     "500": (500, "InternalError"),
     "503": (503, "ServiceUnavailable"),
     "throttle": (503, "SlowDown"),
     "denied": (403, "AccessDenied"),
     "bad-key": (403, "InvalidAccessKeyId"),
+    "expired": (400, "ExpiredToken"),
     "full": (507, "XMinioStorageFull"),
     "unimplemented": (501, "NotImplemented"),
 }
@@ -125,8 +186,10 @@ class FlakyProxy:
 
     def __init__(self, endpoint: str) -> None:
         self.requests: list[Seen] = []
-        self.rule: Callable[[Seen], str | None] = lambda request: None
-        """Picks a fault for single requests, outside the spells of `fail_for`."""
+        self.rule: Callable[[Seen], str | Reply | None] = lambda request: None
+        """Picks a fault or a reply for single requests, outside the spells of `fail_for`."""
+        self.rewrite: Callable[[Seen, Reply], Reply] = lambda request, reply: reply
+        """Changes the server's replies, to imitate another server."""
         self.upstream = urlsplit(endpoint).netloc
         self.closed = threading.Event()
         self._spell = (0.0, "")
@@ -141,7 +204,7 @@ class FlakyProxy:
             raise ValueError(f"unknown fault {how!r}")
         self._spell = (time.monotonic() + seconds, how)
 
-    def fault_for(self, request: Seen) -> str | None:
+    def fault_for(self, request: Seen) -> str | Reply | None:
         self.requests.append(request)
         until, how = self._spell
         return how if time.monotonic() < until else self.rule(request)
@@ -169,27 +232,28 @@ class _Handler(BaseHTTPRequestHandler):
         proxy = self.server.proxy
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         headers = {name.lower(): value for name, value in self.headers.items()}
-        fault = proxy.fault_for(Seen(self.command, self.path, headers))
-        if fault in ERRORS:
-            status, code = ERRORS[fault]
-            error = f"<Error><Code>{code}</Code><Message>injected</Message></Error>".encode()
-            self._reply(status, [("Content-Length", str(len(error)))], error)
+        request = Seen(self.command, self.path, headers)
+        fault = proxy.fault_for(request)
+        if isinstance(fault, Reply):
+            self._reply(fault)
+        elif fault in ERRORS:
+            self._reply(error_reply(*ERRORS[fault]))
         elif fault in ("hang", "reset"):
             proxy.closed.wait(60 if fault == "hang" else 0)
             self._reset()
         else:
-            status, reply_headers, reply = self._forward(headers, body)
-            if fault == "lose-reply" or (fault == "truncate" and not reply):
+            reply = proxy.rewrite(request, self._forward(headers, body))
+            if fault == "lose-reply" or (fault == "truncate" and not reply.body):
                 self._reset()
             elif fault == "truncate":
-                self._reply(status, reply_headers, reply[: len(reply) // 2])
+                self._reply(Reply(reply.status, reply.headers, reply.body[: len(reply.body) // 2]))
                 self.close_connection = True
             else:
-                self._reply(status, reply_headers, reply)
+                self._reply(reply)
 
     do_GET = do_HEAD = do_PUT = do_POST = do_DELETE = _serve
 
-    def _forward(self, headers: dict[str, str], body: bytes) -> tuple[int, list, bytes]:
+    def _forward(self, headers: dict[str, str], body: bytes) -> Reply:
         upstream = http.client.HTTPConnection(self.server.proxy.upstream, timeout=120)
         try:
             passed = {name: value for name, value in headers.items() if name != "expect"}
@@ -199,17 +263,19 @@ class _Handler(BaseHTTPRequestHandler):
         finally:
             upstream.close()
         own = ("connection", "transfer-encoding", "content-length")
-        kept = [(name, value) for name, value in reply.getheaders() if name.lower() not in own]
+        kept = {k.lower(): value for k, value in reply.getheaders() if k.lower() not in own}
         length = reply.getheader("Content-Length") or str(len(content))
-        return reply.status, [*kept, ("Content-Length", length)], content
+        return Reply(reply.status, kept | {"content-length": length}, content)
 
-    def _reply(self, status: int, headers: list, body: bytes) -> None:
-        self.send_response_only(status)
-        for name, value in headers:
+    def _reply(self, reply: Reply) -> None:
+        self.send_response_only(reply.status)
+        for name, value in reply.headers.items():
             self.send_header(name, value)
+        if "content-length" not in reply.headers:
+            self.send_header("Connection", "close")
         self.end_headers()
         if self.command != "HEAD":
-            self.wfile.write(body)
+            self.wfile.write(reply.body)
 
     def _reset(self) -> None:
         self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
