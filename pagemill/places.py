@@ -1,7 +1,9 @@
 """Opening a job's source and destination."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 from pagemill.environment import Environment, reveal
 from pagemill.errors import SettingsError
@@ -45,13 +47,20 @@ def open_places(settings: JobSettings, environment: Environment) -> Places:
     return Places(source_of(settings, environment), destination_of(settings, environment))
 
 
-def source_of(settings: JobSettings, environment: Environment) -> Store:
-    access = Access(
-        settings.source_profile,
-        settings.source_role,
-        settings.source_endpoint,
+def source_access(settings: Mapping[str, Any], environment: Environment) -> Access:
+    """How to reach the source, from a job's settings as job.json holds them."""
+    return Access(
+        settings.get("source_profile"),
+        settings.get("source_role"),
+        settings.get("source_endpoint"),
         customer_key=reveal(environment.source_encryption_key),
+        anonymous=settings.get("source_anonymous", False),
+        requester_pays=settings.get("source_requester_pays", False),
     )
+
+
+def source_of(settings: JobSettings, environment: Environment) -> Store:
+    access = source_access(settings.model_dump(), environment)
     return open_source(settings.source, access, settings.patience)
 
 

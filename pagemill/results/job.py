@@ -5,9 +5,10 @@ from typing import Self
 
 from pagemill.destination import ownership
 from pagemill.destination.layout import JOB_FILE
-from pagemill.environment import Environment, reveal
+from pagemill.environment import Environment
 from pagemill.errors import SettingsError
 from pagemill.kinds.base import Json
+from pagemill.places import source_access
 from pagemill.storage import Access, Store
 
 
@@ -31,12 +32,7 @@ class Job:
 
     @property
     def source_access(self) -> Access:
-        return Access(
-            self.settings.get("source_profile"),
-            self.settings.get("source_role"),
-            self.settings.get("source_endpoint"),
-            customer_key=reveal(Environment().source_encryption_key),
-        )
+        return source_access(self.settings, Environment())
 
     @property
     def model(self) -> str | None:

@@ -44,6 +44,10 @@ class StorageAccess(Settings):
     """An IAM role to assume for the source."""
     source_endpoint: str | None = None
     """The source's S3 endpoint URL."""
+    source_anonymous: bool = False
+    """Read a public bucket without credentials."""
+    source_requester_pays: bool = False
+    """Accept the charges for reading a requester-pays bucket."""
     destination_profile: str | None = None
     """The AWS profile for the destination."""
     destination_role: str | None = None
@@ -65,6 +69,15 @@ class StorageAccess(Settings):
         if url and "@" in url:
             raise ValueError("an endpoint must hold no secret; use an AWS profile")
         return url
+
+    @model_validator(mode="after")
+    def _anonymous_has_no_account(self) -> Self:
+        if self.source_anonymous and (self.source_role or self.source_requester_pays):
+            raise ValueError(
+                "--source-role and --source-requester-pays need credentials; leave out "
+                "--source-anonymous"
+            )
+        return self
 
 
 class Budgets(Settings):
