@@ -1,16 +1,23 @@
-"""`engine install` and `engine fetch`."""
+"""`engine install`, `engine fetch` and `engine test`."""
 
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from pagemill_cli.options import Json
-from pagemill_cli.terminal import print_json, say
+from pagemill.errors import SettingsError
+from pagemill.settings import JobSettings, model
+from pagemill.settings.fields import parse_duration
+from pagemill.settings.loading import overridden, read_job_file, validated
+from pagemill_cli.commands.jobs import ENGINE, MODEL, SERVER
+from pagemill_cli.options import Json, Panel, with_options
+from pagemill_cli.terminal import print_json, say, say_pairs
+
+_TESTED = (MODEL, Panel("Model", model.VisionSettings, without=["profile"]), SERVER, ENGINE)
 
 app = typer.Typer(
     name="engine",
-    help="Install an engine, or download a model.\n\nExample: pagemill engine install vllm",
+    help="Install or test an engine, or fetch a model.\n\nExample: pagemill engine install vllm",
     no_args_is_help=True,
 )
 
@@ -55,3 +62,52 @@ def fetch(
         print_json({"model_path": str(folder)})
     else:
         say(f"Fetched. Use it with --model {model} --model-path {folder}")
+
+
+@app.command()
+@with_options(*_TESTED)
+def test(
+    job_file: Annotated[
+        Path | None, typer.Argument(metavar="[JOB.toml]", help="Test this job's models.")
+    ] = None,
+    duration: Annotated[
+        str, typer.Option("--duration", metavar="DURATION", help="How long to measure the speed.")
+    ] = "60s",
+    samples: Annotated[
+        int | None,
+        typer.Option(metavar="N", min=1, help="Send at most this many. Default: 300 for a copy."),
+    ] = None,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """Have a model read pages whose text is known, and report its errors and its speed.
+
+    It needs no database and no corpus. It exits 3 if the text is wrong.
+
+    Example: pagemill engine test --engine vllm
+    """
+    import asyncio
+
+    from pagemill.environment import Environment
+    from tasks.engine_test import try_models
+
+    given = {name: value for panel in _TESTED for name, value in panel.take(options).items()}
+    if job_file:
+        settings = overridden(read_job_file(job_file), given)
+    else:
+        settings = validated(
+            JobSettings, {"kind": "ocr", "source": "-", "destination": "-"} | given
+        )
+    try:
+        seconds = float(str(parse_duration(duration)))
+    except ValueError as error:
+        raise SettingsError(f"--duration: {error}") from None
+    reports = asyncio.run(try_models(settings, Environment(), seconds, samples))
+    for report in reports:
+        say_pairs(report.lines(), stderr=as_json)
+        verdict = f"Failed: {report.problem}." if report.problem else "Passed."
+        say(verdict, "bold red" if report.problem else "bold green", stderr=as_json)
+    ok = not any(report.problem for report in reports)
+    if as_json:
+        print_json({"ok": ok, "stages": [report.as_json() for report in reports]})
+    raise typer.Exit(0 if ok else 3)

@@ -8,7 +8,7 @@ import psutil
 import pytest
 
 from pagemill.loops import has_loop
-from tests.support.mill import wait_for, write_lines
+from tests.support.mill import Command, wait_for, write_lines
 from tests.support.real_engines import REAL_ENGINES, chat_settings, engine_path
 from tests.support.shared import DATA, needs_shared_data
 
@@ -42,6 +42,14 @@ def test_granite_docling_on_vllm_reads_a_typewritten_scan(pagemill, mill):
     assert "De linzen wassen en in" in page["text"]
     assert "Alles aan de kook brengen" in page["text"]
     assert not has_loop(page["text"])
+
+
+def test_engine_test_passes_on_vllm_with_granite_docling(tmp_path):
+    model = {"engine": "vllm", "engine_path": engine_path("vllm")}
+    model["model"] = "ibm-granite/granite-docling-258M"
+    pagemill = Command(tmp_path, PAGEMILL_HOME=tmp_path / "home")
+    [stage] = pagemill("engine", "test", *flags(model), "--json", seconds=1500).json["stages"]
+    assert (stage["ok"], stage["profile"], stage["failed"]) == (True, "granite-docling", 0)
 
 
 @pytest.mark.parametrize("engine", REAL_ENGINES)

@@ -1,0 +1,1 @@
+"""`pagemill engine test`: proves that a model's set-up gives the right text, and times it."""
