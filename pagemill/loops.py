@@ -27,9 +27,12 @@ _SAME_BUT_NUMBERS = ((100, 6_000), (40, 10_000))
 
 _BOX = re.compile(
     r"<\|(?:ref|det)\|>.{0,200}?<\|/det\|>|<BLOCK>.{0,80}?<FORK>|(?:<loc_\d+>){4}"
-    r"|!\[[\w+]*\]\([\d, ]+\)"
+    r"|!\[[\w+]*\]\([\d, ]+\)|<div data-(?:bbox|label)=[^<>]{0,80}>"
+    r'|\{\s*"bbox":[^{}"]{0,120}"category":\s*"[\w-]{0,40}"(?:,\s*"(?:text|content)":)?'
+    r'|<img src=\\?"images/bbox_[^<>]{0,40}>'
 )
-_ROW_END = re.compile(r"</tr>|<nl>")
+_ROW_END = re.compile(r"</tr>|<nl>|</li>|</p>|<br/>|\\n(?![a-z])")
+"""The last is a line's end inside a JSON string."""
 _CELL = re.compile(r"\s{0,16}<(?:t[dh]\b[^<>]{0,40}|[feulx]cel|[cr]hed)>")
 _TAG = re.compile(r"</?\w+>")
 _BLANK_LINES = re.compile(r"\n\s+")

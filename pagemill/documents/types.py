@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from pagemill.documents.grid import Grid
 from pagemill.engines.messages import Image
 from pagemill.ocr.blocks import Block, Box
 
@@ -25,6 +26,8 @@ class View:
     max_pixels: int | None = None
     turn: int = 0
     """Extra clockwise degrees on top of what looks upright, for retries."""
+    grid: Grid | None = None
+    """Go past the limits above where that gives a page a larger grid with the model's client."""
 
 
 @dataclass(frozen=True)
@@ -55,6 +58,8 @@ class Prepared:
     """Empty unless the route is `image` and a view was given. One for a normal page."""
     layer_text: str | None = None
     """The plain text of a sound text layer, to check a model's reply against."""
+    has_print: bool = False
+    """The image plainly shows lines of letters, so it cannot be a blank page with stains."""
 
 
 @dataclass(frozen=True)

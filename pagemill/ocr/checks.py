@@ -9,7 +9,7 @@ from pagemill.engines.messages import Reply
 from pagemill.errors import ReplyError
 from pagemill.loops import has_loop
 from pagemill.ocr.blocks import WHOLE_PAGE, Block
-from pagemill.ocr.parsers import PARSERS, Parsed
+from pagemill.ocr.parsers import Parsed, Size, parse
 from pagemill.ocr.tables import without_tags
 
 _PIECE = 4
@@ -23,7 +23,9 @@ _UNPLACED_FIGURE = 0.4
 """The share of the page that a figure is taken to cover, where the model gives no boxes."""
 
 
-def accept(reply: Reply, reply_format: str, *, may_repeat: bool) -> Parsed:
+def accept(
+    reply: Reply, reply_format: str, *, may_repeat: bool, image: Size | None = None
+) -> Parsed:
     """Parse a reply that ended well, and raise `ReplyError` for any other."""
     if not may_repeat and has_loop(reply.text):
         raise ReplyError("loop", "The model repeated itself. Try a second model.")
@@ -32,7 +34,7 @@ def accept(reply: Reply, reply_format: str, *, may_repeat: bool) -> Parsed:
             "cut-off",
             "The reply reached its token limit. Raise --max-tokens or the engine's context length.",
         )
-    parsed = PARSERS[reply_format](reply.text)
+    parsed = parse(reply_format, reply.text, image)
     if not parsed.understood:
         raise ReplyError(
             "unparseable",

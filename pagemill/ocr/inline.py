@@ -1,6 +1,8 @@
 """The markup inside a paragraph: maths, code, emphasis and links."""
 
 import re
+from collections.abc import Sequence
+from typing import NamedTuple
 
 from pagemill.ocr.escaping import escape, inert_latex
 from pagemill.ocr.tables import without_tags
@@ -30,6 +32,21 @@ _QUOTE = re.compile(r"^(?:> )+", re.MULTILINE)
 _WRAPPER = re.compile(r"</?(?:center|div|span|p)(?:\s+[\w-]+=\"[^\"<>]*\")*>")
 
 
+class Markup(NamedTuple):
+    """A piece of a paragraph that must not be escaped."""
+
+    text: str
+    markdown: str
+
+
+def joined(pieces: Sequence[str | Markup]) -> tuple[str, str]:
+    """The text and the Markdown of a paragraph, from its plain words and its markup."""
+    markup = [piece for piece in pieces if isinstance(piece, Markup)]
+    words = "".join(p.replace(_HOLE, "") if isinstance(p, str) else _HOLE for p in pieces)
+    text = _PADDING.sub(" ", _fill(words, [piece.text for piece in markup])).strip()
+    return text, _escaped_around(words, [piece.markdown for piece in markup])
+
+
 def tidy(markdown: str) -> str:
     """A model's Markdown with all maths between dollar signs, and no HTML that only aligns."""
     return VERBATIM.sub(_in_dollars, _WRAPPER.sub("", markdown)).strip()
@@ -41,8 +58,7 @@ def with_maths(text: str) -> str | None:
     formulas = [_in_dollars(match) for match in _MATHS_IN_TEXT.finditer(text)]
     if not formulas:
         return None
-    prose = escape(_PADDING.sub(" ", _MATHS_IN_TEXT.sub(_HOLE, text)))
-    return _fill(re.sub(r"(?<!\\)\$", r"\\$", prose), formulas)
+    return _escaped_around(_MATHS_IN_TEXT.sub(_HOLE, text), formulas)
 
 
 def plain(markdown: str) -> str:
@@ -53,6 +69,11 @@ def plain(markdown: str) -> str:
     for _ in range(2):
         text = _EMPHASIS.sub(lambda match: match[2] or match[4], text)
     return _fill(without_tags(text), literals).strip()
+
+
+def _escaped_around(text: str, fillings: list[str]) -> str:
+    prose = escape(_PADDING.sub(" ", text))
+    return _fill(re.sub(r"(?<!\\)\$", r"\\$", prose), fillings)
 
 
 def _fill(text: str, fillings: list[str]) -> str:

@@ -67,6 +67,8 @@ def customised(base: Profile, table: Mapping[str, Any]) -> Profile:
         given["ngram_guard"] = NgramGuard(own.ngram_size, window) if window else None
     if own.image_size:
         given.setdefault("max_pixels", None)
+    if own.image_size or own.max_pixels:
+        given["grid"] = None
     launches = {
         str(engine): replace(base.launches.get(engine, Launch()), args=tuple(args))
         for engine, args in own.launch.items()

@@ -1,14 +1,24 @@
 """What one model needs in order to read a page."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, astuple, dataclass, field, replace
 from typing import Any, Literal
 
+from pagemill.documents.grid import Grid
 from pagemill.documents.types import View
 from pagemill.engines.messages import Image, Launch, Message, NgramGuard, Request, Sampling
 from pagemill.errors import SettingsError
 
 ImageMode = Literal["gundam", "base"]
+
+# No two pages share a prefix or an image, so the caches would only cost time and memory.
+_FOR_ANY_PAGE = {
+    "vllm": (
+        *("--no-enable-prefix-caching", "--mm-processor-cache-gb", "0"),
+        *("--limit-mm-per-prompt", '{"image": 1, "video": 0}'),
+    ),
+    "sglang": ("--disable-radix-cache",),
+}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -25,6 +35,8 @@ class Profile:
     """A key of `PARSERS`."""
     image_size: int
     max_pixels: int | None = None
+    grid: Grid | None = None
+    """As in `View`. A size that the user sets turns it off."""
     image_mode: ImageMode | None = None
     """None for a model that has only one way to look at a page."""
     sampling: Sampling
@@ -37,9 +49,11 @@ class Profile:
     """By engine."""
     engines: tuple[str, ...] | None = None
     """The engines that pagemill can start for it. None means any."""
+    predecessor: "Profile | None" = None
+    """What an earlier pagemill used for its models. A job with that recipe moves on to this one."""
 
     def view(self, turn: int = 0) -> View:
-        return View(self.image_size, self.max_pixels, turn)
+        return View(self.image_size, self.max_pixels, turn, self.grid)
 
     def request(self, image: Image, engine: str) -> Request:
         prompt = self.prompt_for(engine)
@@ -70,7 +84,8 @@ class Profile:
                 f"pagemill cannot start {engine} for the profile {self.name}; "
                 f"use {' or '.join(ways)}"
             )
-        return self.launches.get(engine, Launch())
+        launch = self.launches.get(engine, Launch())
+        return replace(launch, args=(*_FOR_ANY_PAGE.get(engine, ()), *launch.args))
 
     def recipe(self) -> dict[str, Any]:
         """All of it that decides the output."""
@@ -90,4 +105,6 @@ class Profile:
             "thinking": self.thinking,
             "ngram_guard": guard and [guard.size, guard.window, list(guard.allowed_tokens)],
             "extra": dict(self.extra),
+            # Absent unless it is set, or every older recipe's hash would change.
+            **({"grid": list(astuple(self.grid))} if self.grid else {}),
         }

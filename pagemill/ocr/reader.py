@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import struct
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
 from functools import cache, partial
@@ -12,8 +13,9 @@ from pagemill.kinds.base import Json, Unit
 from pagemill.loops import has_loop, is_looping
 from pagemill.ocr import checks, retries
 from pagemill.ocr.blocks import FURNITURE, Block
-from pagemill.ocr.choice import choose_profile
+from pagemill.ocr.choice import announce_fallback, choose_profile, former_profiles
 from pagemill.ocr.page import Page
+from pagemill.ocr.parsers import Size
 from pagemill.ocr.profile import Profile
 from pagemill.ocr.retries import Approach
 from pagemill.settings import ModelSettings
@@ -30,6 +32,8 @@ class _Read:
     page: Page
     turn: int | None
     """As in `Parsed`, if all tiles agree."""
+    says_blank: bool
+    """As in `Parsed`, for every tile."""
 
 
 class ModelReader:
@@ -40,11 +44,9 @@ class ModelReader:
         if settings.engine:
             self.launch = profile.launch(settings.engine)
             profile.check_image_mode(settings.engine)
-        self.recipe: Json = {
-            "model": profile.model,
-            "model_revision": settings.model_revision,
-            **profile.recipe(),
-        }
+        self.recipe = _recipe(profile, settings)
+        self.former_recipes = [_recipe(former, settings) for former in former_profiles(settings)]
+        announce_fallback(settings)
 
     def approach(self, unit: Unit) -> Approach:
         fixed_limit = self.settings.max_tokens is not None
@@ -76,32 +78,41 @@ class ModelReader:
             warnings.append("The model found the page upright in no position.")
         if approach.view.turn:
             warnings.append("The model found nothing on the page until it was turned.")
+        if read.says_blank and not prepared.has_print and not layer.strip():
+            return replace(page, warnings=["The model says that the page is blank."])
         checks.check_not_empty(page.blocks)
         if not _length(page):
             warnings.append("The model saw only pictures on the page, and no text.")
         return replace(page, warnings=[*page.warnings, *warnings])
 
 
+def _recipe(profile: Profile, settings: ModelSettings) -> Json:
+    return {"model": profile.model, "model_revision": settings.model_revision, **profile.recipe()}
+
+
 async def _ask(profile: Profile, model: Model, prepared: Prepared, *, may_repeat: bool) -> _Read:
     """One request for each tile, with the boxes as fractions of the page."""
     engine, tiles = await model.engine(), prepared.tiles
     blocks: list[Block] = []
-    turns, empty_tiles = set(), 0
+    turns, empty_tiles, blank_tiles = set(), 0, 0
     for tile in tiles:
         request = profile.request(tile.image, engine)
         reply = await model.ask(replace(request, loops=None if may_repeat else is_looping))
-        accept = partial(checks.accept, reply, profile.format, may_repeat=may_repeat)
+        accept = partial(
+            checks.accept, reply, profile.format, may_repeat=may_repeat, image=_size(tile.image)
+        )
         is_long = len(reply.text) > _LONGEST_JUDGED_INLINE
         parsed = await asyncio.to_thread(accept) if is_long else accept()
         blocks += [_on_page(block, tile) for block in parsed.blocks]
         turns.add(parsed.turn)
         empty_tiles += not parsed.blocks
+        blank_tiles += parsed.says_blank
     if len(tiles) > 1:
         blocks = [_unless_mid_page(block) for block in blocks]
     # A tile may hold only a stain, so this is no failure.
     warning = f"The model found nothing in {empty_tiles} of the page's {len(tiles)} tiles."
     page = Page(blocks, prepared.geometry, warnings=[warning] if empty_tiles else [])
-    return _Read(page, turns.pop() if len(turns) == 1 else None)
+    return _Read(page, turns.pop() if len(turns) == 1 else None, blank_tiles == len(tiles))
 
 
 def _on_page(block: Block, tile: Tile) -> Block:
@@ -121,7 +132,14 @@ def _unless_mid_page(block: Block) -> Block:
 
 
 def _length(page: Page) -> int:
-    return sum(len(block.text) for block in page.blocks)
+    """Without the model's descriptions of pictures, which have no Markdown."""
+    return sum(len(block.text) for block in page.blocks if block.markdown != "")
+
+
+def _size(image: Image) -> Size:
+    """A PNG's width and height, from its header."""
+    width, height = struct.unpack("!II", image.data[16:24])
+    return width, height
 
 
 @cache

@@ -3,6 +3,7 @@
 import pytest
 
 from pagemill.engines.group import EngineGroup
+from pagemill.ocr.profiles import chandra, dots_mocr, ovis_ocr
 from tests.support.ocr_jobs import ocr_kind
 from tests.support.scripted_engine import ScriptedEngine, parts
 
@@ -36,9 +37,28 @@ CASES = [
         {"stop": ["</doctag>", "<|end_of_text|>"]},
     ),
 ]
+SPECIAL = {"temperature": 0, "skip_special_tokens": False}
+CASES = [(*case, SPECIAL | fields) for *case, fields in CASES]
+NO_THINKING = {"temperature": 0, "chat_template_kwargs": {"enable_thinking": False}}
+CASES += [
+    (
+        "dots.mocr",
+        "vllm",
+        [None, "<|img|><|imgpad|><|endofimg|>" + dots_mocr.PROMPT],
+        {"temperature": 0.1},
+    ),
+    ("dots.mocr", "sglang", [None, dots_mocr.PROMPT], {"temperature": 0.1}),
+    ("OvisOCR2", "vllm", [None, ovis_ocr.MARKDOWN_PROMPT], NO_THINKING),
+    ("OvisOCR3", "vllm", [None, ovis_ocr.STRUCTURED_PROMPT], NO_THINKING),
+    ("chandra-ocr-2", "vllm", [None, chandra.PROMPT], {"temperature": 0}),
+    ("GLM-OCR", "vllm", [None, "Text Recognition:"], {"repetition_penalty": 1.1}),
+    ("PaddleOCR-VL-1.6", "vllm", [None, "OCR:"], {"temperature": 0}),
+]
 
 
-@pytest.mark.parametrize(("model", "dialect", "content", "fields"), CASES)
+@pytest.mark.parametrize(
+    ("model", "dialect", "content", "fields"), CASES, ids=lambda x: str(x)[:16]
+)
 async def test_the_request_is_what_the_model_expects(tmp_path, model, dialect, content, fields):
     with ScriptedEngine(dialect=dialect, model=model) as engine:
         stage = ocr_kind(server=engine.url, model=model).stages[0]
@@ -52,4 +72,4 @@ async def test_the_request_is_what_the_model_expects(tmp_path, model, dialect, c
             await group.close()
     body = engine.requests[-1]
     assert [part.get("text") for part in parts(body)] == content
-    assert body.items() >= {**fields, "temperature": 0, "skip_special_tokens": False}.items()
+    assert body.items() >= fields.items()

@@ -60,7 +60,18 @@ TOKENS = {
         *["<nl>", "<_Python_>", "<page_break>", "<end_of_utterance>"],
     ],
     "lighton": ["![text+](1,2,3,4)", "![image](1,2,3,4)", "![title](9,2,3,4)"],
-    "markdown": ["![](figure)", "<|im_end|>"],
+    "chandra": [
+        *['<div data-bbox="1 2 3 4" data-label="Text">', '<div data-label="Page-Footer">'],
+        *['<div data-bbox="9 -2 3000 4" data-label="Equation-Block">', "</div>", "<br/>"],
+        *['<math display="block">', '<input type="checkbox">', "&amp;", "&#0;"],
+        *(
+            f"<{slash}{name}>"
+            for slash in ("", "/")
+            for name in ("p", "b", "i", "h2", "ul", "ol", "li", "math", "pre", "code")
+        ),
+    ],
+    "paddle": ["<fcel>", "<ecel>", "<lcel>", "<ucel>", "<nl>", "<|LOC_12|>"],
+    "markdown": ['<img src="images/bbox_9_2_3_4000.jpg" />', "![](figure)", "<|im_end|>"],
     "front-matter": ["<|im_end|>"],
 }
 LEAK = re.compile(r"<\||<｜|<(?:PAGE|BLOCK|FORK|MERGE|LEVEL|loc_|.cel>|nl>|_Py|/?doctag|/?otsl)")
@@ -74,8 +85,8 @@ def markdown(reply_format, reply):
     return to_markdown(PARSERS[reply_format](reply).blocks)
 
 
-@pytest.mark.parametrize("reply_format", PARSERS)
-@settings(max_examples=200)
+@pytest.mark.parametrize("reply_format", TOKENS)
+@settings(max_examples=200, derandomize=True)
 @given(data=st.data())
 def test_any_mix_of_markup_keeps_its_words_and_leaks_no_token(reply_format, data):
     markup = st.sampled_from(TOKENS[reply_format]) | st.sampled_from(COMMON + TABLE)

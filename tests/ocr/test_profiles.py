@@ -1,3 +1,5 @@
+import hashlib
+
 import pytest
 
 from pagemill.engines.messages import Image, NgramGuard
@@ -23,6 +25,12 @@ def profile(**settings):
         ("/hub/models--baidu--Unlimited-OCR-2/snapshots/9f2c", "unlimited-ocr-2"),
         ("/olmocr-runs/DeepSeek-OCR2-FP8/", "deepseek-ocr-2"),
         ("lightonai/LightOnOCR-3-0.8B", "lightonocr-3"),
+        ("dots-studio/DotsMOCR", "dots-mocr"),
+        ("rednote-hilab/dots.mocr-svg", "generic"),
+        ("OvisOCR2-GGUF", "ovisocr-2"),
+        ("/weights/chandra_ocr_2-FP8", "chandra-2"),
+        ("datalab-to/chandra", "generic"),
+        ("PaddleOCR-VL-1.5-0.9B", "paddleocr-vl"),
         ("Qwen/Qwen3-VL-8B-Instruct", "generic"),
         ("reducto/RolmOCR", "generic"),
     ],
@@ -63,6 +71,42 @@ def test_lighton_ocr_2_is_sent_the_image_alone():
     assert profile(model="LightOnOCR-2-1B").request(IMAGE, "vllm").content[0].content == [IMAGE]
 
 
+def test_chandras_prompt_is_the_vendors():
+    prompt = profiles.named("chandra-2").prompt
+    assert hashlib.sha256(prompt.encode()).hexdigest().startswith("025935f3e1de1acd")
+
+
+@pytest.mark.parametrize("built_in", profiles.built_in().values(), ids=lambda p: p.name)
+def test_every_launch_turns_the_caches_off(built_in):
+    flags = {
+        "vllm": ["--no-enable-prefix-caching", "--mm-processor-cache-gb 0", '"video": 0'],
+        "sglang": ["--disable-radix-cache"],
+    }
+    for engine in flags.keys() & set(flags if built_in.engines is None else built_in.engines):
+        assert all(flag in " ".join(built_in.launch(engine).args) for flag in flags[engine])
+
+
+@pytest.mark.parametrize(
+    ("settings", "warning"),
+    [
+        ({"model": "acme/reader"}, "No profile is known for acme/reader"),
+        ({"model": "acme/reader", "profile": {"image_size": 900}}, "--model-profile from"),
+        ({"model": "dots.mocr", "prompt": "Read."}, "add --model-profile dots-mocr"),
+        ({"model": "acme/reader", "model_profile": "generic"}, None),
+        ({"model": "acme/reader", "profile": {"prompt": "Read."}}, None),
+        ({"model": "GLM-OCR", "prompt": "Table Recognition:"}, None),
+    ],
+)
+def test_falling_to_the_generic_profile_is_announced(caplog, settings, warning):
+    ModelReader(ModelSettings(engine="vllm", **settings))
+    assert [warning in message for message in caplog.messages] == ([True] if warning else [])
+
+
+def test_a_model_that_writes_json_only_when_asked_is_read_as_markdown_with_another_prompt():
+    assert profile(model="dots.mocr", prompt="Read.").format == "markdown"
+    assert profile(model="dots.mocr", prompt="Read.", model_profile="dots-mocr").format == "dots"
+
+
 def test_flags_win_over_the_table_and_the_table_over_the_profile():
     table = {
         "name": "mine",
@@ -93,6 +137,7 @@ def test_flags_win_over_the_table_and_the_table_over_the_profile():
         ({"image_mode": "base"}, "serve the model with SGLang"),
         ({"engine": "llamacpp"}, "use --engine vllm or --engine sglang or --server"),
         ({"model": "baidu/Unlimited-OCR-2"}, "use --server URL"),
+        ({"model_profile": "granite-docling", "engine": "sglang"}, "use --engine vllm or"),
         ({"profile": {"promt": "x"}}, r"\[profile\] promt: no such key; the keys are .*prompt"),
         ({"profile": {"format": "xml"}}, "format: 'xml' is not one of markdown"),
         ({"profile": {"image_size": 3}}, "image_size: .* 64"),

@@ -39,8 +39,13 @@ class Look:
         return ink.mask(ink.darkness(self.pixels))
 
     @cached_property
+    def has_print(self) -> bool:
+        """Whether the page plainly shows level lines of letters."""
+        return self.letters.level and (self.letters.baseline > 4 or self.letters.beside > 150)
+
+    @cached_property
     def blank(self) -> bool:
-        if self.letters.level and (self.letters.baseline > 4 or self.letters.beside > 150):
+        if self.has_print:
             return False
         return is_blank(self.pixels) and (not self._crowded or self._blank_close_up())
 
@@ -68,7 +73,7 @@ class Look:
         for upright_box in self._tiles(self.rotation):
             clock.restart()
             box = turned_box(upright_box, -self.rotation)
-            image = png.encode(turned(self._draw(self._scale(view, box), box), rotation))
+            image = png.encode(turned(self._draw(self._scale(view, box, rotation), box), rotation))
             tiles.append(Tile(image, turned_box(upright_box, view.turn)))
         return tiles
 
@@ -93,12 +98,16 @@ class Look:
     def _tiles(self, rotation: int) -> list[Box]:
         return tiling.tiles(turned(self.overview_ink, rotation)) if self._crowded else [WHOLE_PAGE]
 
-    def _scale(self, view: View, box: Box) -> float:
+    def _scale(self, view: View, box: Box, rotation: int = 0) -> float:
         width, height = extent(self.page, box)
         scale = min(view.longest_side / max(width, height), _MOST_ENLARGED * self.page.finest_scale)
         if view.max_pixels and round(width * scale) * round(height * scale) > view.max_pixels:
             scale = math.sqrt(view.max_pixels / (width * height))
             scale = min(max(1, math.floor(side * scale)) / side for side in (width, height))
+        if view.grid:
+            full = view.grid.dpi / 72 if self.page.unit == "pt" else 1
+            size = (height, width) if rotation % 180 else (width, height)
+            return view.grid.scale(*size, least=scale, full=full)
         return scale
 
     def _draw(self, scale: float, box: Box = WHOLE_PAGE) -> Pixels:

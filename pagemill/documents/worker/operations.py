@@ -92,9 +92,9 @@ def _rendered(look: Look, view: View, reason: str, text: str | None) -> Prepared
     tiles = look.tiles(view)
     if isinstance(look.page, PdfPage) and look.page.incomplete:
         reason += "; part of the page is damaged and could not be drawn"
-    return Prepared(
-        "image", reason, geometry(look.page, (look.rotation + view.turn) % 360), tiles, text
-    )
+    upright = geometry(look.page, (look.rotation + view.turn) % 360)
+    has_print = look.has_print or (look.letters.sideways and look.letters.plenty)
+    return Prepared("image", reason, upright, tiles, text, has_print)
 
 
 def _reference(layer: Layer | None) -> str | None:

@@ -4,7 +4,10 @@ from pagemill.ocr.parsers.base import Parsed, Parser
 from pagemill.ocr.parsers.doctags import parse_doctags
 from pagemill.ocr.parsers.front_matter import parse_front_matter
 from pagemill.ocr.parsers.grounded import parse_block, parse_det, parse_lighton
+from pagemill.ocr.parsers.layout_html import parse_chandra
+from pagemill.ocr.parsers.layout_json import Size, parse_dots, parse_ovis
 from pagemill.ocr.parsers.markdown import parse_markdown
+from pagemill.ocr.parsers.paddle import parse_paddle
 
 PARSERS: dict[str, Parser] = {
     "markdown": parse_markdown,
@@ -13,6 +16,19 @@ PARSERS: dict[str, Parser] = {
     "det": parse_det,
     "block": parse_block,
     "lighton": parse_lighton,
+    "dots": parse_dots,
+    "ovis": parse_ovis,
+    "chandra": parse_chandra,
+    "paddle": parse_paddle,
 }
+STRUCTURED = frozenset({"dots", "ovis", "chandra"})
+"""The formats that a model writes only because its prompt spells them out."""
 
-__all__ = ["PARSERS", "Parsed"]
+
+def parse(reply_format: str, reply: str, image: Size | None = None) -> Parsed:
+    """`image` is the size of what the model was shown, for a format with boxes in pixels."""
+    parser = PARSERS[reply_format]
+    return parse_dots(reply, image) if image and parser is parse_dots else parser(reply)
+
+
+__all__ = ["PARSERS", "STRUCTURED", "Parsed", "Size", "parse"]

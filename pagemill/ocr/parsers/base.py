@@ -30,6 +30,8 @@ class Parsed:
     """False if the reply is not in the format that the profile expects."""
     turn: int | None = None
     """If the model says that the page is not upright: the clockwise degrees that it asks for."""
+    says_blank: bool = False
+    """The model states that the page is blank, which is more than an empty reply does."""
 
 
 Parser = Callable[[str], Parsed]

@@ -1,13 +1,12 @@
 """Replies in which each region of the page opens with its label and box."""
 
 import re
-from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import pairwise
 
-from pagemill.ocr.blocks import FURNITURE, WHOLE_PAGE, Block, Box
+from pagemill.ocr.blocks import WHOLE_PAGE, Block, Box
 from pagemill.ocr.parsers.base import Parsed, enclosing_box, our_label, without_control_tokens
-from pagemill.ocr.parsers.markdown import split_blocks
+from pagemill.ocr.parsers.regions import Region, region_blocks
 
 # The third form is what is left of the first when a server drops special tokens.
 _DET = re.compile(
@@ -26,15 +25,6 @@ _LEVEL = re.compile(r"<LEVEL([1-9])\d*>")
 _LIGHTON = re.compile(r"!\[([\w -]{1,40})\+?\]\(((?: *\d{1,4} *,){3} *\d{1,4} *)\)")
 _LABEL = re.compile(r"\s*(?:cross_|append_)?(\w*)")
 _COORDINATE = re.compile(r"-?[0-9]+(?:\.[0-9]+)?")
-_SECTION_NUMBER = re.compile(r"\d{1,2}(?:\.\d{1,2})*(?=\.? )")
-
-
-@dataclass(frozen=True)
-class _Region:
-    label: str
-    box: Box
-    is_markdown: bool
-    level: int | None = None
 
 
 def parse_det(reply: str) -> Parsed:
@@ -64,22 +54,22 @@ def parse_lighton(reply: str) -> Parsed:
     """LightOnOCR's Markdown, with `![label](box)` before each region if it was asked for that."""
     text = without_control_tokens(reply)
     tags = list(_LIGHTON.finditer(text))
-    regions = [_Region(our_label(tag[1]), _box(tag[2], 1000), is_markdown=True) for tag in tags]
+    regions = [Region(our_label(tag[1]), _box(tag[2], 1000), is_markdown=True) for tag in tags]
     return Parsed(_blocks(regions, _between(text, tags), is_markdown=True))
 
 
-def _det_region(tag: re.Match[str]) -> _Region:
+def _det_region(tag: re.Match[str]) -> Region:
     if tag["ref"] is not None:
-        return _Region(our_label(tag["ref"]), _box(tag["boxes"], 999), is_markdown=True)
+        return Region(our_label(tag["ref"]), _box(tag["boxes"], 999), is_markdown=True)
     return _region(tag["det"] or tag["bare"] or "", 999)
 
 
-def _region(heading: str, scale: int) -> _Region:
+def _region(heading: str, scale: int) -> Region:
     """From a heading such as `title<LEVEL1>[106, 82, 351, 100]`."""
     label, level = _LABEL.match(heading), _LEVEL.search(heading)
     boxes = _LEVEL.sub("", heading).partition("[")[2]
     name = our_label(label[1] if label else "")
-    return _Region(name, _box(boxes, scale), False, int(level[1]) if level else None)
+    return Region(name, _box(boxes, scale), False, int(level[1]) if level else None)
 
 
 def _box(coordinates: str, scale: int) -> Box:
@@ -92,12 +82,12 @@ def _between(text: str, tags: list[re.Match[str]]) -> list[str]:
     return [text[before[1] : after[0]] for before, after in pairwise(edges)]
 
 
-def _blocks(regions: list[_Region], bodies: list[str], is_markdown: bool) -> list[Block]:
+def _blocks(regions: list[Region], bodies: list[str], is_markdown: bool) -> list[Block]:
     blocks: list[Block] = []
     empty_table: Box | None = None
-    preamble = _Region("text", WHOLE_PAGE, is_markdown)
+    preamble = Region("text", WHOLE_PAGE, is_markdown)
     for region, body in zip([preamble, *regions], bodies, strict=True):
-        found = list(_region_blocks(region, body))
+        found = list(region_blocks(region, body))
         for block in found:
             # A table may be announced, and then written out after its caption.
             if block.label == "table" and region.label != "table" and empty_table:
@@ -106,34 +96,3 @@ def _blocks(regions: list[_Region], bodies: list[str], is_markdown: bool) -> lis
         if region.label == "table":
             empty_table = None if found else region.box
     return blocks
-
-
-def _region_blocks(region: _Region, body: str) -> Iterator[Block]:
-    if region.label == "code" and body.strip() and "```" not in body:
-        yield Block("code", region.box, body.strip("\n"))
-        return
-    blocks = split_blocks(body, region.box, is_markdown=region.is_markdown)
-    if region.label == "figure" and not any(block.label == "figure" for block in blocks):
-        yield Block("figure", region.box, "")
-    yield from (_relabelled(block, region) for block in blocks)
-
-
-def _relabelled(block: Block, region: _Region) -> Block:
-    """A block's own markup says what it is. Where it has none, the region's label does."""
-    if region.label in FURNITURE and block.label != "table":
-        return replace(block, label=region.label, level=None)
-    if block.label not in ("text", "list_item") or region.label in ("text", "figure", "table"):
-        return block
-    if region.label == "title":
-        level = region.level or _numbered_level(block.text)
-        markdown = (
-            block.markdown and f"{'#' * min(level or 2, 6)} {' '.join(block.markdown.split())}"
-        )
-        return Block("title", block.box, block.text, level, markdown)
-    return replace(block, label=region.label)
-
-
-def _numbered_level(title: str) -> int | None:
-    """`4.1 Method` lies below `4 Procedure`, which lies below the document's title."""
-    number = _SECTION_NUMBER.match(title)
-    return number[0].count(".") + 2 if number else None

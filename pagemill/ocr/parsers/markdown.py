@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from pagemill.ocr import inline
 from pagemill.ocr.blocks import WHOLE_PAGE, Block, Box
-from pagemill.ocr.parsers.base import Parsed, without_control_tokens
+from pagemill.ocr.parsers.base import Parsed, enclosing_box, without_control_tokens
 from pagemill.ocr.tables import TABLE_START, clean_table, table_end
 
 _FLAGS = re.VERBOSE | re.MULTILINE | re.DOTALL
@@ -23,6 +23,8 @@ _IN_MARKDOWN = r"""
 """
 _TEXT_PART = re.compile(_IN_ANY_TEXT, _FLAGS)
 _MARKDOWN_PART = re.compile(_IN_ANY_TEXT + _IN_MARKDOWN, _FLAGS)
+_PLACED = re.compile(r"images/bbox_(\d{1,4})_(\d{1,4})_(\d{1,4})_(\d{1,4})\.")
+"""OvisOCR names a picture after its box."""
 _ALT = re.compile(r'\balt="([^"]*)"')
 
 _HEADING = re.compile(r" {0,3}(#{1,6}) +(\S.*)")
@@ -67,6 +69,8 @@ def _part(part: re.Match[str], source: str, box: Box) -> Block:
         return code_block(part["code"], part["language"], box)
     if part["margin"]:
         return Block(part["margin"], box, part["aside"].strip())
+    if placed := _PLACED.search(source):
+        box = enclosing_box([int(edge) for edge in placed.groups()], 1000)
     description = part["alt"] or " ".join(_ALT.findall(part["img"] or ""))
     return Block("figure", box, description.strip())
 

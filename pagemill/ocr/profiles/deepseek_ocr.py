@@ -12,11 +12,7 @@ def vllm_launch(module: str, context_length: int) -> Launch:
     """vLLM with the n-gram guard from this module of its models."""
     processor = f"vllm.model_executor.models.{module}:NGramPerReqLogitsProcessor"
     return Launch(
-        # No two pages share a prefix or an image, so the caches would only cost time.
-        (
-            *("--logits-processors", processor),
-            *("--no-enable-prefix-caching", "--mm-processor-cache-gb", "0"),
-        ),
+        ("--logits-processors", processor),
         # The newer model runner refuses this processor.
         env={"VLLM_USE_V2_MODEL_RUNNER": "0"},
         context_length=context_length,

@@ -10,15 +10,15 @@ between dollar signs. Write ![](figure) where there is a picture. Put a running 
 <header></header>, a running foot in <footer></footer> and the page number in \
 <page_number></page_number>. Reply with the transcription alone."""
 
-PROFILES = [
-    Profile(
-        name="generic",
-        model=None,
-        pattern=None,
-        prompt=PROMPT,
-        format="markdown",
-        image_size=1600,
-        sampling=Sampling(max_tokens=8192),
-        thinking=False,
-    )
-]
+GENERIC = Profile(
+    name="generic",
+    model=None,
+    pattern=None,
+    prompt=PROMPT,
+    format="markdown",
+    image_size=1600,
+    sampling=Sampling(max_tokens=8192),
+    thinking=False,
+)
+
+PROFILES = [GENERIC]

@@ -3,6 +3,9 @@
 from pagemill.engines.messages import Launch, Sampling
 from pagemill.ocr.profile import Profile
 
+_ENGINES = ("vllm", "llamacpp")
+"""SGLang 1.0.1 has no Idefics3, which is this model's architecture."""
+
 PROFILES = [
     Profile(
         name="granite-docling",
@@ -13,6 +16,7 @@ PROFILES = [
         image_size=2048,
         sampling=Sampling(max_tokens=8192, stop=("</doctag>", "<|end_of_text|>")),
         keep_special_tokens=True,
-        launches=dict.fromkeys(("vllm", "sglang", "llamacpp"), Launch(context_length=8192)),
+        launches=dict.fromkeys(_ENGINES, Launch(context_length=8192)),
+        engines=_ENGINES,
     )
 ]

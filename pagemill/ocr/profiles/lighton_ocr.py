@@ -5,11 +5,6 @@ from dataclasses import replace
 from pagemill.engines.messages import Launch, Sampling
 from pagemill.ocr.profile import Profile
 
-_VLLM = (
-    *("--limit-mm-per-prompt", '{"image": 1}'),
-    *("--mm-processor-cache-gb", "0", "--no-enable-prefix-caching"),
-)
-
 _SECOND = Profile(
     name="lightonocr-2",
     model="lightonai/LightOnOCR-2-1B",
@@ -18,7 +13,7 @@ _SECOND = Profile(
     format="lighton",
     image_size=1540,
     sampling=Sampling(max_tokens=4096, temperature=0.2, top_p=0.9),
-    launches={"vllm": Launch(_VLLM, context_length=16384)},
+    launches={"vllm": Launch(context_length=16384)},
 )
 _THIRD_1B = replace(
     _SECOND,
@@ -39,6 +34,6 @@ PROFILES = [
         pattern=r"lighton-?ocr-?3(?!-1b)",
         image_size=2048,
         thinking=False,
-        launches={"vllm": Launch(_VLLM, context_length=18000)},
+        launches={"vllm": Launch(context_length=18000)},
     ),
 ]

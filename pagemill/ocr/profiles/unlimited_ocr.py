@@ -1,8 +1,10 @@
 """Baidu's Unlimited-OCR, version 1."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
+from pagemill.documents.grid import Grid
 from pagemill.documents.types import View
 from pagemill.engines.messages import Launch, NgramGuard, Sampling
 from pagemill.errors import SettingsError
@@ -12,7 +14,11 @@ from pagemill.ocr.profiles.deepseek_ocr import vllm_launch
 BASE_SIZE = 1024
 GUNDAM_SIZE = 2560
 GUNDAM_PIXELS = 4_900_000
-"""Enough for Letter's 3 by 4 tiles. Any more, and A4 takes 24 tiles instead of 6."""
+"""Enough for Letter's 3 by 4 tiles, and for any grid of version 2, which has at most 16."""
+_GRID = Grid(square=640, most_squares=32, dpi=300)
+"""Baidu's script draws at 300 dpi, where A4 has the pixels for 24 tiles instead of 6."""
+_LONGEST_REPLY = 28_900
+"""What the context has left after the largest grid. Baidu's script sets no limit."""
 
 _SGLANG = (
     # Only this back end, with this page size, has the model's sliding attention.
@@ -49,24 +55,28 @@ class _UnlimitedOcr(Gundam):
         return mode if engine in ("sglang", "openai") else {}
 
 
+_RELEASED = _UnlimitedOcr(
+    name="unlimited-ocr",
+    model="baidu/Unlimited-OCR",
+    pattern=r"unlimited-?ocr(?!-?v?2(?![\db]))",
+    prompt="document parsing.",
+    format="det",
+    image_size=GUNDAM_SIZE,
+    max_pixels=GUNDAM_PIXELS,
+    image_mode="gundam",
+    sampling=Sampling(max_tokens=8192),
+    text_first=True,
+    keep_special_tokens=True,
+    ngram_guard=NgramGuard(size=35, window=128),
+    launches={
+        "vllm": vllm_launch("unlimited_ocr", context_length=32768),
+        "sglang": Launch(_SGLANG, context_length=32768, memory_share=0.8),
+    },
+    engines=("vllm", "sglang"),
+)
+
 PROFILES = [
-    _UnlimitedOcr(
-        name="unlimited-ocr",
-        model="baidu/Unlimited-OCR",
-        pattern=r"unlimited-?ocr(?!-?v?2(?![\db]))",
-        prompt="document parsing.",
-        format="det",
-        image_size=GUNDAM_SIZE,
-        max_pixels=GUNDAM_PIXELS,
-        image_mode="gundam",
-        sampling=Sampling(max_tokens=8192),
-        text_first=True,
-        keep_special_tokens=True,
-        ngram_guard=NgramGuard(size=35, window=128),
-        launches={
-            "vllm": vllm_launch("unlimited_ocr", context_length=32768),
-            "sglang": Launch(_SGLANG, context_length=32768, memory_share=0.8),
-        },
-        engines=("vllm", "sglang"),
+    replace(
+        _RELEASED, grid=_GRID, sampling=Sampling(max_tokens=_LONGEST_REPLY), predecessor=_RELEASED
     )
 ]
