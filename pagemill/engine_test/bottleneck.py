@@ -33,7 +33,7 @@ ADVICE = {
 
 
 def find_bottleneck(readings: Sequence[EngineStats], concurrency: int | None) -> Bottleneck:
-    """Return what most readings show. They were taken while samples waited to be sent."""
+    """Return what most readings show. They were taken while there was enough to send."""
     votes = Counter(_shown_by(reading, concurrency) for reading in readings)
     return votes.most_common(1)[0][0] if votes else Bottleneck.UNKNOWN
 

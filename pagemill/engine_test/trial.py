@@ -44,7 +44,7 @@ class _Timing:
     tokens: int = 0
     readings: list[EngineStats] = field(default_factory=list)
     loaded_readings: list[EngineStats] = field(default_factory=list)
-    """Those taken after the first answer, while samples still waited to be started."""
+    """Those taken after the first answer, while enough samples were left to fill the engine."""
 
 
 class Trial:
@@ -82,7 +82,7 @@ class Trial:
     async def _send(self, numbers: range, duration: float) -> _Timing:
         """Keep the engine as full as a run would, then wait for the last answers."""
         await self._samples.prepare(numbers)
-        timing, began, answered_before = _Timing(), time.monotonic(), len(self._answers)
+        timing, began = _Timing(), time.monotonic()
         unsent = list(reversed(numbers))
         running: set[asyncio.Task[int]] = set()
         next_reading = began
@@ -101,7 +101,8 @@ class Trial:
                 if now >= next_reading:
                     next_reading = now + _READING_SECONDS
                     timing.readings.append(self._engine.stats())
-                    if unsent and len(self._answers) > answered_before:
+                    could_be_full = len(unsent) + len(running) > self._engine.limit
+                    if could_be_full and timing.samples:
                         timing.loaded_readings.append(timing.readings[-1])
         finally:
             for task in running:
