@@ -101,9 +101,10 @@ async def test_a_server_that_is_away_fails_the_test(engine, tmp_path):
     ("slots", "concurrency", "expected"),
     [(2, None, Bottleneck.ENGINE), (None, 2, Bottleneck.CONCURRENCY)],
 )
-async def test_the_bottleneck_is_named(engine, tmp_path, slots, concurrency, expected):
-    engine.reply, engine.slots, engine.delay = honest, slots, 0.4
-    [report] = await tried(tmp_path, 28, kind="correct", server=engine.url, concurrency=concurrency)
+async def test_the_bottleneck_is_named(tmp_path, slots, concurrency, expected):
+    with ScriptedEngine(honest, slots=slots, delay=0.3) as engine:
+        job = {"kind": "correct", "server": engine.url, "concurrency": concurrency}
+        [report] = await tried(tmp_path, 28, **job)
     assert report.bottleneck == expected
 
 
