@@ -11,6 +11,7 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
+from pagemill import user_files
 from pagemill.errors import SettingsError
 from pagemill.settings.fields import flag
 
@@ -107,7 +108,8 @@ def _metavar(name: str, value_type: Any) -> str:
 def json_schema(text: str) -> Any:
     """A schema given in place, or the name of a file that holds one."""
     try:
-        return json.loads(text if text.lstrip().startswith("{") else Path(text).read_bytes())
+        is_inline = text.lstrip().startswith("{")
+        return json.loads(text if is_inline else user_files.decode(Path(text).read_bytes()))
     except OSError as error:
         raise SettingsError(f"--json-schema {text} cannot be read ({error.strerror})") from None
     except ValueError as error:

@@ -126,7 +126,7 @@ def read_keys(path: str, source: str) -> list[str]:
         text = user_files.decode(Path(path).read_bytes())
     except OSError as error:
         raise SettingsError(f"--keys {path} cannot be read ({error.strerror})") from None
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise SettingsError(f"--keys {path} is not UTF-8 text; save it as UTF-8") from None
     if "\0" in text:
         raise SettingsError(f"--keys {path} is not a text file of keys; save it as UTF-8")

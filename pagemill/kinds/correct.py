@@ -3,8 +3,8 @@
 import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import partial
-from pathlib import PurePosixPath
+from pathlib import Path, PurePosixPath
+from typing import NamedTuple
 
 from pagemill.correction import chunks, outcome
 from pagemill.correction.stage import CorrectStage, Passage
@@ -17,6 +17,12 @@ from pagemill.records.segments import Entry
 from pagemill.settings import JobSettings
 
 
+class _TextFile(NamedTuple):
+    text: str
+    encoding: str | None
+    """None for XML, which declares its own."""
+
+
 class CorrectKind(RecordKind):
     result_field = "corrected"
 
@@ -27,7 +33,7 @@ class CorrectKind(RecordKind):
         self._field = self._reading_recipe["text_field"] = settings.text_field or "text"
         self._stage = CorrectStage(settings, self._passage)
         self._stage.recipe |= self._reading_recipe
-        self._texts = DecodedFiles[str](len)
+        self._texts = DecodedFiles[_TextFile](lambda file: len(file.text))
         self.stages = [self._stage]
 
     async def plan(self, source: Source) -> Sequence[UnitPlan]:
@@ -39,8 +45,11 @@ class CorrectKind(RecordKind):
     async def assemble(self, source: Source, units: Sequence[Finished]) -> Assembly:
         if source.is_part:
             return await super().assemble(source, units)
-        text, status = await asyncio.to_thread(outcome.join, await self._text(source), units)
+        file = await self._file(source)
+        text, status = await asyncio.to_thread(outcome.join, file.text, units)
         del status["status"]
+        if file.encoding:
+            status["encoding"] = file.encoding
         return Assembly({source.key: text.encode(errors="replace")}, status)
 
     def recover(self, published: Mapping[str, bytes], sidecar: Json) -> Sequence[Finished]:
@@ -82,7 +91,14 @@ class CorrectKind(RecordKind):
         return plans
 
     async def _text(self, source: Source) -> str:
-        read = partial(formats.read_text, source.key, fallback_encoding=self._settings.encoding)
+        return (await self._file(source)).text
+
+    async def _file(self, source: Source) -> _TextFile:
+        def read(path: Path) -> _TextFile:
+            noted: list[str] = []
+            text = formats.read_text(source.key, path, self._settings.encoding, noted.append)
+            return _TextFile(text, noted[-1] if noted else None)
+
         return await self._texts.get(await source.fetch(), read, PurePosixPath(source.key).suffix)
 
     async def _passage(self, unit: Unit, source: Source) -> Passage:

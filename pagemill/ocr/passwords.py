@@ -24,7 +24,7 @@ def _lines(file: str) -> list[str]:
             f"cannot read --password-file {file}: {error.strerror}; "
             "give a text file with one password on each line"
         ) from None
-    try:
-        return user_files.decode(data).splitlines()
-    except UnicodeDecodeError:
-        return data.decode("cp1252", "replace").splitlines()
+    found = user_files.encoding_of(data) or "utf-8"
+    # Passwords are in no language, so a guess among the older encodings may well be wrong.
+    encodings = [found] if found.startswith("utf") else [found, "cp1252"]
+    return [line for name in encodings for line in data.decode(name, "replace").splitlines()]

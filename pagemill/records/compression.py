@@ -16,8 +16,6 @@ from pagemill.errors import InputError
 SUFFIXES = (".gz", ".gzip", ".zst", ".zstd", ".bz2", ".xz")
 
 _BLOCK = 2**20
-_SIP = 2**12
-"""Compressed bytes fed at a time. Few, because they may unpack to thousands of times as many."""
 
 
 class _Decompressor(Protocol):
@@ -30,13 +28,16 @@ class _Decompressor(Protocol):
     def decompress(self, data: bytes, /) -> bytes: ...
 
 
-_FORMATS: dict[bytes, Callable[[], _Decompressor]] = {
-    rb"\x1f\x8b": lambda: zlib.decompressobj(31),
-    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": lambda: zstandard.ZstdDecompressor(
-        max_window_size=2**31
-    ).decompressobj(),
-    rb"BZh[1-9](1AY&SY|\x17rE8P)": bz2.BZ2Decompressor,
-    rb"\xfd7zXZ\x00": lzma.LZMADecompressor,
+# Each with how many compressed bytes it is fed at a time. They are few where output has no
+# limit: gzip unpacks to a thousand times as many, and Zstandard to thirty thousand.
+_FORMATS: dict[bytes, tuple[Callable[[], _Decompressor], int]] = {
+    rb"\x1f\x8b": (lambda: zlib.decompressobj(31), 2**12),
+    rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": (
+        lambda: zstandard.ZstdDecompressor(max_window_size=2**31).decompressobj(),
+        2**9,
+    ),
+    rb"BZh[1-9](1AY&SY|\x17rE8P)": (bz2.BZ2Decompressor, 2**12),
+    rb"\xfd7zXZ\x00": (lzma.LZMADecompressor, 2**12),
 }
 
 
@@ -45,28 +46,40 @@ def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
     stream.seek(0)
     blocks = iter(partial(stream.read, _BLOCK), b"")
     head = next(blocks, b"")
-    for magic, start in _FORMATS.items():
+    for magic, (start, sip) in _FORMATS.items():
         if re.match(magic, head):
-            return _gathered(_unpacked(chain([head], blocks), start))
+            return _gathered(_unpacked(chain([head], blocks), start, sip))
     return chain([head], blocks)
 
 
-def _unpacked(blocks: Iterable[bytes], start: Callable[[], _Decompressor]) -> Iterator[bytes]:
-    # The libraries' file readers are not used: zstandard's takes a cut-off file for a whole one.
+def _unpacked(
+    blocks: Iterable[bytes], start: Callable[[], _Decompressor], sip: int
+) -> Iterator[bytes]:
+    # The libraries' file readers are not used. zstandard's takes a cut-off file for a whole one,
+    # bz2's and lzma's drop a damaged later member in silence, and PyArrow's refuses `zstd --long`.
     member = start()
     for block in blocks:
-        for at in range(0, len(block), _SIP):
-            data = block[at : at + _SIP]
+        for at in range(0, len(block), sip):
+            data = block[at : at + sip]
             while data := data.lstrip(b"\0") if member.eof else data:
                 member = start() if member.eof else member
                 try:
-                    unpacked = member.decompress(data)
+                    yield from _pieces(member, data)
                 except (OSError, zlib.error, zstandard.ZstdError, lzma.LZMAError):
                     raise _damaged("is damaged") from None
-                yield unpacked
                 data = member.unused_data if member.eof else b""
     if not member.eof:
         raise _damaged("ends too early")
+
+
+def _pieces(member: _Decompressor, data: bytes) -> Iterator[bytes]:
+    if not isinstance(member, bz2.BZ2Decompressor | lzma.LZMADecompressor):
+        yield member.decompress(data)
+        return
+    # In these formats a hundred bytes can unpack to a hundred megabytes.
+    yield member.decompress(data, _BLOCK)
+    while not (member.eof or member.needs_input):
+        yield member.decompress(b"", _BLOCK)
 
 
 def _gathered(pieces: Iterator[bytes]) -> Iterator[bytes]:

@@ -2,32 +2,24 @@
 
 import codecs
 import io
-import re
-from collections.abc import Iterable, Iterator
-from itertools import chain
+from collections.abc import Callable, Iterable, Iterator
 
+from pagemill import user_files
 from pagemill.errors import InputError, SettingsError
-from pagemill.records.record import LONGEST, too_large
+from pagemill.records.record import LONGEST
 
 _MARK_ERRORS = "pagemill-mark"
 _UNDECODABLE = "\udcff"
 codecs.register_error(_MARK_ERRORS, lambda error: (_UNDECODABLE, getattr(error, "end", 0)))
 
-_BYTE_ORDER_MARKS = {
-    codecs.BOM_UTF8: "utf-8-sig",
-    codecs.BOM_UTF32_LE: "utf-32",
-    codecs.BOM_UTF32_BE: "utf-32",
-    codecs.BOM_UTF16_LE: "utf-16",
-    codecs.BOM_UTF16_BE: "utf-16",
-}
+TOO_LONG = "\udcfe"
+"""What `lines` gives in place of a line that is over the limit. No decoded text holds it."""
+
+Note = Callable[[str], object] | None
+"""Is told a file's encoding before any text comes, and again if later bytes change it."""
+
 _ASCII = bytes(range(128))
-_CONTROLS = bytes([*range(9), *range(14, 26), *range(28, 32)])
-# What other scripts and Central European letters look like when read as Windows-1252.
-_NOT_WESTERN = re.compile(
-    rb"[\x81\x8d\x8f\x90\x9d]|([\x80-\xff])(?!\1)[\x80-\xff]{2,}"
-    rb"|[a-z][\xb1\xb3\xb6\xb9\xbc\xbf][a-z]"
-)
-_WESTERN_UTF8 = re.compile("[\xa0-\u017f\u2010-\u203a]")
+_ENOUGH_EVIDENCE, _MOST_HELD = 200, 8 * 2**20
 
 
 def check_name(encoding: str | None) -> None:
@@ -39,11 +31,13 @@ def check_name(encoding: str | None) -> None:
         ) from None
 
 
-def decode(blocks: Iterable[bytes], fallback: str | None) -> Iterator[str]:
+def decode(blocks: Iterable[bytes], fallback: str | None, note: Note = None) -> Iterator[str]:
     """Blocks of text. Bytes that do not decode become lone surrogates, which no text holds.
 
     `fallback` is the encoding of a file that is neither UTF-8 nor marked as UTF-16 or UTF-32.
     """
+    note = note or (lambda name: None)
+    note("utf-8")
     blocks = iter(blocks)
     for block in blocks:
         if not block.isascii() or b"\0" in block or b"\x1b" in block:
@@ -52,24 +46,34 @@ def decode(blocks: Iterable[bytes], fallback: str | None) -> Iterator[str]:
         yield block.decode()
     else:
         return
-    if block[:-4].isascii():
-        block += next(blocks, b"")
-    decoder = codecs.getincrementaldecoder(_choose(block, fallback))(_MARK_ERRORS)
-    for data in chain([block], blocks):
+    sample, damage = _read_ahead(block, blocks)
+    if not (name := user_files.encoding_of(sample, fallback)):
+        raise InputError("damaged", "the file holds binary data, not text; replace or exclude it")
+    note(name)
+    decoder = codecs.getincrementaldecoder(name)(_MARK_ERRORS)
+    yield decoder.decode(sample)
+    if damage:
+        raise damage
+    for data in blocks:
         yield decoder.decode(data)
     yield decoder.decode(b"", final=True)
 
 
 def lines(blocks: Iterable[str]) -> Iterator[str]:
-    """Lines with their endings, which may be LF, CRLF or CR."""
+    """Lines with their endings, which may be LF, CRLF or CR. See also `TOO_LONG`."""
     held: list[str] = []
     size = 0
     for block in blocks:
-        held.append(block)
+        end = min(at for at in (block.find("\n"), block.find("\r"), len(block)) if at >= 0)
+        if held and held[-1].endswith("\r") and block and not block.startswith("\n"):
+            yield "".join(held)
+            held, size = [], 0
+        if size + end > LONGEST:
+            held = [TOO_LONG, block[end:]]
+        elif block:
+            held.append(block)
         size += len(block)
-        if size > LONGEST:
-            raise too_large("a line")
-        if "\n" in block or "\r" in block:
+        if end < len(block):
             whole = io.StringIO("".join(held), newline="").readlines()
             held = [] if whole[-1].endswith("\n") else [whole.pop()]
             size = sum(map(len, held))
@@ -77,28 +81,15 @@ def lines(blocks: Iterable[str]) -> Iterator[str]:
     yield from io.StringIO("".join(held), newline="")
 
 
-def _choose(sample: bytes, fallback: str | None) -> str:
-    for mark, name in _BYTE_ORDER_MARKS.items():
-        if sample.startswith(mark):
-            return name
-    # Nearly every other byte of UTF-16 is zero in Latin text, and at least its spaces' in others.
-    even, odd = sample[::2].count(0), sample[1::2].count(0)
-    if abs(even - odd) > max(len(sample) / 20, 8 * min(even, odd), 1):
-        return "utf-16-be" if even > odd else "utf-16-le"
-    as_utf8 = codecs.getincrementaldecoder("utf-8")(_MARK_ERRORS).decode(sample)
-    wrong = as_utf8.count(_UNDECODABLE)
-    right = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) - wrong
-    if fallback and (wrong or not right):
-        return fallback
-    if len(sample) - len(sample.translate(None, _CONTROLS)) > max(len(sample) / 20, 8):
-        raise InputError("damaged", "the file holds binary data, not text; replace or exclude it")
-    if right >= wrong and (right or sample.isascii()):
-        return "utf-8"
-    high = len(sample.translate(None, _ASCII))
-    if sum(len(match[0]) for match in _NOT_WESTERN.finditer(sample)) > high / 3:
-        raise InputError(
-            "encoding",
-            "the file is not UTF-8, UTF-16 or Windows-1252; name its encoding with --encoding",
-        )
-    # In a mix of the two, UTF-8 shows the other lines up as bad. Windows-1252 would hide them.
-    return "utf-8" if _WESTERN_UTF8.search(as_utf8) else "cp1252"
+def _read_ahead(block: bytes, blocks: Iterator[bytes]) -> tuple[bytes, InputError | None]:
+    """The block and enough of the next to tell their encoding, and any error that cut it short."""
+    held, size, evidence = [block], len(block), len(block.translate(None, _ASCII))
+    try:
+        while evidence < _ENOUGH_EVIDENCE and size < _MOST_HELD:
+            if (more := next(blocks, None)) is None:
+                break
+            held.append(more)
+            size, evidence = size + len(more), evidence + len(more.translate(None, _ASCII))
+    except InputError as damage:
+        return b"".join(held), damage
+    return b"".join(held), None

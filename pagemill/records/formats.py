@@ -8,6 +8,7 @@ from typing import BinaryIO
 from pagemill.errors import InputError, NotADocument
 from pagemill.kinds.base import BadLine
 from pagemill.records import alto, compression, encoding, json_files, tables
+from pagemill.records.encoding import Note
 from pagemill.records.record import LONGEST, Numbered, Wanted, too_large, undecodable_line
 from pagemill.records.unicode import first_surrogate
 
@@ -23,12 +24,12 @@ def is_record_file(key: str) -> bool:
 
 
 def read_records(
-    key: str, stream: BinaryIO, wanted: Wanted, fallback_encoding: str | None
+    key: str, stream: BinaryIO, wanted: Wanted, fallback_encoding: str | None, note: Note = None
 ) -> Iterator[Numbered | BadLine]:
     """A file's records from its start. Damage after the first ends them with a `BadLine`."""
     last = 0
     try:
-        for item in _reader(key, stream, wanted, fallback_encoding):
+        for item in _reader(key, stream, wanted, fallback_encoding, note):
             last = item.number if isinstance(item, BadLine) else item[0]
             yield item
     except InputError as error:
@@ -45,12 +46,12 @@ def check_text_file(key: str) -> None:
         )
 
 
-def read_text(key: str, path: Path, fallback_encoding: str | None) -> str:
+def read_text(key: str, path: Path, fallback_encoding: str | None, note: Note = None) -> str:
     if _suffix(key) in _ALTO:
         return alto.read(path)
     blocks, size = [], 0
     with path.open("rb") as stream:
-        for block in encoding.decode(compression.read_blocks(stream), fallback_encoding):
+        for block in encoding.decode(compression.read_blocks(stream), fallback_encoding, note):
             blocks.append(block)
             if (size := size + len(block)) > LONGEST:
                 raise too_large("the file")
@@ -61,13 +62,13 @@ def read_text(key: str, path: Path, fallback_encoding: str | None) -> str:
 
 
 def _reader(
-    key: str, stream: BinaryIO, wanted: Wanted, fallback_encoding: str | None
+    key: str, stream: BinaryIO, wanted: Wanted, fallback_encoding: str | None, note: Note
 ) -> Iterator[Numbered | BadLine]:
     if _suffix(key) in _PARQUET:
         from pagemill.records import parquet
 
         return parquet.read(stream, wanted)
-    blocks = encoding.decode(compression.read_blocks(stream), fallback_encoding)
+    blocks = encoding.decode(compression.read_blocks(stream), fallback_encoding, note)
     return _text_records(key, blocks, wanted)
 
 

@@ -15,7 +15,7 @@ from pagemill.records.record import (
     Wanted,
     bad_line,
     members,
-    too_large,
+    too_long_line,
     undecodable_line,
 )
 from pagemill.records.unicode import first_surrogate
@@ -26,6 +26,7 @@ _PADDING = " \t\r\n\ufeff\x1a\x1e"
 _LINE_BREAK = re.compile(r"[\r\n][ \t\r\n]*")
 _NEXT_TOKEN = re.compile(f"[^{_PADDING},]")
 _LONGEST_TOKEN = 16
+_LONGEST_INDENT = 1000
 
 
 def read(blocks: Iterator[str], wanted: Wanted) -> Iterator[Numbered | BadLine]:
@@ -80,7 +81,9 @@ def _unwrapped(number: int, record: Record) -> Iterator[Numbered | BadLine]:
 
 def _lines(lines: Iterable[str]) -> Iterator[Numbered | BadLine]:
     for number, line in enumerate(lines, 1):
-        if line := line.strip(_PADDING).removesuffix(",").rstrip():
+        if line.startswith(encoding.TOO_LONG):
+            yield too_long_line(number)
+        elif line := line.strip(_PADDING).removesuffix(",").rstrip():
             try:
                 yield _item(number, line, json.loads(line))
             except (ValueError, RecursionError) as error:
@@ -101,6 +104,10 @@ def _not_json(number: int, error: Exception) -> BadLine:
     else:
         detail = "it is nested too deeply, or has a number of thousands of digits"
     return bad_line(number, f"is not valid JSON ({detail}); mend it or remove it")
+
+
+class _ValueTooLong(Exception):
+    pass
 
 
 class _Values:
@@ -124,17 +131,19 @@ class _Values:
             number = self._line
             try:
                 yield _item(number, *self._value())
-            except (ValueError, RecursionError) as error:
-                broken = _not_json(number, error)
+            except (ValueError, RecursionError, _ValueTooLong) as error:
+                is_long = isinstance(error, _ValueTooLong)
+                broken = too_long_line(number) if is_long else _not_json(number, error)
                 if self._indent is None or not self._skip_to(f"\n{self._indent}{{"):
                     message = f"{broken.error}, as no record was found after it"
-                    raise InputError("bad-line", message) from None
+                    raise InputError(broken.error.cause, message) from None
                 yield broken
         if in_array:
             raise InputError("damaged", "the JSON array is not closed; the file may be cut off")
 
     def _next_token(self) -> str:
         while not (token := _NEXT_TOKEN.search(self._text, self._place)):
+            self._move(max(self._place, len(self._text) - _LONGEST_INDENT))
             if not self._read_more():
                 return ""
         _, new_line, indent = self._text[self._place : token.start()].rpartition("\n")
@@ -171,7 +180,7 @@ class _Values:
         """At least doubles what is held, so that a long value is not parsed over and over."""
         held = self._text[self._place :]
         if len(held) > LONGEST:
-            raise too_large("a JSON value")
+            raise _ValueTooLong
         pieces, added = [held], 0
         for block in self._blocks:
             pieces.append(block)

@@ -75,6 +75,10 @@ def undecodable_line(number: int) -> BadLine:
     return bad_line(number, problem, "encoding")
 
 
+def too_long_line(number: int) -> BadLine:
+    return BadLine(number, too_large(f"the record at line {number}"))
+
+
 def too_large(what: str) -> InputError:
     limit = f"{LONGEST // 2**20} million characters"
     return InputError("too-large", f"{what} is longer than {limit}; split it up")

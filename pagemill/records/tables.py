@@ -9,7 +9,16 @@ from itertools import chain, islice
 
 from pagemill.errors import InputError
 from pagemill.kinds.base import BadLine
-from pagemill.records.record import LONGEST, Numbered, Record, Wanted, bad_line, undecodable_line
+from pagemill.records.encoding import TOO_LONG
+from pagemill.records.record import (
+    LONGEST,
+    Numbered,
+    Record,
+    Wanted,
+    bad_line,
+    too_long_line,
+    undecodable_line,
+)
 from pagemill.records.unicode import first_surrogate, printable
 
 _DELIMITERS = ",;\t|"
@@ -117,6 +126,8 @@ def _records(rows: Iterator[_Row], wanted: Wanted) -> Iterator[Numbered | BadLin
         if cells is None or cells is _CUT_ROW:
             problem = 'has a stray quote; put the cell in quotes, with "" for each "'
             yield replace(bad_line(number, problem), breaks_off=cells is _CUT_ROW)
+        elif any(TOO_LONG in cell for cell in cells):
+            yield too_long_line(number)
         elif any(map(str.strip, cells[len(names) :])):
             problem = f"has {len(cells)} cells under a header of {len(names)}"
             yield bad_line(number, f"{problem}; put quotes around cells that hold the delimiter")

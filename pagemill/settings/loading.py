@@ -74,7 +74,7 @@ def read_job_file(path: Path) -> JobSettings:
         values = tomllib.loads(user_files.decode(path.read_bytes()))
     except OSError as error:
         raise SettingsError(f"{path} cannot be read ({error.strerror}); check the path") from None
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise SettingsError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except tomllib.TOMLDecodeError as error:
         raise SettingsError(

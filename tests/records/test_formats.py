@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from pagemill.errors import InputError, NotADocument
 from pagemill.kinds.base import BadLine
-from pagemill.records import fields, formats, json_files
+from pagemill.records import compression, fields, formats, json_files
 
 RECORDS = [{"id": "1", "text": "Café “one”, two;\nthree"}, {"id": "1", "text": "plain"}]
 JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)
@@ -118,15 +118,53 @@ def test_the_encoding_is_chosen_where_ascii_ends():
     assert read("a.jsonl", data)[1] == {"text": "café"}
 
 
+def test_one_early_accent_does_not_decide_for_a_large_file():
+    czech = "Večer se snesl na město a lidé šli domů."
+    texts = ["café", "The words of a long page. " * 100_000, *[czech] * 10]
+    data = "".join(f'{{"text": "{text}"}}\n' for text in texts).encode("cp1250")
+    assert [record["text"] for record in read("a.jsonl", data)] == texts
+
+
+@pytest.mark.parametrize(("text", "encoding"), [("była", "cp1250"), ("日本", "iso2022_jp")])
+def test_a_named_encoding_is_for_files_that_are_not_unicode(text, encoding):
+    for saved_as in (encoding, "utf-8", "utf-16"):
+        assert read("a.csv", f"text\n{text}".encode(saved_as), encoding) == [{"text": text}]
+
+
+@pytest.mark.parametrize("pack", [bz2.compress, lzma.compress])
+def test_a_tiny_file_unpacks_in_bounded_blocks(pack):
+    sizes = [len(block) for block in compression.read_blocks(io.BytesIO(pack(bytes(6 * 2**20))))]
+    assert sum(sizes) == 6 * 2**20
+    assert max(sizes) <= 2 * 2**20
+
+
+@pytest.mark.parametrize("pack", [gzip.compress, zstandard.compress, bz2.compress, lzma.compress])
+def test_a_stream_that_lacks_its_last_byte_is_damaged(pack):
+    with pytest.raises(InputError, match="ends too early"):
+        list(compression.read_blocks(io.BytesIO(pack(JSONL.encode())[:-1])))
+
+
 @pytest.mark.parametrize(
-    ("text", "encoding"),
-    [("Это старая книга", "cp1251"), ("これは古い本です", "shift_jis"), ("była książka", "cp1250")],
+    ("key", "layout"),
+    [
+        ("a.jsonl", '{"text": "a"}\n{"text": "%s"}\r\n{"text": "b"}\n'),
+        ("a.json", '[{"text": "a"},\n {"text": "%s"},\n {"text": "b"}]'),
+        ("a.csv", "text\na\n%s\nb\n"),
+    ],
 )
-def test_an_encoding_that_cannot_be_told_must_be_named(text, encoding):
-    with pytest.raises(InputError, match="--encoding"):
-        read("a.csv", f"text\n{text}".encode(encoding))
-    assert read("a.csv", f"text\n{text}".encode(encoding), encoding) == [{"text": text}]
-    assert read("a.csv", f"text\n{text}", encoding) == [{"text": text}]
+def test_the_records_after_an_over_long_one_are_read(monkeypatch, key, layout):
+    for module in (json_files, formats.encoding):
+        monkeypatch.setattr(module, "LONGEST", 100)
+    monkeypatch.setattr(compression, "_BLOCK", 32)
+    data = io.BytesIO((layout % ("x" * 1000)).encode())
+    first, long, last = formats.read_records(key, data, wanted, None)
+    assert (first[1].fields, last[1].fields) == ({"text": "a"}, {"text": "b"})
+    assert (long.error.cause, long.number, long.breaks_off) == ("too-large", last[0] - 1, False)
+
+
+@given(st.lists(st.text("ab\r\n", max_size=4)))
+def test_lines_are_the_same_wherever_blocks_end(blocks):
+    assert list(formats.encoding.lines(blocks)) == list(io.StringIO("".join(blocks), newline=""))
 
 
 def test_a_sidecar_is_no_input():
