@@ -65,9 +65,11 @@ class FlowRunScope:
 
         async def do() -> None:
             try:
-                await chore
-            except Exception:
-                logger.debug("A chore in Prefect was left undone", exc_info=True)
+                with explained():
+                    await chore
+            except Exception as error:
+                is_bug = not isinstance(error, PagemillError)
+                logger.warning("A chore in Prefect was left undone: %s", error, exc_info=is_bug)
 
         self._chores.add(asyncio.create_task(do()))
 

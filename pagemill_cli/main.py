@@ -4,11 +4,12 @@ import os
 import sys
 from collections.abc import Callable
 from contextlib import suppress
-from typing import Annotated, NoReturn
+from typing import Annotated, Any, NoReturn
 
 import typer
+from typer.core import TyperCommand, TyperGroup
 
-from pagemill.errors import PagemillError
+from pagemill.errors import OutageError, PagemillError
 from pagemill_cli.commands import (
     backfill,
     chat,
@@ -26,9 +27,30 @@ from pagemill_cli.commands import (
     watch,
     worker,
 )
+from pagemill_cli.streams import protect_streams
 from pagemill_cli.terminal import print_json, say_error, show_logs
 
+
+def _without_flag_types(parameters: list[Any]) -> list[Any]:
+    """Typer would show "<bool>" beside each flag, as if it took a value."""
+    for parameter in parameters:
+        if getattr(parameter, "is_flag", False):
+            parameter.metavar = ""
+    return parameters
+
+
+class _Command(TyperCommand):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_flag_types(super().get_params(ctx))
+
+
+class _Group(TyperGroup):
+    def get_params(self, ctx: Any) -> list[Any]:
+        return _without_flag_types(super().get_params(ctx))
+
+
 app = typer.Typer(
+    cls=_Group,
     help="Turn a corpus into clean text with open models, and account for every page.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
@@ -52,7 +74,9 @@ _GROUPS: dict[str, list[Callable[..., None]]] = {
 for _title, _commands in _GROUPS.items():
     for _command in _commands:
         app.command(rich_help_panel=_title)(_command)
-app.add_typer(engine.app, rich_help_panel="Operate")
+app.add_typer(engine.app, cls=_Group, rich_help_panel="Operate")
+for _registered in (*app.registered_commands, *engine.app.registered_commands):
+    _registered.cls = _Command
 
 
 def _show_version(wanted: bool) -> None:
@@ -81,7 +105,16 @@ def _print_usage_error(error: Exception) -> None:
         print_json({"error": message, "exit_code": 2})
 
 
+def _report(error: PagemillError) -> int:
+    say_error(error)
+    if "--json" in sys.argv:
+        with suppress(OSError):
+            print_json({"error": str(error), "exit_code": error.exit_code})
+    return error.exit_code
+
+
 def main() -> NoReturn:
+    protect_streams()
     code = 0
     try:
         app()
@@ -90,10 +123,14 @@ def main() -> NoReturn:
         if code == 2 and "--json" in sys.argv and isinstance(ending.__context__, Exception):
             _print_usage_error(ending.__context__)
     except PagemillError as error:
-        code = error.exit_code
-        say_error(error)
-        if "--json" in sys.argv:
-            print_json({"error": str(error), "exit_code": code})
+        code = _report(error)
+    except OSError as error:
+        from pagemill.services.files import is_disk_full
+
+        if not is_disk_full(error):
+            raise
+        place = f" ({error.filename})" if error.filename else ""
+        code = _report(OutageError(f"A disk is full{place}. Free some space and run again."))
     for stream in (sys.stdout, sys.stderr):
         with suppress(OSError):
             stream.flush()

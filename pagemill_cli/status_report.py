@@ -15,6 +15,7 @@ from pagemill.dashboard.record import brief_record, full_record
 from pagemill.dashboard.snapshot import Snapshot
 from pagemill.errors import OutageError
 from pagemill_cli.status_view import job_view, overview_view
+from pagemill_cli.streams import stdout_is_unread
 from pagemill_cli.terminal import console, harmless, print_json
 from tasks.snapshot import take_overview, take_snapshot
 from tasks.workspace import Workspace
@@ -52,7 +53,7 @@ class StatusReport:
                 self._follow(lambda view: _print(Text(), view), PLAIN_SECONDS)
 
     def _follow(self, show: Callable[[RenderableType], None], seconds: float) -> None:
-        while True:
+        while not stdout_is_unread():
             time.sleep(seconds)
             try:
                 show(self._view())

@@ -11,6 +11,7 @@ from flows.dashboard.board import Board
 from flows.pipeline import Companion
 from pagemill.dashboard.page import UPDATE_SECONDS, Links, job_page
 from pagemill.destination.layout import REVIEW_FILE, run_report_path
+from pagemill.errors import PagemillError
 from pagemill.runs.outcome import Outcome
 from tasks.report import report_name
 from tasks.run import Run
@@ -99,8 +100,13 @@ class Dashboard(Companion):
         try:
             async with asyncio.timeout(seconds):
                 yield
-        except Exception:
+        except Exception as error:
+            logger.log(
+                logging.DEBUG if self._is_failing else logging.WARNING,
+                "The dashboard was not updated: %s",
+                str(error) or type(error).__name__,
+                exc_info=not isinstance(error, PagemillError | TimeoutError),
+            )
             self._is_failing = True
-            logger.debug("The dashboard was not updated", exc_info=True)
         else:
             self._is_failing = False

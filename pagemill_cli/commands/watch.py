@@ -53,11 +53,12 @@ def explain(
     Example: pagemill explain out letters/1887.pdf
     """
     from db import history
+    from pagemill.storage.names import to_key
     from tasks.workspace import Workspace
 
     with Workspace() as workspace:
         job = workspace.job(destination)
-        key = key.removeprefix(f"{job.settings.source}/").rstrip("/")
+        key = to_key(key).removeprefix(f"{job.settings.source}/").rstrip("/")
         found = workspace.database.run(history.find, job.id, key)
         if found is None:
             similar = ", ".join(workspace.database.run(history.keys_like, job.id, key))
