@@ -1,13 +1,17 @@
 """Transactions that outlast a restart of Postgres."""
 
 import logging
+import re
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import psycopg
 import sqlalchemy
 import tenacity
+from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
 from pagemill import jsontext
@@ -21,10 +25,12 @@ T = TypeVar("T")
 POOL_SIZE = 6
 
 # All of it is local to the transaction, as PgBouncer's transaction pooling needs. The idle limit
-# frees the locks of a worker that was frozen in mid-transaction.
+# frees the locks of a worker that was frozen in mid-transaction. A server's limit on statements is
+# lifted, since a backfill or a migration of millions of rows would never get past it.
 _PREAMBLE = """
 SELECT set_config('search_path', 'pagemill', true),
        set_config('idle_in_transaction_session_timeout', '15s', true),
+       set_config('statement_timeout', '0', true),
        set_config('jit', 'off', true)
 """
 _CONNECTION = {
@@ -39,8 +45,10 @@ _CONNECTION = {
 }
 # A failed connection carries no SQLSTATE, so a wrong setting shows only in its text.
 _REFUSALS = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
-_PASSING_STATES = ("08", "25P03", "25006", "40", "53300", "55P03", "57")
-_DISK_FULL, _NO_PRIVILEGE = "53100", "42501"
+_TLS_REFUSALS = ("does not support SSL", "certificate", "sslmode")
+_DISK_FULL, _NO_PRIVILEGE, _READ_ONLY = "53100", "42501", "25006"
+_PASSING_STATES = ("08", "25P03", _READ_ONLY, "40", "53300", "55P03", "57")
+_SEVERAL_HOSTS = re.compile(r"postgres(ql)?://([^/]*@)?[^/?@,]*,[^/?@]*([/?][^@]*)?$")
 
 
 class Transaction:
@@ -78,20 +86,16 @@ def storable(text: str | None, limit: int = 2000) -> str | None:
 
 class Database:
     def __init__(self, url: str, patience: float) -> None:
-        try:
-            parsed = sqlalchemy.make_url(url)
-        except (ArgumentError, ValueError):
-            parsed = None
-        if parsed is None or parsed.get_backend_name() not in ("postgresql", "postgres"):
-            raise SettingsError(
-                "PAGEMILL_DATABASE_URL is not a URL like postgresql://user:password@host/database"
-            )
+        parsed = _parse(url)
+        # Not for a single host, which may be a replica that `status` is meant to read.
+        hosts = ",".join(parsed.normalized_query.get("host", ()))
+        defaults = _CONNECTION | ({"target_session_attrs": "read-write"} if "," in hosts else {})
         self._patience = patience
         self._interrupted = threading.Event()
         self._warned_at = float("-inf")
         self._engine = sqlalchemy.create_engine(
             parsed.set(drivername="postgresql+psycopg"),
-            connect_args={k: v for k, v in _CONNECTION.items() if k not in parsed.query},
+            connect_args={k: v for k, v in defaults.items() if k not in parsed.query},
             pool_size=POOL_SIZE,
             max_overflow=0,
             pool_timeout=None,
@@ -100,6 +104,7 @@ class Database:
             hide_parameters=True,
             use_native_hstore=False,
         )
+        sqlalchemy.event.listen(self._engine, "handle_error", _leave_read_only_server)
 
     def run(
         self, query: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
@@ -143,6 +148,11 @@ class Database:
 
     def _explain(self, error: DBAPIError) -> PagemillError | None:
         reason, state = str(error.orig).strip().splitlines()[0], _sqlstate(error)
+        if state == _READ_ONLY:
+            return OutageError(
+                f"The database stayed read-only: {reason}. Check that PAGEMILL_DATABASE_URL names "
+                "the primary server, and that its disk is not full, then run again."
+            )
         if _is_passing(error):
             return OutageError(
                 f"The database stayed away: {reason}. "
@@ -150,12 +160,39 @@ class Database:
             )
         if state == _DISK_FULL:
             return OutageError(f"The database's disk is full: {reason}. Free space and run again.")
+        if state is None and any(refusal in reason for refusal in _TLS_REFUSALS):
+            return SettingsError(
+                f"No TLS connection to the database could be made: {reason}. "
+                "Check sslmode and sslrootcert in PAGEMILL_DATABASE_URL."
+            )
         if state in (None, _NO_PRIVILEGE):
             return SettingsError(
                 f"The database refused pagemill: {reason}. Check PAGEMILL_DATABASE_URL; "
                 "the database must exist, and its user must be able to create a schema."
             )
         return None
+
+
+def _parse(url: str) -> sqlalchemy.URL:
+    with suppress(ArgumentError, ValueError, psycopg.ProgrammingError):
+        if _SEVERAL_HOSTS.match(url):  # SQLAlchemy takes them only as parameters.
+            parameters = {name: str(value) for name, value in conninfo_to_dict(url).items()}
+            if "port" in parameters:
+                ports = [port or "5432" for port in parameters["port"].split(",")]
+                parameters["port"] = ",".join(ports)
+            return sqlalchemy.URL.create("postgresql", query=parameters)
+        parsed = sqlalchemy.make_url(url)
+        if parsed.get_backend_name() in ("postgresql", "postgres"):
+            return parsed
+    raise SettingsError(
+        "PAGEMILL_DATABASE_URL is not a URL like postgresql://user:password@host/database"
+    )
+
+
+def _leave_read_only_server(context: sqlalchemy.engine.ExceptionContext) -> None:
+    """Drop the pool's connections when they lead to a primary that a failover has demoted."""
+    if getattr(context.original_exception, "sqlstate", None) == _READ_ONLY:
+        context.is_disconnect = True
 
 
 def _sqlstate(error: DBAPIError) -> str | None:
@@ -168,4 +205,4 @@ def _is_passing(error: BaseException) -> bool:
     if state := _sqlstate(error):
         return state.startswith(_PASSING_STATES)
     lost = error.connection_invalidated or isinstance(error, sqlalchemy.exc.OperationalError)
-    return lost and not any(refusal in str(error.orig) for refusal in _REFUSALS)
+    return lost and not any(refusal in str(error.orig) for refusal in _REFUSALS + _TLS_REFUSALS)

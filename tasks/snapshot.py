@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from db import counts, jobs, runs, trends, workers
+from db import counts, jobs, runs, snapshots, trends, workers
 from db.connection import Transaction
 from db.jobs import Job
 from db.runs import RunRecord, WorkerRecord
@@ -43,6 +43,8 @@ def _glance(tx: Transaction, job: Job) -> Snapshot:
     now = trends.now(tx)
     latest = _latest_runs(tx, job.id, now)
     snapshot = Snapshot(job.settings, job.recipe, now, counts.read(tx, job.id), latest)
+    if snapshot.running:
+        snapshot = replace(snapshot, vacuum_blocker=snapshots.vacuum_blocker(tx))
     is_listing = bool(snapshot.running) and workers.anyone_discovering(tx, job.id, but=0)
     return replace(snapshot, is_listing=is_listing, minutes=_minutes(tx, job.id, snapshot))
 

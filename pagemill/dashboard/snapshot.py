@@ -68,6 +68,19 @@ class History:
 
 
 @dataclass(frozen=True)
+class VacuumBlocker:
+    """Something in Postgres that holds an old snapshot, and so makes every claim slower."""
+
+    holder: str
+    transactions: int
+
+    REMEDY = "Let it finish, or end it. A long pg_dump or a lagging replica is the usual cause."
+
+    def __str__(self) -> str:
+        return f"{self.holder} holds a snapshot that is {self.transactions:,} transactions old"
+
+
+@dataclass(frozen=True)
 class Snapshot:
     settings: JobSettings
     recipe: str
@@ -80,6 +93,7 @@ class Snapshot:
     minutes: Minutes = field(default_factory=list)
     history: History = field(default_factory=History)
     """Empty in an overview."""
+    vacuum_blocker: VacuumBlocker | None = None
 
     @property
     def running(self) -> list[RunView]:

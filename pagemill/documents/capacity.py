@@ -18,24 +18,29 @@ def usable_cpus() -> int:
     quotas = [*_numbers("cpu.max")]
     quotas += [
         quota + period
-        for quota in _numbers("cpu/cpu.cfs_quota_us")
-        for period in _numbers("cpu/cpu.cfs_period_us")
+        for quota, period in zip(
+            _numbers("cpu.cfs_quota_us", "cpu"), _numbers("cpu.cfs_period_us", "cpu"), strict=False
+        )
     ]
     return min([cpus or 1, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
 
 
 def usable_memory() -> int:
-    limits = [*_numbers("memory.max"), *_numbers("memory/memory.limit_in_bytes")]
+    limits = [*_numbers("memory.max"), *_numbers("memory.limit_in_bytes", "memory")]
     return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
 
 
-def _numbers(name: str) -> Iterator[list[int]]:
-    """The values of a control file in our cgroup and each one above it, where they set a limit."""
+def _numbers(name: str, controller: str = "") -> Iterator[list[int]]:
+    """The values of a control file in our cgroup and each one above it, where they set a limit.
+
+    `controller` names a cgroup v1 hierarchy. The single one of v2 has no name.
+    """
     own = Path()
-    with suppress(OSError):
+    with suppress(OSError, ValueError):
         for line in MEMBERSHIP.read_text().splitlines():
-            if line.startswith("0::/"):
-                own = Path(line.removeprefix("0::/"))
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                own = Path(path.lstrip("/"))
     for group in (own, *own.parents):
         with suppress(OSError, ValueError):
-            yield [int(word) for word in (CGROUPS / group / name).read_text().split()]
+            yield [int(word) for word in (CGROUPS / controller / group / name).read_text().split()]

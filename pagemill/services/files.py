@@ -1,11 +1,16 @@
 """Small private files that several processes share."""
 
+import errno
 import json
 import os
 import secrets
 import tempfile
 from pathlib import Path
 from typing import Any
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def make_private_folder(folder: Path) -> None:

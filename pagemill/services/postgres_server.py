@@ -36,6 +36,8 @@ SETTINGS = {
     "log_min_error_statement": "panic",
     "log_error_verbosity": "terse",
 }
+FLEET_CONNECTIONS = 1000
+"""Under `up --listen`. A worker keeps up to six."""
 
 
 def serve(postgres: Postgres, address: str) -> None:
@@ -51,6 +53,8 @@ def serve(postgres: Postgres, address: str) -> None:
         "port": str(postgres.port),
         "unix_socket_directories": f'"{postgres.socket_folder}"',
     }
+    if address:
+        settings["max_connections"] = str(FLEET_CONNECTIONS)
     options = [f"--{name}={value}" for name, value in settings.items()]
     server = str(program("postgres"))
     os.execv(server, [server, "-D", str(postgres.data), *options])

@@ -10,7 +10,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pagemill.errors import OutageError, SettingsError
-from pagemill.services.files import make_private_folder, read_record, write_record
+from pagemill.services.files import is_disk_full, make_private_folder, read_record, write_record
 from pagemill.services.folder import SILENCE_SECONDS, ServiceFolder
 from pagemill.services.locks import is_locked, release_lock, take_lock, wait_until
 from pagemill.services.log import log_tail, open_log
@@ -139,7 +139,7 @@ class Service:
             finally:
                 release_lock(gate)
         except OSError as error:
-            raise SettingsError(
+            raise (OutageError if is_disk_full(error) else SettingsError)(
                 f"Cannot run the local {self.name} server in {self.folder.path}: {error}. Set "
                 "PAGEMILL_HOME to a folder of your own, on a disk with free space and file locks."
             ) from error

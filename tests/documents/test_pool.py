@@ -181,6 +181,20 @@ def test_the_parent_stays_light_and_ignores_the_working_folder(tmp_path):
     assert (done.stdout, done.stderr) == (f"{Reading.__name__} Clean rags wanted. set()\n", "")
 
 
+def test_slurms_limits_are_found_under_cgroup_v1(tmp_path, monkeypatch):
+    (tmp_path / "membership").write_text("5:memory:/slurm/job\n3:cpu,cpuacct:/slurm\n0::/\n")
+    for name, value in {
+        "memory/slurm/job/memory.limit_in_bytes": 1_000_000,
+        "cpu/slurm/cpu.cfs_quota_us": 50_000,
+        "cpu/slurm/cpu.cfs_period_us": 100_000,
+    }.items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{value}\n")
+    monkeypatch.setattr(capacity, "CGROUPS", tmp_path)
+    monkeypatch.setattr(capacity, "MEMBERSHIP", tmp_path / "membership")
+    assert (capacity.usable_cpus(), capacity.usable_memory()) == (1, 1_000_000)
+
+
 def test_quotas_of_any_enclosing_cgroup_count(tmp_path, monkeypatch):
     (tmp_path / "job/step").mkdir(parents=True)
     (tmp_path / "membership").write_text("0::/job/step\n")

@@ -1,15 +1,17 @@
+import errno
 import shlex
 import signal
 import socket
 import stat
 from pathlib import Path
+from unittest import mock
 
 import psutil
 import psycopg
 import pytest
 
 from pagemill.errors import OutageError, SettingsError
-from pagemill.services import LocalServices
+from pagemill.services import LocalServices, postgres
 from pagemill.services.files import write_record
 from tests.services.commands import Command, answers, eventually, kill, owner, query, status
 from tests.support.postgres import Cluster
@@ -81,6 +83,23 @@ def test_another_major_version_is_refused(home):
         services.postgres()
 
 
+def test_a_package_without_our_major_version_is_refused(home, monkeypatch):
+    monkeypatch.setattr(postgres, "MAJOR_VERSION", "9")
+    monkeypatch.setattr(postgres, "_programs", postgres._programs.__wrapped__)
+    with LocalServices(home) as services, pytest.raises(SettingsError, match="no Postgres 9"):
+        services.postgres()
+
+
+def test_a_full_home_is_an_outage(home):
+    full = OSError(errno.ENOSPC, "No space left on device")
+    with (
+        mock.patch("tempfile.mkstemp", side_effect=full),
+        LocalServices(home) as services,
+        pytest.raises(OutageError, match="No space"),
+    ):
+        services.postgres()
+
+
 def test_failed_statements_leave_no_text_in_the_log(home):
     with LocalServices(home) as services:
         url = services.postgres()
@@ -104,7 +123,7 @@ def test_listening_needs_the_password_and_lasts_until_down(home):
 
     with LocalServices(home) as services:
         services.postgres()
-        assert answers(url)
+        assert query(url, "SHOW max_connections") == "1000"
         services.down()
         assert not file.exists()
         assert query(services.postgres(), "SHOW listen_addresses") == ""

@@ -19,6 +19,7 @@ from websockets.sync.client import connect
 from pagemill.errors import OutageError
 from pagemill.services import LocalServices, PrefectAccess, prefect_client_environment
 from pagemill.services.files import write_record
+from pagemill.services.prefect import Prefect
 from pagemill.services.prefect_database import SEED_VERSION
 from tests.services.commands import PATIENCE, eventually, kill, owner, status
 from tests.services.prefect_seed import build_without_seed
@@ -184,3 +185,11 @@ def test_a_damaged_database_is_reported_and_the_remedy_works(new_home):
     database.unlink()
     with LocalServices(new_home) as services:
         assert call(services.prefect(), "POST", "/api/flows/filter").json() == []
+
+
+def test_old_runs_are_vacuumed(tmp_path, monkeypatch):
+    from prefect.settings.models.server.services import ServerServicesDBVacuumSettings
+
+    for name, value in Prefect(tmp_path)._environment().items():
+        monkeypatch.setenv(name, value)
+    assert {"events", "flow_runs"} <= ServerServicesDBVacuumSettings().enabled_vacuum_types
