@@ -9,6 +9,7 @@ from db.claims import Claimed
 from db.connection import Transaction, recordset, storable
 from pagemill.errors import Fault
 from pagemill.runs.figures import Usage
+from pagemill.runs.streak import Exchange
 
 Outcome = Literal["done", "reused", "error", "crash", "cut-off", "handoff"]
 
@@ -29,6 +30,9 @@ class Completion:
     method: str | None = None
     recipe: str | None = None
     result: str | None = None
+    was_asked: bool = False
+    """Whether a model was."""
+    exchange: Exchange | None = None
 
 
 @dataclass(frozen=True)

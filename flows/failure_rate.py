@@ -1,15 +1,21 @@
 """Holding a run to the job's `max_failure_rate`."""
 
+import asyncio
 from typing import Any
 
 from prefect import State
 
-from db import counts
+from db import counts, runs
 from flows.pipeline import Companion
 from flows.states import TOO_MANY_FAILURES, failed, final_state
 from pagemill.runs.counts import DocumentCounts
+from pagemill.runs.failure_bound import is_clearly_above
+from pagemill.runs.figures import Figures
 from pagemill.runs.outcome import Outcome
 from tasks.run import Run
+
+CHECK_SECONDS = 0.5
+STOP_REASON = "failure rate"
 
 
 class FailureRate(Companion):
@@ -19,23 +25,33 @@ class FailureRate(Companion):
         self._before: DocumentCounts | None = None
 
     async def accompany(self, run: Run) -> None:
-        if run.settings.max_failure_rate is not None:
-            self._before = (await run.ledger(counts.read, run.job.id)).documents
+        """Stop the run once the limit is clearly passed."""
+        if (limit := run.settings.max_failure_rate) is None:
+            return
+        self._before = (await run.ledger(counts.read, run.job.id)).documents
+        while True:
+            await asyncio.sleep(CHECK_SECONDS)
+            documents = (await run.ledger(counts.read, run.job.id)).documents
+            is_fleet = bool(run.settings.work_pool)
+            figures = await run.ledger(runs.figures, run.id) if is_fleet else run.figures
+            shares = self._shares(figures, documents).values()
+            if not run.suspected_outages and any(is_clearly_above(limit, *s) for s in shares):
+                run.stop(STOP_REASON)
 
     def judge(self, ending: Outcome | Exception) -> State[Any]:
         state = final_state(ending)
         if not (isinstance(ending, Outcome) and state.is_completed()):
             return state
         limit = ending.settings.max_failure_rate
-        for name, (bad, total) in self._shares(ending).items():
+        for name, (bad, total) in self._shares(ending.figures, ending.counts.documents).items():
             if limit is not None and bad > limit * total:
                 excess = f"{bad:,} of this run's {total:,} {name} failed"
                 message = f"{excess}, over the limit of {limit * 100:g}%. {state.message}"
                 return failed(message, TOO_MANY_FAILURES)
         return state
 
-    def _shares(self, outcome: Outcome) -> dict[str, tuple[int, int]]:
-        figures, after = outcome.figures, outcome.counts.documents
+    def _shares(self, figures: Figures, after: DocumentCounts) -> dict[str, tuple[int, int]]:
+        """How many failed, and of how many."""
         before = self._before or after
         # A file that cannot be opened has no pages to count.
         refused = max(after.failed - before.failed, 0)

@@ -8,7 +8,7 @@ from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
-from db import counts, mending, runs, workers
+from db import counts, mending, outages, runs, workers
 from db.documents import BACKFILL_PRIORITY, RETRY_PRIORITY, Claimant
 from flows.order import Caller, Order, Progress
 from pagemill.destination import ownership
@@ -142,7 +142,7 @@ class _Pipeline:
             working, lambda: budget.cut_off_at, partial(self._work.cut_off, only_waiting=True)
         )
         closing = self._start(self._close_engines)
-        await self._end([self._start(self._work.completions.drain)], lambda: budget.publish_by)
+        await self._end([self._start(self._work.finish)], lambda: budget.publish_by)
         self._publisher.finish()
         self._last_chance += GRACE_AFTER_ERROR / 3
         await self._end(publishing, lambda: budget.publish_by)
@@ -191,6 +191,7 @@ class _Pipeline:
             await run.tracker.track("select", "select", partial(self._retry, choice))
         elif run.discovering:
             await run.tracker.track("discover", "discover", partial(discover, run))
+            await run.ledger(outages.retry_access_faults, run.job.id, run.priority)
         run.discovering = False
         run.ring("watch", "plan", "spool")
 

@@ -35,9 +35,12 @@ class Fault(PagemillError):
         return self.message
 
 
+ACCESS_CAUSES = ("unreadable", "archived")
+
+
 def is_access_fault(fault: Fault | None) -> bool:
     """A lost permission or an archived object says nothing against the results that a file has."""
-    return fault is not None and fault.cause in ("unreadable", "archived")
+    return fault is not None and fault.cause in ACCESS_CAUSES
 
 
 class InputError(Fault):

@@ -10,11 +10,12 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from db.claims import Claimed
 from db.completions import Completion, Outcome
 from pagemill import jsontext
-from pagemill.engines.messages import Model, Request
+from pagemill.engines.messages import Request
 from pagemill.errors import EngineCrash, Fault, InputError, SourceChanged
 from pagemill.kinds.base import Done, Handoff, Source, Stage
 from pagemill.runs.figures import Usage
 from pagemill.runs.retries import CRASHES_TO_GIVE_UP, CRASHES_TO_RUN_ALONE, backoff
+from pagemill.runs.streak import RecordingModel
 from tasks.rediscover import rediscover
 from tasks.run import Run
 from tasks.waiting import Batcher
@@ -29,6 +30,18 @@ class _NoModel:
 
     async def ask(self, request: Request) -> NoReturn:
         await self.engine()
+
+
+@asynccontextmanager
+async def open_session(
+    run: Run, stage: Stage
+) -> AsyncIterator[tuple[RecordingModel, "Session | None"]]:
+    """One attempt's model, and the engine's session behind it if the stage has an engine."""
+    if engine := run.engines.get(stage.name):
+        async with engine.session() as session:
+            yield RecordingModel(session), session
+    else:
+        yield RecordingModel(_NoModel()), None
 
 
 class Attempt:
@@ -69,7 +82,7 @@ class Attempt:
                 return await self._submit(await self._give_up(verdict, source))
             # The engine's slot is held until the result is safe, so that a crash repeats no more
             # requests than were allowed in flight.
-            async with self._model() as model:
+            async with open_session(run, self._stage) as (model, self._session):
                 try:
                     result = await self._stage.attempt(claimed.unit, source, model)
                 except EngineCrash as crash:
@@ -80,16 +93,9 @@ class Attempt:
                     ending = self._ending("error", error=fault, attempts=claimed.unit.attempts + 1)
                 else:
                     await source.verify()
-                    return await self._submit(self._succeeded(result))
+                    ending = replace(self._succeeded(result), exchange=model.exchange)
+                    return await self._submit(ending)
             return await self._submit(await self._retry_or_give_up(ending, source))
-
-    @asynccontextmanager
-    async def _model(self) -> AsyncIterator[Model]:
-        if engine := self._run.engines.get(self._stage.name):
-            async with engine.session() as self._session:
-                yield self._session
-        else:
-            yield _NoModel()
 
     def _verdict_without_trying(self) -> Completion | None:
         claimed = self._claimed
@@ -156,6 +162,7 @@ class Attempt:
             "stage": claimed.stage,
             "attempts": claimed.unit.attempts,
             "crashes": claimed.crashes,
+            "was_asked": bool(session and session.asked),
         }
         return Completion(claimed, outcome, usage=usage, **(unchanged | changes))
 

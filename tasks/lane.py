@@ -3,6 +3,7 @@
 import asyncio
 import time
 from collections import deque
+from collections.abc import Awaitable, Callable
 from functools import partial
 from itertools import count
 
@@ -12,6 +13,7 @@ from db.completions import Completion
 from pagemill.kinds.base import Stage
 from tasks.attempt import Attempt
 from tasks.gpu import GpuTurns
+from tasks.outage import StageMonitor
 from tasks.run import Run
 from tasks.waiting import Batcher
 
@@ -26,8 +28,15 @@ CLAIM_AHEAD_SECONDS = 0.2
 
 class Lane:
     def __init__(
-        self, run: Run, stage: Stage, completions: Batcher[Completion, None], gpu: GpuTurns | None
+        self,
+        run: Run,
+        stage: Stage,
+        completions: Batcher[Completion, None],
+        gpu: GpuTurns | None,
+        update_holds: Callable[[], Awaitable[None]],
     ) -> None:
+        """`update_holds` tells the ledger which documents the monitors now hold back."""
+        self.monitor, self._update_holds = StageMonitor(run, stage), update_holds
         self._run, self._stage, self._completions, self._gpu = run, stage, completions, gpu
         self._engine = run.engines.get(stage.name)
         self._bell = run.bells[stage.name]
@@ -86,13 +95,41 @@ class Lane:
         """The next units. If there is no room or no work, it waits a moment and gives none."""
         run, model = self._run, self._stage.model
         claimed = None
-        if await self._may_work() and (room := self._room()):
+        if self.monitor.needs_check:
+            await self._check_for_outage()
+        elif await self._may_work() and (room := self._room()):
             recipes = list(run.recipe.hashes.values())
             want = Want(self._stage.name, room, recipes, bool(model and model.server))
             claimed = await run.ledger(claims.claim, run.claimant, documents.new_claim(), want)
         if claimed is None:
+            if await self.monitor.holds_in_vain(is_idle=not self._attempts):
+                await self._release_documents()
             await self._bell.wait()
         return claimed or []
+
+    async def _check_for_outage(self) -> None:
+        """Claims nothing until the monitor has judged its streak, or the run drains."""
+        check = asyncio.create_task(self.monitor.check(self._end_attempts))
+        try:
+            while not (check.done() or self._run.draining):
+                await asyncio.wait([check], timeout=0.1)
+        finally:
+            is_unfinished = check.cancel()
+        if not is_unfinished and isinstance(error := check.exception(), Exception):
+            self._run.abort(error)
+        await self._update_holds()
+        self._busy_at = time.monotonic()
+        self._bell.ring()
+
+    async def _end_attempts(self) -> None:
+        self.cut_off()
+        if self._attempts:
+            await asyncio.wait(list(self._attempts))
+        await self._completions.drain()
+
+    async def _release_documents(self) -> None:
+        self.monitor.let_go()
+        await self._update_holds()
 
     def _room(self) -> int:
         """How many to claim now. 0 until enough have ended to be worth a transaction."""
@@ -124,6 +161,7 @@ class Lane:
 
     async def _free_gpu(self) -> None:
         if self._gpu and self._engine and self.holds_gpu:
+            await self._release_documents()
             await self._engine.stop()
             self.holds_gpu = False
             self._gpu.give_back()

@@ -65,6 +65,8 @@ class Run:
         self.error: PagemillError | None = None
         self.incomplete: PagemillError | None = None
         """Why the listing was not complete. The run works on, and ends with this."""
+        self.suspected_outages: set[str] = set()
+        """The stages whose recent failures may yet be given back."""
         self.versions_given_up: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
         """By document: the stamps and fences under which its source was found changed."""
 
@@ -122,6 +124,13 @@ class Run:
             raise OutageError(f"This machine failed: {error}. Mend it and run again.") from error
         logger.debug("Unexpected error", exc_info=error)
         return Fault("internal", _bug(error))
+
+    def count_unit(self, kind: str, state: str, method: str | None, change: int = 1) -> None:
+        """Add a unit that is done or has failed to this run's figures."""
+        name = f"{kind}s_{state}"
+        setattr(self.figures, name, getattr(self.figures, name) + change)
+        if method:
+            getattr(self.figures, f"{kind}s_by_method")[method] += change
 
     def interrupt(self) -> None:
         """Stop waiting out outages."""

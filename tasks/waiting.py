@@ -1,9 +1,12 @@
 """How the steps of one run wake each other, and share transactions."""
 
 import asyncio
+import time
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from typing import Generic, TypeVar
+
+from pagemill.runs.retries import backoff
 
 T = TypeVar("T")
 R = TypeVar("R")
@@ -62,3 +65,14 @@ class Batcher(Generic[T, R]):
             else:
                 for done in (done for _, done in batch if not done.cancelled()):
                     done.set_result(result)
+
+
+async def wait_out(is_over: Callable[[], Awaitable[bool]], deadline: float) -> bool:
+    """Ask at growing intervals whether an outage is over. False if it outlasts the deadline."""
+    tries = 1
+    while (left := deadline - time.monotonic()) > 0:
+        tries += 1
+        await asyncio.sleep(min(backoff(tries), left))
+        if await is_over():
+            return True
+    return False

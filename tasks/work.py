@@ -3,8 +3,9 @@
 import asyncio
 import time
 
-from db import completions
-from db.completions import Completion
+from db import completions, documents, outages
+from db.completions import Committed, Completion
+from db.connection import Transaction
 from tasks.gpu import share_gpus
 from tasks.lane import Lane
 from tasks.run import Run
@@ -16,26 +17,67 @@ class Work:
         self._run = run
         self.completions = Batcher(self._commit)
         gpus = share_gpus(run.kind.stages, run.budget.cut_off_at - time.monotonic())
-        self._lanes = [
-            Lane(run, stage, self.completions, gpus.get(stage.name)) for stage in run.kind.stages
-        ]
+        self._lanes = {
+            stage.name: Lane(run, stage, self.completions, gpus.get(stage.name), self._update_holds)
+            for stage in run.kind.stages
+        }
+        self._held: set[int] = set()
+        """The documents that the ledger was last told to hold back from publishing."""
+        self._hold_token = documents.new_claim()
+        self._committing = asyncio.Lock()
 
     @property
     def holds_gpu(self) -> bool:
-        return any(lane.holds_gpu for lane in self._lanes)
+        return any(lane.holds_gpu for lane in self._lanes.values())
 
     async def work(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for lane in self._lanes:
+            for lane in self._lanes.values():
                 group.create_task(lane.work())
 
     def cut_off(self, *, only_waiting: bool = False) -> None:
-        for lane in self._lanes:
+        for lane in self._lanes.values():
             lane.cut_off(only_waiting=only_waiting)
+
+    async def finish(self) -> None:
+        """Commit the last attempts, and release the documents that were held back."""
+        await self.completions.drain()
+        for lane in self._lanes.values():
+            # There was no time to check it, so the units get the benefit of the doubt.
+            if lane.monitor.needs_check:
+                await lane.monitor.give_back()
+            lane.monitor.let_go()
+        await self._update_holds()
+
+    def _documents_to_hold(self) -> set[int]:
+        return set().union(*(lane.monitor.held_documents() for lane in self._lanes.values()))
+
+    async def _update_holds(self) -> None:
+        run = self._run
+        async with self._committing:
+            if (held := self._documents_to_hold()) != self._held:
+                await run.ledger(outages.hold_back, run.claimant, self._hold_token, held)
+                self._held = held
+                run.ring("publish")
+
+    def _commit_and_hold(
+        self, tx: Transaction, batch: list[Completion], held: set[int]
+    ) -> tuple[Committed, int]:
+        """In one transaction, or a publisher could come between. Also gives the number released."""
+        claimant = self._run.claimant
+        committed = completions.commit(tx, claimant.worker_id, batch)
+        if (held and committed.ready_documents) or self._held - held:
+            return committed, outages.hold_back(tx, claimant, self._hold_token, held)
+        return committed, 0
 
     async def _commit(self, batch: list[Completion]) -> None:
         run = self._run
-        committed = await run.ledger(completions.commit, run.claimant.worker_id, batch)
+        async with self._committing:
+            for completion in batch:
+                self._lanes[completion.claimed.stage].monitor.observe(completion)
+            held = self._documents_to_hold()
+            committed, released = await run.ledger(self._commit_and_hold, batch, held)
+            self._held = held
         for completion in batch:
             self._count(completion, accepted=completion.claimed.id in committed.unit_ids)
         # Here, before these attempts free their slots for those that wait.
@@ -43,7 +85,7 @@ class Work:
             self.cut_off(only_waiting=True)
             run.stop("token budget")
         run.ring(*{c.stage for c in batch if c.state == "pending"})
-        if committed.ready_documents:
+        if committed.ready_documents or released:
             run.ring("publish")
 
     def _count(self, completion: Completion, *, accepted: bool) -> None:
@@ -53,9 +95,5 @@ class Work:
         if completion.outcome == "handoff" or (completion.outcome == "cut-off" and not tokens):
             return
         figures.attempts[completion.outcome if accepted else "too late"] += 1
-        if not accepted or completion.state == "pending":
-            return
-        name = f"{completion.claimed.kind}s_{completion.state}"
-        setattr(figures, name, getattr(figures, name) + 1)
-        if completion.method:
-            getattr(figures, f"{completion.claimed.kind}s_by_method")[completion.method] += 1
+        if accepted and completion.state != "pending":
+            self._run.count_unit(completion.claimed.kind, completion.state, completion.method)

@@ -17,6 +17,7 @@ from pagemill.engines.messages import Model, Reply, Request, Sampling
 from pagemill.errors import ContextOverflow, InputError, ReplyError
 from pagemill.kinds.base import Done, Json, Source, Stage, Unit, UnitPlan
 from pagemill.loops import is_looping
+from pagemill.ocr.known_pages import known_text
 from pagemill.records.unicode import fingerprint
 from pagemill.settings import CorrectionStage, JobSettings
 
@@ -83,6 +84,14 @@ class CorrectStage(Stage):
         )
         verdicts = await attempt.correct(passage)
         return outcome.conclude(passage.text, verdicts, attempt.replies)
+
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        words = self._settings.chunk_words
+        text = "\n\n".join(known_text(unit.number + page) for page in range(words // 250 + 1))
+        attempt = _Attempt(model, partial(self._request, attempts=unit.attempts), "standard")
+        verdicts = await attempt.correct(Passage(" ".join(text.split(" ")[:words])))
+        if any(verdict.rejection == "looped" for verdict in verdicts):
+            raise ReplyError("loop", "the model repeated itself")
 
     def canary(self, engine: str) -> Request:
         request = self._request(Passage("Tbe end."), attempts=0)

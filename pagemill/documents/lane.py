@@ -2,18 +2,22 @@
 
 import asyncio
 import logging
+import time
 from collections.abc import Sequence
+from itertools import count
 from pathlib import Path
 
 from pagemill.documents.child import Child, Crash
 from pagemill.documents.protocol import Call
 from pagemill.errors import InputError, OutageError
+from pagemill.runs.retries import backoff
 
 logger = logging.getLogger(__name__)
 
 
 class Lane:
-    def __init__(self, size: int, passwords: Sequence[str], niceness: int) -> None:
+    def __init__(self, size: int, passwords: Sequence[str], niceness: int, patience: float) -> None:
+        self._patience = patience
         self._passwords = passwords
         self._niceness = niceness
         self._turns = asyncio.Semaphore(size)
@@ -21,9 +25,24 @@ class Lane:
         """Each idle child, with the file that it read last."""
         self._busy: set[Child] = set()
         self._closed = False
+        self._last_warning = ""
 
     async def call(self, call: Call, timeout: float) -> object:
-        """Raises `TimeoutError` if the call hangs."""
+        """Raises `TimeoutError` if the call hangs. Waits for broken children to work again."""
+        tries, deadline = count(1), None
+        while True:
+            try:
+                return await self._call_once(call, timeout)
+            except OutageError as error:
+                deadline = deadline or time.monotonic() + self._patience
+                if self._closed or (left := deadline - time.monotonic()) <= 0:
+                    raise
+                if str(error) != self._last_warning:
+                    self._last_warning = str(error)
+                    logger.warning("%s Waiting for this to pass.", error)
+                await asyncio.sleep(min(backoff(next(tries)), left))
+
+    async def _call_once(self, call: Call, timeout: float) -> object:
         async with self._turns:
             try:
                 return await self._run(self._idle_child(call.path) or self._start(), call, timeout)

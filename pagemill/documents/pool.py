@@ -25,14 +25,19 @@ class DocumentPool:
     """
 
     def __init__(
-        self, *, passwords: Sequence[str], open_timeout: float, render_timeout: float
+        self,
+        *,
+        passwords: Sequence[str],
+        open_timeout: float,
+        render_timeout: float,
+        patience: float = 0,
     ) -> None:
         self.slots = max(1, min(usable_cpus(), usable_memory() // MEMORY_PER_SLOT))
         """How many calls each lane runs at once."""
         self._open_timeout = open_timeout
         self._render_timeout = render_timeout
-        self._quick = Lane(self.slots, passwords, niceness=0)
-        self._slow = Lane(self.slots, passwords, niceness=SLOW_NICENESS)
+        self._quick = Lane(self.slots, passwords, niceness=0, patience=patience)
+        self._slow = Lane(self.slots, passwords, niceness=SLOW_NICENESS, patience=patience)
 
     def expect_reading(self) -> None:
         """Say that the slow lane will probably be needed."""

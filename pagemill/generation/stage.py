@@ -1,5 +1,6 @@
 """The stage that has a model answer a record."""
 
+import re
 from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING
@@ -9,6 +10,7 @@ from pagemill.engines.messages import Message, Model, Reply, Request, Sampling
 from pagemill.errors import ContextOverflow, InputError
 from pagemill.generation.questions import Question
 from pagemill.kinds.base import Done, Json, Source, Stage, Unit
+from pagemill.ocr.known_pages import known_text
 from pagemill.settings import JobSettings
 
 if TYPE_CHECKING:
@@ -16,6 +18,8 @@ if TYPE_CHECKING:
 
 _RETRY_WARMING = 0.2
 _SEEDS = 2**31
+_USUAL_MAX_TOKENS = 1024
+_LABEL = re.compile(r"[^\W_][\w-]{0,23}[.!]?")
 
 
 @dataclass(frozen=True)
@@ -76,6 +80,21 @@ class GenerateStage(Stage):
         endings = [turn["finish_reason"] for turn in result.get("turns", [result])]
         return Done("token-limit" if "length" in endings else "answered", result)
 
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        prompt = f"{known_text(unit.number)}\n\nIn one sentence, these notes are about"
+        content = [Message("user", prompt)] if self._chats else prompt
+        if unit.last_cause:
+            sampling = self._sampling_for(unit, Sample(Question(prompt)))
+            await self._ask(content, sampling, unit, model)
+        else:
+            # The job's schema and limits may leave room for only one answer, so they are left out.
+            sampling = replace(self._sampling, max_tokens=_USUAL_MAX_TOKENS, stop=())
+            check_answered(await model.ask(Request(content, sampling)))
+
+    def may_always_answer(self, reply: str) -> bool:
+        # A model that was tuned to classify gives its label to any request, ours included.
+        return bool(_LABEL.fullmatch(reply))
+
     def canary(self, engine: str) -> Request:
         # Base models cannot chat, and some servers do nothing else: ask as the records do.
         content = [Message("user", "Hello")] if self._chats else "Hello"
@@ -121,7 +140,7 @@ class GenerateStage(Stage):
 def _sampling(settings: JobSettings) -> Sampling:
     usual = 0.0 if settings.greedy else 0.7
     return Sampling(
-        max_tokens=settings.max_tokens or 1024,
+        max_tokens=settings.max_tokens or _USUAL_MAX_TOKENS,
         temperature=usual if settings.temperature is None else settings.temperature,
         top_p=settings.top_p or 1.0,
         top_k=settings.top_k or None,

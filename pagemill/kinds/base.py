@@ -151,6 +151,18 @@ class Stage(ABC):
         """A tiny request of the usual shape, which any healthy, well set up engine answers."""
         raise NotImplementedError(f"stage {self.name} asks no model")
 
+    @abstractmethod
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        """Work on a built-in, full-size input that any healthy stage can do. Raises as `attempt`.
+
+        `unit.number` chooses the input. `unit.last_cause` is what the job's units fail with, or
+        None if they get identical replies.
+        """
+
+    def may_always_answer(self, reply: str) -> bool:
+        """Whether a healthy model might give this reply to every request."""
+        return False
+
 
 class Kind(ABC):
     """Built from `JobSettings`, with each stage's model name already known. Starts nothing."""

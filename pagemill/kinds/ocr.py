@@ -29,6 +29,7 @@ class OcrKind(Kind):
             passwords=pdf_passwords(environment.pdf_password, settings.password_file),
             open_timeout=settings.open_timeout,
             render_timeout=settings.render_timeout,
+            patience=settings.patience,
         )
         self._correction = CorrectStage(settings.correction) if settings.correction else None
         self.stages = self._page_stages() + ([self._correction] if self._correction else [])

@@ -1,15 +1,20 @@
 """The stages that a page may pass through."""
 
-from contextlib import suppress
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from pagemill.documents.pool import DocumentPool
 from pagemill.documents.types import Prepared, Reading, Reroute, TextLayerMode
 from pagemill.engines.messages import Model, Request
 from pagemill.errors import Fault
 from pagemill.kinds.base import Done, Handoff, Json, Source, Stage, Unit
+from pagemill.ocr import known_pages
 from pagemill.ocr.blocks import WHOLE_PAGE, Block
 from pagemill.ocr.checks import check_against_layer
 from pagemill.ocr.page import Page
@@ -17,12 +22,19 @@ from pagemill.ocr.planning import FIRST_STAGE, check_member, locate
 from pagemill.ocr.reader import ModelReader
 
 READERS_VERSION = 1
-"""Raise it when routing, the text-layer reader or the built-in reader changes results."""
+"""Raise it when routing, the text-layer reader or the built-in reader changes results.
+
+That outdates the pages that the CPU read, and none that a model read.
+"""
+_MODEL_PAGES_VERSION = 1
+"""Raising it has every model read its pages again. What a model is asked is in its profile."""
 
 _TEXT_IN_PICTURES = "in pictures"
 """In a route's reason, it means that the page shows more than its text layer holds."""
 _EXHAUSTING = {"render-timeout", "open-timeout", "too-much-memory"}
 """A fallback for these would only run into the same limit again."""
+_AGAINST_LAYER = {"skipped-text", "invented-text"}
+_TYPESETTING = threading.Lock()
 
 
 class _PageStage(Stage):
@@ -75,6 +87,10 @@ class BuiltinStage(_PageStage):
         reading = await self._pool.read_builtin(path, index, keep_layer=self._text_layer != "never")
         return _done("builtin", _page(reading), reason)
 
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        async with _known_page(unit.number) as path:
+            await self._pool.read_builtin(path, 0)
+
 
 class TextStage(_PageStage):
     """Layout analysis of text layers, apart from the stage that feeds the engine."""
@@ -88,6 +104,10 @@ class TextStage(_PageStage):
             return Handoff(FIRST_STAGE, {**unit.spec, "reason": reading.reason, "rerouted": True})
         return _done("text-layer", _page(reading), unit.spec.get("reason"))
 
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        async with _known_page(unit.number) as path:
+            await self._read_layer(path, 0, has_model=True)
+
 
 class _ModelStage(_PageStage):
     def __init__(self, pool: DocumentPool, text_layer: TextLayerMode, reader: ModelReader) -> None:
@@ -95,10 +115,17 @@ class _ModelStage(_PageStage):
         self._reader = reader
         self.model = reader.settings
         self.launch = reader.launch
-        self.recipe |= reader.recipe
+        self.recipe |= {"version": _MODEL_PAGES_VERSION} | reader.recipe
 
     def canary(self, engine: str) -> Request:
         return self._reader.canary(engine)
+
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        async with _known_page(unit.number) as path:
+            # A page is held to its known text only if that is what the job's pages fail at.
+            text = known_pages.known_text(unit.number) if unit.last_cause in _AGAINST_LAYER else ""
+            prepared = await self._pool.render(path, 0, self._reader.approach(unit).view)
+            await self._ask(unit, path, 0, model, replace(prepared, layer_text=text))
 
     async def _salvage(self, path: Path, index: int) -> Page | None:
         if page := await super()._salvage(path, index):
@@ -150,6 +177,19 @@ class SecondModelStage(_ModelStage):
         path, index = await locate(source, unit.number, unit.spec)
         page = await self._ask(unit, path, index, model, await self._prepare(unit, path, index))
         return _done("model", page, "the first model failed")
+
+
+@asynccontextmanager
+async def _known_page(number: int) -> AsyncIterator[Path]:
+    """A temporary PDF of one full page."""
+
+    def write(path: Path) -> None:
+        with _TYPESETTING:
+            known_pages.write_pdf(path, [number])
+
+    with TemporaryDirectory(prefix="pagemill-", ignore_cleanup_errors=True) as folder:
+        await asyncio.to_thread(write, path := Path(folder, "known.pdf"))
+        yield path
 
 
 def _page(reading: Reading) -> Page:

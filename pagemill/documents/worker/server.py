@@ -1,6 +1,7 @@
 """A child's loop: take a call, answer it, give memory back."""
 
 import ctypes
+import errno
 import gc
 import pickle
 import socket
@@ -18,12 +19,14 @@ from pagemill.documents.formats.pdf import release_caches
 from pagemill.documents.protocol import LENGTH, Answer, Call, Progress, encode
 from pagemill.documents.worker import operations
 from pagemill.documents.worker.shelf import Shelf
-from pagemill.errors import InputError, PagemillError
+from pagemill.errors import InputError, OutageError, PagemillError
 
 _SLACK = 64 * 2**20
 """How far a child may grow before it drops its caches."""
 _WORN_OUT = 400 * 2**20
 """A child that stays above this with its caches dropped is replaced."""
+_FILE_ERRORS = (errno.EINVAL, errno.EOVERFLOW)
+_NO_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 class Server:
@@ -40,7 +43,9 @@ class Server:
         with suppress(EOFError, ConnectionError):
             while True:
                 value = self._answer(self._receive())
-                self._channel.sendall(encode(Answer(value, retiring=self._tidy())))
+                # A failed import may leave modules half loaded, so a fresh child tries again.
+                retiring = isinstance(value, OutageError) or self._tidy()
+                self._channel.sendall(encode(Answer(value, retiring=retiring)))
 
     def _receive(self) -> Any:
         head = self._reader.read(LENGTH.size)
@@ -57,7 +62,7 @@ class Server:
         except MemoryError:
             return limits.too_much_memory()
         except Exception as error:
-            return _input_error(error)
+            return _outage(error, call.path) or _input_error(error)
 
     def _tidy(self) -> bool:
         """Whether too much memory is left even so."""
@@ -70,6 +75,20 @@ class Server:
                 _trim_heap()
             self._settled = self._usage.memory_info().rss
         return self._settled > _WORN_OUT
+
+
+def _outage(error: Exception, document: Path) -> OutageError | None:
+    """The error as this machine's fault, unless the document may be its cause."""
+    if isinstance(error, ImportError):
+        return OutageError(
+            f"A document process cannot load its code ({error}). Reinstall pagemill and run again."
+        )
+    # Decoders raise OSError too: with no number, or for a seek to a place that the file made up.
+    if not isinstance(error, OSError) or error.errno in (None, *_FILE_ERRORS):
+        return None
+    if error.filename and Path(error.filename) == document and error.errno not in _NO_RESOURCES:
+        return None
+    return OutageError(f"A document process failed ({error}). Mend this machine and run again.")
 
 
 def _input_error(error: Exception) -> InputError:
