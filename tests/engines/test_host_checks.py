@@ -2,11 +2,10 @@
 
 import pytest
 
-from pagemill.engines.messages import Launch
 from pagemill.engines.preflight import check_before_start, checks_for, checks_without_job
 from pagemill.environment import Environment
 from pagemill.errors import SettingsError
-from pagemill.settings import JobSettings, ModelSettings
+from pagemill.settings import JobSettings
 from tasks.doctor import engine_checks
 from tests.support.fake_host import B200, H100, T4, V100, FakeHost, program
 from tests.support.ocr_jobs import ocr_kind
@@ -87,11 +86,10 @@ def test_only_the_flag_rules_out_blackwell_on_sglang(host):
 
 
 def test_a_model_that_is_newer_than_the_pin_needs_another_build(host):
-    settings, launch = ModelSettings(engine="sglang"), Launch(since="1.0.1")
+    model = {"model": "baidu/Unlimited-OCR-2"}
     with pytest.raises(SettingsError, match=r"(?s)1\.0\.1.*--engine-path"):
-        check_before_start(settings, launch, host.home)
-    settings = ModelSettings(engine="sglang", engine_path=str(program(host.bin / "newer")))
-    assert all(check.ok for check in checks_for(settings, launch, host.home))
+        check_before_start(*job("sglang", **model), host.home)
+    assert findings(host, "sglang", engine_path=str(program(host.bin / "newer")), **model) == {}
 
 
 def test_an_engine_on_the_path_may_be_another_build(tmp_path, monkeypatch):

@@ -136,7 +136,7 @@ def test_flags_win_over_the_table_and_the_table_over_the_profile():
         ({"model_profile": "olmocr", "image_mode": "base"}, "no image modes"),
         ({"image_mode": "base"}, "serve the model with SGLang"),
         ({"engine": "llamacpp"}, "use --engine vllm or --engine sglang or --server"),
-        ({"model": "baidu/Unlimited-OCR-2"}, "use --server URL"),
+        ({"model": "baidu/Unlimited-OCR-2"}, "use --engine sglang or --server URL"),
         ({"model_profile": "granite-docling", "engine": "sglang"}, "use --engine vllm or"),
         ({"profile": {"promt": "x"}}, r"\[profile\] promt: no such key; the keys are .*prompt"),
         ({"profile": {"format": "xml"}}, "format: 'xml' is not one of markdown"),
