@@ -2,7 +2,9 @@
 
 import asyncio
 import logging
+import socket
 import time
+from collections import Counter
 from dataclasses import asdict
 
 from db import counts, workers
@@ -53,6 +55,9 @@ class Heartbeat:
         figures.engine_seconds = sum(stats.up_seconds for stats in engines.values())
         figures.busy_seconds = sum(stats.busy_seconds for stats in engines.values())
         figures.gpu_seconds = sum(s.up_seconds * max(s.gpus, 1) for s in engines.values())
+        figures.copies_left_out = Counter(
+            f"{socket.gethostname()}: {copy}" for s in engines.values() for copy in s.left_out
+        )
         fresh, self._units_reported = (
             figures.units_ended - self._units_reported,
             figures.units_ended,

@@ -152,6 +152,9 @@ def _engine(engine: Mapping[str, Any], worker: WorkerView) -> str:
     if engine["state"] == "idle":
         return "idle"
     words = f"{engine['engine']} {engine['state']}, {engine['in_flight']:,} in flight"
+    # Workers of an earlier version do not report their copies.
+    if engine.get("copies", 0) > 1:
+        words = f"{words} on {engine['copies_ready']} of {engine['copies']} copies"
     return words + (f", {engine['waiting']:,} queued" if engine["waiting"] else "")
 
 

@@ -116,6 +116,9 @@ class Pool:
         for line in (self.slots, self.seats, self.engines):
             line.fail(self._failure)
 
+    def has_sound_peer(self, server: Server) -> bool:
+        return any(peer.is_sound for peer in self.servers if peer is not server)
+
     def free_slot(self) -> None:
         self._held -= 1
         self.slots.advance()

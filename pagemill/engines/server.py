@@ -22,6 +22,8 @@ TICK = 0.1
 METRICS_SECONDS = 0.4
 NO_METRICS_SECONDS = 10.0
 OVERTAKING_SECONDS = 1.0
+FAULTS_TO_RESTART = 20
+"""A copy that fails this many requests in a row, while another answers, is at fault itself."""
 
 
 @dataclass(frozen=True)
@@ -49,6 +51,8 @@ class Server:
         self.left_out = False
         """Whether it is a copy of ours that has been given up for the rest of the run."""
         self.wanted = asyncio.Event()
+        self._faults = 0
+        self._unproven_link: Link | None = None
         self._shared = shared
         self._refusals = 0
         self._resume_at = self._latest_started = 0.0
@@ -61,6 +65,15 @@ class Server:
     def in_flight(self) -> int:
         return len(self.link.flights) if self.link else 0
 
+    @property
+    def is_sound(self) -> bool:
+        """Whether it is ready, and nothing has gone wrong with it since its last reply."""
+        return self.ready and not self._faults and self.link is not self._unproven_link
+
+    def is_on_probation(self, link: Link) -> bool:
+        """Whether `link` is to a restarted copy that has answered nothing but the canary."""
+        return link is self._unproven_link
+
     def has_room(self, now: float) -> bool:
         return self.ready and now >= self._resume_at and self.in_flight < self.throttle.limit
 
@@ -69,7 +82,17 @@ class Server:
         if flight.started:
             self.throttle.answered(flight.started - flight.sent, flight.heard - flight.started)
         if isinstance(self.place, Owned):
-            self.place.failures = 0
+            self.place.failures = self._faults = 0
+            self._unproven_link = None
+
+    def failed(self, link: Link, has_sound_peer: bool) -> None:
+        """A request has failed here, although the server passes the canary."""
+        if not isinstance(self.place, Owned) or link.lost:
+            return
+        self._faults += 1
+        if self._faults >= FAULTS_TO_RESTART and has_sound_peer:
+            link.lost = f"it failed {self._faults} requests in a row while another copy answered"
+            link.needs_canary = True
 
     def turned_away(self, busy: Busy, has_peers: bool) -> None:
         """If it holds nothing of ours, or others can take its load, it is left alone a while."""
@@ -127,6 +150,8 @@ class Server:
                 if last:
                     if self._must_prove_itself(last):
                         await link.send_canary(settings.stream_timeout)
+                    if isinstance(self.place, Owned):
+                        self._unproven_link = link
                     logger.info("%s is back", link.label)
                 return link
             except Setback as setback:
@@ -201,5 +226,5 @@ class Server:
             await self.link.close()
         await self.place.aclose()
         self.link = self.load = self.trouble = None
-        self.tried = False
+        self.tried, self._faults = False, 0
         self.wanted.clear()

@@ -72,6 +72,9 @@ class Session:
             link, wait = seat.link, 0.0
             try:
                 return await self._send(seat, request, max_tokens)
+            except ReplyError:
+                self._failed(seat)
+                raise
             except Unreachable as error:
                 link.lost = link.lost or str(error)
             except Busy as busy:
@@ -105,6 +108,12 @@ class Session:
             verdict = await seat.link.judge(seat.flight, doubt)
         except ReplyError:
             seat.server.trouble = None
+            self._failed(seat)
+            raise
+        except EngineCrash:
+            # A bad GPU dies of every request. If this one is to blame, another copy will show it.
+            if seat.server.is_on_probation(seat.link) and self._pool.has_sound_peer(seat.server):
+                return
             raise
         if verdict is Verdict.BUSY:
             self._turned_away(seat, Busy(str(doubt)))
@@ -113,6 +122,9 @@ class Session:
             raise EngineCrash(f"{seat.link.label} went down again: {seat.link.lost}")
         else:
             sickened.add(seat.server)
+
+    def _failed(self, seat: Seat) -> None:
+        seat.server.failed(seat.link, self._pool.has_sound_peer(seat.server))
 
     def _turned_away(self, seat: Seat, busy: Busy) -> float:
         """Seconds to wait. Retry-After speaks for one server, and another may be tried sooner."""

@@ -41,6 +41,8 @@ class Figures:
     """The part of `engine_seconds` with a request in the engine."""
     gpu_seconds: float = 0
     """An attached server counts as one GPU."""
+    copies_left_out: Counter[str] = field(default_factory=Counter)
+    """By host and GPU, as in `node7: vllm on GPU 3`."""
 
     @property
     def tokens(self) -> int:
