@@ -25,7 +25,8 @@ def progress(snapshot: Snapshot) -> dict[str, str]:
     lines = {"Progress": progress_in_words(snapshot), "Finish": finish_in_words(snapshot)}
     if due := next_scheduled(snapshot, snapshot.taken_at):
         lines["Next run"] = f"due at {snapshot.when(due)}"
-    return lines | count_lines(snapshot.counts)
+    current = Figures.total(run.figures.as_json() for run in snapshot.current)
+    return lines | count_lines(snapshot.counts) | current.left_out_lines()
 
 
 def next_steps(snapshot: Snapshot, review: str | None) -> dict[str, str]:

@@ -52,6 +52,11 @@ class Figures:
     def units_ended(self) -> int:
         return self.pages_done + self.pages_failed + self.chunks_done + self.chunks_failed
 
+    def left_out_lines(self) -> dict[str, str]:
+        """For a summary: the copies of the model that the run went on without, if any."""
+        copies = "; ".join(sorted(self.copies_left_out))
+        return {"Left out": f"{copies} (kept failing; see the engine's log)"} if copies else {}
+
     def as_json(self) -> dict[str, Any]:
         return {name: _plain(value) for name, value in vars(self).items()}
 

@@ -29,7 +29,7 @@ class LaunchSettings(Settings):
     pipeline_parallel: PositiveInt | None = None
     """GPUs that the layers are spread over."""
     data_parallel: PositiveInt | None = None
-    """Copies of the model. Default: as many as fill the GPUs."""
+    """Copies of the model, each an engine process. Default: as many as fill the GPUs."""
     dtype: str | None = None
     """The weights' number type, such as bfloat16."""
     quantization: str | None = None
@@ -70,7 +70,7 @@ class ServerSettings(Settings):
     request_timeout: Duration = 1800
     """How long a whole request may take."""
     max_restarts: int = Field(5, ge=0)
-    """Restarts in a row, with no reply between them, before an engine is given up."""
+    """Restarts in a row, with no reply between them, before a copy is given up."""
 
     @field_validator("server")
     @classmethod

@@ -43,8 +43,10 @@ def copies(executable, engine="vllm", **settings):
 
 
 async def all_ready(group):
-    await ask(group, "wake")
-    await until(lambda: group.stats().copies_ready == group.stats().copies)
+    """A copy that is down is restarted only while there is work."""
+    async with asyncio.timeout(90):
+        while await ask(group, "wake") and group.stats().copies_ready < group.stats().copies:
+            await asyncio.sleep(0.05)
 
 
 async def work_until(group, condition):
@@ -131,10 +133,9 @@ async def test_a_request_that_kills_every_copy_is_still_charged(tmp_path):
     executable = fake(tmp_path, fault="last_text(body) == 'poison' and Die()")
     async with copies(executable, gpus="0,1") as group:
         for _ in range(3):
-            await until(lambda: group.stats().copies_ready == group.stats().copies)
+            await all_ready(group)
             with pytest.raises(EngineCrash):
                 await ask(group, "poison")
-            await ask(group, "wake")
         assert not group.stats().left_out
 
 
