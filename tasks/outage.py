@@ -19,7 +19,7 @@ from db.outages import Spent
 from pagemill.engines.messages import Model
 from pagemill.errors import EngineCrash, Fault, OutageError, SourceChanged
 from pagemill.kinds.base import Stage, Unit
-from pagemill.runs.streak import STREAK_LENGTH, RecordingModel, Streak
+from pagemill.runs.streak import RecordingModel, Streak
 from tasks.attempt import open_session
 from tasks.run import Run
 from tasks.waiting import wait_out
@@ -38,7 +38,7 @@ _PROGRAM_FAULTS = ("internal", "reader-error", "reader-crash")
 class StageMonitor:
     def __init__(self, run: Run, stage: Stage) -> None:
         self._run, self._stage = run, stage
-        self._streak = Streak[Spent](STREAK_LENGTH)
+        self._streak = Streak[Spent](self._run.settings.outage_streak)
         self._own_faults: set[int] = set()
         """Units that still have attempts, and are known to fail for reasons of their own."""
         self._honest_replies: set[str] = set()
@@ -53,7 +53,7 @@ class StageMonitor:
 
     def observe(self, completion: Completion) -> None:
         """Take note of an attempt that is about to be committed."""
-        if not STREAK_LENGTH:
+        if not self._run.settings.outage_streak:
             return
         claimed, exchange, error = completion.claimed, completion.exchange, completion.error
         if claimed.id in self._own_faults and error:
@@ -166,7 +166,7 @@ class StageMonitor:
         self._start_afresh()
 
     def _start_afresh(self) -> None:
-        self._streak = Streak(STREAK_LENGTH)
+        self._streak = Streak(self._run.settings.outage_streak)
         self._run.suspected_outages.discard(self._stage.name)
 
     async def _is_healthy(self, cause: str | None, repeated_reply: str | None) -> bool:

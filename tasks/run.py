@@ -20,6 +20,7 @@ from pagemill.runs.budget import Budget
 from pagemill.runs.figures import Figures
 from pagemill.runs.machine import Process, is_gone, this_process
 from tasks.opening import OpenJob
+from tasks.source_outage import SourceMonitor
 from tasks.tracking import Tracker
 from tasks.waiting import Bell
 from tasks.workspace import Workspace
@@ -73,7 +74,14 @@ class Run:
         self._ledger_threads = ThreadPoolExecutor(POOL_SIZE, "ledger")
         self._storage_threads = ThreadPoolExecutor(STORAGE_THREADS, "storage")
         self.scratch = _make_scratch(workspace.environment.home / "cache", self.process, self.id)
-        self.cache = SourceCache(self.source, self.destination, self.scratch, self._storage_threads)
+        self.source_monitor = SourceMonitor(self)
+        self.cache = SourceCache(
+            self.source,
+            self.destination,
+            self.scratch,
+            self._storage_threads,
+            self.source_monitor.waited_out,
+        )
 
     @property
     def priority(self) -> int:

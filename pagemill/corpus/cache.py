@@ -5,7 +5,7 @@ import hashlib
 import re
 import shutil
 from collections import OrderedDict
-from collections.abc import Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from concurrent.futures import Executor
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -34,7 +34,16 @@ class _Copy:
 
 
 class SourceCache:
-    def __init__(self, source: Store, destination: Store, folder: Path, threads: Executor) -> None:
+    def __init__(
+        self,
+        source: Store,
+        destination: Store,
+        folder: Path,
+        threads: Executor,
+        waited_out: Callable[[Entry, InputError], Awaitable[bool]] | None = None,
+    ) -> None:
+        """`waited_out` is shown each fetch that fails, and says whether to try it again."""
+        self.waited_out = waited_out
         self._source = source
         self._destination = destination
         self._folder = folder
@@ -152,10 +161,18 @@ class CachedSource:
         return self._item.is_part
 
     async def fetch(self, member: int = 0) -> LocalFile:
-        if member not in self.copies:
-            self.copies[member] = self._cache.use(self._item.files[member], self.is_part)
-        file = self.copies[member].file
-        return file.result() if file.done() else await asyncio.shield(file)
+        entry, waited_out = self._item.files[member], self._cache.waited_out
+        while True:
+            if member not in self.copies:
+                self.copies[member] = self._cache.use(entry, self.is_part)
+            file = self.copies[member].file
+            try:
+                return file.result() if file.done() else await asyncio.shield(file)
+            except InputError as fault:
+                if not (waited_out and await waited_out(entry, fault)):
+                    raise
+            if failed := self.copies.pop(member, None):
+                failed.users -= 1
 
     async def content_hash(self) -> str:
         """A file's SHA-256. A folder's covers its members' hashes, in order."""

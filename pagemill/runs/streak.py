@@ -10,7 +10,6 @@ from pagemill.errors import ReplyError
 
 T = TypeVar("T")
 
-STREAK_LENGTH = 20
 _OPENING = 200
 """A reply that was cut off is known by this many characters, since token limits differ."""
 _MOST_REPEATS = 50

@@ -93,6 +93,8 @@ class Budgets(Settings):
     """Start no more work once this run has used this many prompt and reply tokens."""
     patience: Duration = 120
     """How long an engine, the database or storage may be away before the run ends."""
+    outage_streak: int = Field(20, ge=0, le=1000)
+    """Check for an outage when nearly all of this many units in a row go wrong. 0 never checks."""
     hourly_price: float | None = Field(None, ge=0)
     """What one GPU costs for an hour, for the costs in reports and estimates."""
 
