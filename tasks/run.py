@@ -130,6 +130,9 @@ class Run:
             raise error
         if isinstance(error, OSError):
             raise OutageError(f"This machine failed: {error}. Mend it and run again.") from error
+        if isinstance(error, MemoryError):
+            remedy = "split it up, or retry it with more memory"
+            return Fault("too-large", f"the file does not fit in this worker's memory; {remedy}")
         logger.debug("Unexpected error", exc_info=error)
         return Fault("internal", _bug(error))
 

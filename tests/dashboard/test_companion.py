@@ -125,3 +125,11 @@ async def test_prefects_trouble_is_not_the_runs(mill, engine, prefect_api, monke
             outcome = await run(mill, engine)
     assert outcome.exit_code == 0 and not outcome.links
     assert "out: healthy (done)" in copy_of(mill, outcome)
+
+
+async def test_a_bug_in_the_dashboard_is_a_warning(mill, engine, monkeypatch, caplog):
+    monkeypatch.setattr(companion, "job_page", lambda *_: 1 / 0)
+    write_texts(mill.source, "a.txt")
+    assert (await run(mill, engine, in_flow=False)).exit_code == 0
+    (warning,) = (record for record in caplog.records if "dashboard" in record.message)
+    assert (warning.levelname, warning.exc_info[0]) == ("WARNING", ZeroDivisionError)

@@ -1,6 +1,7 @@
 """Postgres as managed services run it."""
 
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from urllib.parse import quote
 
@@ -9,7 +10,9 @@ import pytest
 
 from db import snapshots
 from db.connection import Database
+from flows.order import Order
 from pagemill.errors import OutageError, SettingsError
+from pagemill_cli.running import run_order
 
 
 def alter(url, setting):
@@ -42,6 +45,20 @@ def test_of_several_hosts_one_that_takes_writes_is_chosen(database_url, tmp_path
     alter(database_url, "default_transaction_read_only = on")
     with pytest.raises(OutageError):
         Database(url, 0.1).run(lambda tx: tx.value("SELECT 1"))
+
+
+def test_a_starting_worker_waits_longer_than_a_command(database_url, tmp_path, monkeypatch):
+    parts = psycopg.conninfo.conninfo_to_dict(database_url)
+    late = tmp_path / "s"
+    url = f"postgresql://pagemill@/{parts['dbname']}?host={late}&port={parts['port']}"
+    monkeypatch.setenv("PAGEMILL_DATABASE_URL", url)
+    monkeypatch.setenv("PAGEMILL_HOME", str(tmp_path / "home"))
+    monkeypatch.setattr("tasks.workspace.PATIENCE_OF_A_COMMAND", 0)
+    with pytest.raises(OutageError):
+        run_order(Order("retry", "/text"), as_json=False)
+    threading.Timer(0.5, late.symlink_to, [parts["host"]]).start()
+    with pytest.raises(SettingsError, match="has no job"):
+        run_order(Order("worker", "/text"), as_json=False)
 
 
 def test_a_servers_statement_timeout_does_not_apply(database_url):

@@ -14,7 +14,8 @@ from pagemill.runs.signals import StopRequest
 from tasks import abandoning
 from tasks import workspace as workspace_module
 from tasks.workspace import Workspace
-from tests.support.mill import Command, wait_for
+from tests.support.deployments import Api, Job
+from tests.support.mill import Command, wait_for, write_texts
 from tests.support.old_ledger import make_old_ledger
 
 
@@ -94,6 +95,28 @@ def test_a_run_waits_for_an_older_versions_workers(old, home, monkeypatch, caplo
         ask(old, "UPDATE workers SET state = 'left' WHERE id = 3 RETURNING id")
         opening.result()
     assert version(old) == schema.CURRENT_VERSION
+
+
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_a_deployed_run_upgrades_the_ledger_under_a_runner_that_is_up(home, engine, tmp_path):
+    job = Job(tmp_path / "job", server=engine.url)
+    write_texts(job.source, "a.txt")
+    pagemill = Command(tmp_path, PAGEMILL_HOME=home)
+    shown = pagemill("up", "--json").json
+    pagemill("deploy", job.file)
+
+    def go_back(tx):
+        ledger = tx.value("SELECT id FROM ledger")
+        tx.run("DROP SCHEMA pagemill CASCADE")
+        make_old_ledger(tx)
+        tx.run("UPDATE ledger SET id = %(id)s", id=ledger)
+
+    with Workspace(Environment(home=home)) as workspace:
+        workspace.unchecked_database.run(go_back)
+    api = Api(shown["prefect_api_url"], shown["prefect_auth"])
+    assert api.ending(api.start(job.name), 400)["name"] == "Done"
+    assert (home / "backups" / "ledger-0001.dump").exists()
 
 
 def test_a_users_own_database_waits_for_migrate(workspace):
