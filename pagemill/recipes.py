@@ -45,6 +45,20 @@ class Recipe:
         return sorted(set(found))
 
 
+def is_upgrade(stages: Sequence[Stage], earlier: Mapping[str, Json]) -> bool:
+    """Whether an earlier version of pagemill made these bodies from the same settings."""
+    return earlier.keys() == {stage.name for stage in stages} and all(
+        _follows(stage, earlier[stage.name]) for stage in stages
+    )
+
+
+def _follows(stage: Stage, earlier: Json) -> bool:
+    # A stage raises its own version when its code changes results.
+    if "version" in stage.recipe and earlier.get("version", 0) < stage.recipe["version"]:
+        earlier = {**earlier, "version": stage.recipe["version"]}
+    return digest(earlier) in map(digest, [stage.recipe, *stage.former_recipes])
+
+
 def _differing(one: Json, other: Json) -> list[str]:
     found = []
     for name in one.keys() | other.keys():

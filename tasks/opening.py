@@ -8,7 +8,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
-from db import jobs
+from db import jobs, recipe_changes
 from pagemill import jsontext
 from pagemill.corpus.listing import read_keys
 from pagemill.destination import ownership
@@ -18,7 +18,7 @@ from pagemill.errors import OutageError, SettingsError
 from pagemill.kinds import build_kind
 from pagemill.kinds.base import Kind
 from pagemill.places import Places, absolute, open_places
-from pagemill.recipes import Recipe
+from pagemill.recipes import Recipe, is_upgrade
 from pagemill.runs.summary import command
 from pagemill.settings import JobSettings, ModelSettings
 from tasks.workspace import Workspace
@@ -59,19 +59,11 @@ def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> Open
         # A default's name is kept too, for a worker that is later given a server instead.
         settings = settings.model_copy(update={"model": first.model})
     owned = ownership.take(places.destination, settings, workspace.ledger_id, adopt=adopt)
-    for recipe_hash, body in recipe.files().items():
-        if places.destination.stat(recipe_path(recipe_hash)) is None:
-            places.destination.write(recipe_path(recipe_hash), jsontext.encode(body, indent=True))
+    _write_recipe(places, recipe)
     job, before = workspace.database.run(
         jobs.declare, settings, recipe, owned.marker, adopting=adopt or not owned.is_new
     )
-    if before and before.recipe != job.recipe:
-        logger.warning(
-            "The recipe has changed since the last run (%s). It applies to new and unfinished "
-            "work. Older results are now outdated; to redo them: %s",
-            ", ".join(recipe.differences(before.stage_recipes)),
-            command("backfill", settings.destination, "--outdated"),
-        )
+    _warn_of_new_recipe(job, before, recipe)
     return OpenJob(job, settings, places, kind, recipe, engines, keys)
 
 
@@ -81,6 +73,10 @@ def resume(workspace: Workspace, job: jobs.Job, settings: JobSettings) -> OpenJo
     places = open_places(settings, workspace.environment)
     ownership.verify(places.destination, job.marker)
     kind, recipe, engines = build_stages(settings, workspace.environment)
+    if recipe.hash != job.recipe and is_upgrade(kind.stages, job.stage_recipes):
+        _write_recipe(places, recipe)
+        job, before = workspace.database.run(recipe_changes.change_recipe, job, recipe)
+        _warn_of_new_recipe(job, before, recipe)
     if recipe.hash != job.recipe:
         raise SettingsError(
             f"The job's recipe differs here ({', '.join(recipe.differences(job.stage_recipes))}). "
@@ -88,6 +84,22 @@ def resume(workspace: Workspace, job: jobs.Job, settings: JobSettings) -> OpenJo
             "with this one."
         )
     return OpenJob(job, settings, places, kind, recipe, engines)
+
+
+def _write_recipe(places: Places, recipe: Recipe) -> None:
+    for recipe_hash, body in recipe.files().items():
+        if places.destination.stat(recipe_path(recipe_hash)) is None:
+            places.destination.write(recipe_path(recipe_hash), jsontext.encode(body, indent=True))
+
+
+def _warn_of_new_recipe(job: jobs.Job, before: jobs.Job | None, recipe: Recipe) -> None:
+    if before and before.recipe != job.recipe:
+        logger.warning(
+            "The recipe has changed since the last run (%s). It applies to new and unfinished "
+            "work. Older results are now outdated; to redo them: %s",
+            ", ".join(recipe.differences(before.stage_recipes)),
+            command("backfill", job.settings.destination, "--outdated"),
+        )
 
 
 def build_stages(

@@ -131,6 +131,8 @@ class Stage(ABC):
     unit_kind: UnitKind
     recipe: Json
     """All that decides the output. Never hosts, paths or concurrency."""
+    former_recipes: Sequence[Json] = ()
+    """What earlier versions of pagemill made of the same settings, so that their jobs go on."""
     model: ModelSettings | None = None
     """With `model` and `model_revision` as the engine should load them."""
     launch: Launch = Launch()

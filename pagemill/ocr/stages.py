@@ -115,7 +115,9 @@ class _ModelStage(_PageStage):
         self._reader = reader
         self.model = reader.settings
         self.launch = reader.launch
-        self.recipe |= {"version": _MODEL_PAGES_VERSION} | reader.recipe
+        self.recipe |= {"version": _MODEL_PAGES_VERSION}
+        self.former_recipes = [self.recipe | former for former in reader.former_recipes]
+        self.recipe |= reader.recipe
 
     def canary(self, engine: str) -> Request:
         return self._reader.canary(engine)
