@@ -114,6 +114,8 @@ class Segment:
     digest: str
     data: bytes
     records: int
+    encoding: str | None = None
+    """That of its file, as far as the file has been read. None for Parquet."""
 
 
 @dataclass(frozen=True)

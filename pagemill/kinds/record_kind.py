@@ -6,6 +6,7 @@ from abc import abstractmethod
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
+from dataclasses import replace
 from itertools import chain
 from typing import Any, BinaryIO
 
@@ -87,9 +88,13 @@ class RecordKind(Kind):
         return formats.is_record_file(key)
 
     def spool(self, key: str, stream: BinaryIO) -> Iterator[Segment | BadLine]:
+        noted: list[str] = []
+        for item in self._cut(self._read_usable(key, stream, noted.append)):
+            yield replace(item, encoding=noted[-1]) if noted and isinstance(item, Segment) else item
+
+    def _cut(self, items: Iterator[Numbered | BadLine]) -> Iterator[Segment | BadLine]:
         cutter = segments.Cutter()
         with self._notes() as note:
-            items = self._read_usable(key, stream)
             for item in sample(items, self._settings.sample) if self._settings.sample else items:
                 if isinstance(item, BadLine):
                     yield item
@@ -132,11 +137,13 @@ class RecordKind(Kind):
             )
         return entry
 
-    def _read_usable(self, key: str, stream: BinaryIO) -> Iterator[Numbered | BadLine]:
+    def _read_usable(
+        self, key: str, stream: BinaryIO, note: encoding.Note
+    ) -> Iterator[Numbered | BadLine]:
         """The file's items. If not one record can be used, the file fails as a whole."""
 
         def read() -> Iterator[Numbered | BadLine]:
-            return formats.read_records(key, stream, self._has_input, self._settings.encoding)
+            return formats.read_records(key, stream, self._has_input, self._settings.encoding, note)
 
         items = read()
         first = next(items, None)
