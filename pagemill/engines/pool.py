@@ -58,6 +58,7 @@ class Pool:
         self._first_limit = settings.concurrency or FIRST_LIMIT
         self._patience = patience
         self._held = 0
+        self._copies_proven = False
         self._links: dict[Link, Server] = {}
         self._first_link: Link | None = None
         self._tasks: list[asyncio.Task[None]] = []
@@ -116,6 +117,15 @@ class Pool:
         for line in (self.slots, self.seats, self.engines):
             line.fail(self._failure)
 
+    def answered(self, seat: Seat) -> None:
+        seat.server.answered(seat.flight)
+        if isinstance(seat.server.place, Owned) and not self._copies_proven:
+            # Copies share their settings, so one that refuses everything from now on is just bad.
+            self._copies_proven = True
+            for link in filter(None, (server.link for server in self.servers)):
+                link.proven = True
+        self.advance()
+
     def has_sound_peer(self, server: Server) -> bool:
         return any(peer.is_sound for peer in self.servers if peer is not server)
 
@@ -162,6 +172,7 @@ class Pool:
         self.slots.advance()
 
     def _admit(self, link: Link) -> None:
+        link.proven |= self._copies_proven
         first = self._first_link = self._first_link or link
         self.engine = first.engine.name
         if link.engine.name != first.engine.name:

@@ -98,8 +98,7 @@ class Session:
             prompt, completion = tokens_used(request, seat.flight)
             self.prompt_tokens += prompt
             self.completion_tokens += completion
-        seat.server.answered(seat.flight)
-        self._pool.advance()
+        self._pool.answered(seat)
         return reply
 
     async def _judge(self, seat: Seat, doubt: Doubt, sickened: set[Server]) -> None:

@@ -115,6 +115,7 @@ async def test_a_gpu_that_never_starts_is_left_out_for_the_whole_run(tmp_path, c
     [
         ("gpu == '1' and Die()", 2),
         ("gpu == '1' and Status(500)", 0),
+        ("gpu == '1' and Status(400)", 0),
         # These two pass the canary. Only the first crash is charged to the requests inside.
         ("gpu == '1' and last_text(body) == 'page' and Die()", 2),
         ("gpu == '1' and last_text(body) == 'page' and Status(400)", 25),
