@@ -77,7 +77,8 @@ def nvcc_version(path: str) -> Version:
 
 def header_folders(python: Path) -> list[Path]:
     """Where a compiler will look for this Python's headers. Empty if the Python does not run."""
-    script = "import sysconfig; print(sysconfig.get_path('include'))"
+    # Triton uses this scheme too, in place of Debian's own.
+    script = "import sysconfig; print(sysconfig.get_path('include', 'posix_prefix'))"
     if not (own := _output(str(python), "-I", "-c", script).strip()):
         return []
     added = os.pathsep.join(os.environ.get(name, "") for name in ("CPATH", "C_INCLUDE_PATH"))
