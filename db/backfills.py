@@ -88,10 +88,17 @@ def size(tx: Transaction, job_id: int, wanted: Filter, file_ids: list[int]) -> S
 
 
 def unfinished(tx: Transaction, job_id: int, selection: str) -> int | None:
+    """The backfill to resume. One whose documents a later run has finished is over."""
     found: int | None = tx.value(
         """
-        SELECT max(id) FROM backfills
-        WHERE job_id = %(job)s AND selection = %(selection)s AND finished_at IS NULL
+        SELECT max(id) FROM backfills b
+        WHERE job_id = %(job)s AND selection = %(selection)s AND finished_at IS NULL AND (
+            NOT EXISTS (
+                SELECT FROM runs WHERE job_id = %(job)s AND purpose IN ('run', 'worker')
+                  AND coalesce(ended_at, started_at) > b.created_at)
+            OR EXISTS (
+                SELECT FROM documents WHERE backfill_id = b.id AND aside IS NULL
+                  AND state IN ('new', 'working', 'ready')))
         """,
         job=job_id,
         selection=selection,
@@ -100,10 +107,16 @@ def unfinished(tx: Transaction, job_id: int, selection: str) -> int | None:
 
 
 def start(
-    tx: Transaction, job_id: int, selection: str, wanted: Filter, file_ids: list[int]
+    tx: Transaction,
+    job_id: int,
+    selection: str,
+    wanted: Filter,
+    file_ids: list[int],
+    rewritten: Sequence[int] = (),
 ) -> bool:
     """Mark all of it in one transaction, so that a resumed backfill never chooses again.
 
+    The `rewritten` files and parts keep their units, and are only published again.
     False if the same backfill is already under way.
     """
     tx.lock(f"backfill {job_id}")
@@ -115,7 +128,7 @@ def start(
         selection=selection,
     )
     ids = _rows_of(tx, job_id, wanted, file_ids)
-    documents.plan_again(tx, ids, documents.BACKFILL_PRIORITY)
+    documents.plan_again(tx, [*ids, *rewritten], documents.BACKFILL_PRIORITY)
     tx.run(
         """
         UPDATE documents
@@ -128,15 +141,36 @@ def start(
         backfill=backfill_id,
         afresh=wanted.takes_whole_files,
     )
+    tx.run(
+        "UPDATE documents SET backfill_id = %(backfill)s WHERE id = ANY(%(ids)s::bigint[])",
+        ids=list(rewritten),
+        backfill=backfill_id,
+    )
     return True
 
 
-def finish(tx: Transaction, job_id: int, selection: str) -> None:
-    tx.run(
+def parts_named(tx: Transaction, file_id: int, keys: Sequence[str]) -> list[int]:
+    return tx.column(
+        "SELECT id FROM documents WHERE parent_id = %(id)s AND key = ANY(%(keys)s::text[])",
+        id=file_id,
+        keys=list(keys),
+    )
+
+
+def finish(tx: Transaction, job_id: int, selection: str) -> tuple[int, int]:
+    """End the backfill. Returns how many of its files have failures, and how many are missing."""
+    row = tx.run(
         """
-        UPDATE backfills SET finished_at = now()
-        WHERE job_id = %(job)s AND selection = %(selection)s AND finished_at IS NULL
+        WITH ended AS (
+            UPDATE backfills SET finished_at = now()
+            WHERE job_id = %(job)s AND selection = %(selection)s AND finished_at IS NULL
+            RETURNING id)
+        SELECT count(DISTINCT coalesce(parent_id, id)) FILTER (WHERE aside IS NULL) AS failed,
+               count(DISTINCT coalesce(parent_id, id)) FILTER (WHERE aside = 'missing') AS missing
+        FROM documents WHERE backfill_id = (SELECT max(id) FROM ended)
+          AND state NOT IN ('skipped', 'obsolete')
         """,
         job=job_id,
         selection=selection,
-    )
+    ).one()
+    return row.failed, row.missing

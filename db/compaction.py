@@ -26,24 +26,75 @@ def begin(tx: Transaction, job_id: int, keep_seconds: float) -> None:
     )
 
 
-def compact(tx: Transaction, job_id: int, after: int, through: int, keep_seconds: float) -> Dropped:
+def last_owner(tx: Transaction) -> int:
+    """The highest id that a document has, or had if its units are still here."""
+    return max(documents.last_id(tx), tx.value("SELECT coalesce(max(document_id), 0) FROM units"))
+
+
+def awaited(tx: Transaction, job_id: int, after: int) -> tuple[list[int], int]:
+    """The documents whose results the pending units above an id can reuse, and the highest id."""
+    last = int(tx.value("SELECT coalesce(max(id), 0) FROM units"))
+    ids = tx.column(
+        """
+        SELECT DISTINCT twin.document_id
+        FROM (SELECT DISTINCT identity FROM units
+              WHERE id > %(after)s AND job_id = %(job)s AND state = 'pending') waiting
+        JOIN units twin USING (identity)
+        WHERE twin.job_id = %(job)s AND twin.state IN ('done', 'retired')
+          AND twin.result IS NOT NULL
+        """,
+        job=job_id,
+        after=after,
+    )
+    return ids, last
+
+
+def drop_ownerless(tx: Transaction, job_id: int, after: int, through: int) -> Dropped:
+    """Delete the successes that pruned files and removed parts have left, for a range of ids."""
+    gone = tx.run(
+        """
+        DELETE FROM units u
+        WHERE document_id > %(after)s AND document_id <= %(through)s AND state = 'retired'
+          AND job_id = %(job)s AND NOT EXISTS (SELECT FROM documents WHERE id = u.document_id)
+        """,
+        job=job_id,
+        after=after,
+        through=through,
+    )
+    return Dropped(retired=gone.rowcount)
+
+
+def compact(
+    tx: Transaction,
+    job_id: int,
+    after: int,
+    through: int,
+    keep_seconds: float,
+    spared: Sequence[int] = (),
+) -> Dropped:
     """For the documents in a range of ids that are wholly done. Failures keep their history."""
     ids = tx.column(
         """
         SELECT id FROM documents d
         WHERE id > %(after)s AND id <= %(through)s AND job_id = %(job)s AND state = 'done'
-          AND NOT EXISTS (
+          AND id <> ALL(%(spared)s::bigint[]) AND NOT EXISTS (
               SELECT FROM documents WHERE id = d.parent_id AND state IN ('new', 'working', 'ready'))
         FOR NO KEY UPDATE SKIP LOCKED
         """,
         job=job_id,
         after=after,
         through=through,
+        spared=list(spared),
     )
     owned = "document_id = ANY(%(ids)s::bigint[])"
     retired = tx.run(f"DELETE FROM units WHERE {owned} AND state = 'retired'", ids=ids)
+    # A page's corrected chunks stay, since KEY.json does not say where each one's text ends.
     results = tx.run(
-        f"UPDATE units SET result = NULL, spec = 'null' WHERE {owned} AND result IS NOT NULL",
+        f"""
+        UPDATE units SET result = NULL, spec = 'null'
+        WHERE {owned} AND result IS NOT NULL AND (kind = 'page' OR document_id NOT IN (
+            SELECT document_id FROM units WHERE {owned} AND kind = 'page'))
+        """,
         ids=ids,
     )
     attempts = tx.run(
@@ -78,13 +129,25 @@ def holders(
     return list(documents.load(tx, ids).values())
 
 
+def compacted_within(tx: Transaction, file_id: int) -> list[Document]:
+    """The file or its parts, where only DEST has their results."""
+    ids = tx.column(
+        """
+        SELECT id FROM documents d WHERE (id = %(id)s OR parent_id = %(id)s) AND EXISTS (
+            SELECT FROM units WHERE document_id = d.id AND state = 'done' AND result IS NULL)
+        """,
+        id=file_id,
+    )
+    return list(documents.load(tx, ids).values())
+
+
 def restore(tx: Transaction, holder: Document, units: Sequence[Finished]) -> None:
     documents.lock(tx, [holder.id])
     tx.run(
         """
-        UPDATE units u SET result = r.result
+        UPDATE units u SET result = r.result, spec = coalesce(nullif(u.spec, 'null'), r.spec)
         FROM json_to_recordset(%(rows)s)
-            AS r(number integer, index integer, recipe text, result text)
+            AS r(number integer, index integer, recipe text, spec text, result text)
         WHERE u.document_id = %(id)s AND u.state = 'done' AND u.result IS NULL
           AND (u.number, u.index, u.recipe) = (r.number, r.index, r.recipe)
           AND (SELECT published FROM documents WHERE id = %(id)s) = %(published)s
@@ -96,6 +159,7 @@ def restore(tx: Transaction, holder: Document, units: Sequence[Finished]) -> Non
                 "number": unit.number,
                 "index": unit.index,
                 "recipe": unit.recipe,
+                "spec": jsontext.dumps(unit.spec),
                 "result": jsontext.dumps(unit.result),
             }
             for unit in units

@@ -27,11 +27,12 @@ class Document:
     settled: str | None
     priority: int
     redo: bool
-    in_backfill: bool
     records: int
     published: Published | None
     claim: int | None
     fence: int
+    first_key: str | None = None
+    """For a renamed record file and its parts, the key that its records were first read under."""
 
     @property
     def key(self) -> str:
@@ -75,11 +76,11 @@ def _document(row: Any) -> Document:
         settled=row.settled,
         priority=row.priority,
         redo=row.redo,
-        in_backfill=row.backfill_id is not None,
         records=row.records,
         published=jsontext.loads(row.published or "null"),
         claim=row.claim,
         fence=row.fence,
+        first_key=row.first_key,
     )
 
 

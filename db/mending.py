@@ -93,10 +93,16 @@ def retry(tx: Transaction, job_id: int, choice: FailureChoice) -> int:
     owners = tx.column(
         f"SELECT document_id FROM units WHERE state = 'failed' AND {scope}", **chosen
     )
-    # Planning puts back each unit that is gone, at its first stage.
     documents.plan_again(tx, sorted({*files, *owners}), documents.RETRY_PRIORITY)
     tx.run(f"UPDATE faults SET dismissed = false WHERE {scope}", **chosen)
-    tx.run(f"DELETE FROM units WHERE state = 'failed' AND {scope}", **chosen)
+    # Planning replaces a pending unit that has no attempts with a new one, at its first stage.
+    tx.run(
+        f"""
+        UPDATE units SET state = 'pending', attempts = 0, dismissed = false, aside = true
+        WHERE state = 'failed' AND {scope}
+        """,
+        **chosen,
+    )
     return len(files) + len(owners)
 
 

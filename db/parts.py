@@ -8,7 +8,7 @@ from db.connection import Transaction, recordset
 from db.documents import Document
 from pagemill import jsontext
 from pagemill.destination.sidecar import Published
-from pagemill.errors import Fault, NotADocument, is_access_fault
+from pagemill.errors import Fault, NotADocument
 from pagemill.kinds.base import BadLine
 
 
@@ -65,8 +65,8 @@ def add(tx: Transaction, file: Document, new: Sequence[Part], bad: Sequence[BadL
     written = tx.column(
         """
         INSERT INTO documents AS d
-            (job_id, parent_id, key, stamp, records, size, modified, priority)
-        SELECT file.job_id, file.id, r.*, file.modified, file.priority
+            (job_id, parent_id, key, stamp, records, size, modified, priority, first_key)
+        SELECT file.job_id, file.id, r.*, file.modified, file.priority, file.first_key
         FROM json_to_recordset(%(rows)s) AS r(key text, digest text, records integer, size bigint),
              documents file
         WHERE file.id = %(id)s
@@ -99,11 +99,27 @@ def finish(
         return
     known = tx.run("SELECT key, id FROM documents WHERE parent_id = %(id)s", id=file.id)
     current = set(keys)
-    gone = [] if is_access_fault(error) else [id_ for key, id_ in known if key not in current]
+    gone = [id_ for key, id_ in known if key not in current]
     _make_obsolete(tx, gone)
     planning.add_faults(tx, [(file.id, None, error)] if error else [])
     _settle_dismissals(tx, file, is_unchanged=content_hash == file.content_hash)
     skipped = isinstance(error, NotADocument) and not gone and not file.published
+    _end(tx, file, content_hash, "skipped" if skipped else "working")
+
+
+def fail(tx: Transaction, file: Document, error: Fault) -> None:
+    """End spooling with a failure that leaves the file's parts and its content hash alone."""
+    if not documents.lock_held(tx, [file]):
+        return
+    tx.run(
+        "DELETE FROM faults WHERE document_id = %(id)s AND (line IS NULL OR NOT dismissed)",
+        id=file.id,
+    )
+    planning.add_faults(tx, [(file.id, None, error)])
+    _end(tx, file, file.content_hash, "working")
+
+
+def _end(tx: Transaction, file: Document, content_hash: str | None, state: str) -> None:
     tx.run(
         """
         UPDATE documents
@@ -113,7 +129,7 @@ def finish(
         """,
         id=file.id,
         hash=content_hash,
-        state="skipped" if skipped else "working",
+        state=state,
     )
     documents.advance(tx, [file.id])
 

@@ -1,11 +1,13 @@
 """Turning a claimed document into units."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from itertools import chain
 from typing import Any
 
-from db import documents
+from db import documents, earlier
 from db.connection import Transaction, recordset, storable
 from db.documents import Document
 from pagemill import jsontext
@@ -30,6 +32,10 @@ class Plan:
     state: str | None = None
     """Set if what is published holds as it is."""
 
+    @property
+    def has_failed(self) -> bool:
+        return self.error is not None and not isinstance(self.error, NotADocument)
+
 
 def identity(unit: UnitPlan) -> str:
     return hashlib.blake2b(unit.identity.encode(errors="surrogatepass"), digest_size=16).hexdigest()
@@ -42,6 +48,7 @@ def commit(tx: Transaction, stages: Sequence[str], plans: Sequence[Plan]) -> set
     unchanged = {plan.document.id for plan in plans if plan.state and not plan.adopted}
     changed = [plan for plan in plans if plan.document.id not in unchanged]
     kept = _clear_old_units(tx, changed, stages)
+    earlier.drop(tx, [plan.document.id for plan in changed if plan.state])
     _insert_units(tx, (row for plan in changed for row in _unit_rows(plan, kept)))
     replace_faults(tx, {plan.document.id: plan.error for plan in changed})
     tx.run(
@@ -59,9 +66,10 @@ def commit(tx: Transaction, stages: Sequence[str], plans: Sequence[Plan]) -> set
             published = coalesce(r.published, d.published), recipe = coalesce(r.recipe, d.recipe),
             dismissed = d.dismissed AND r.state IS NOT NULL,
             failed_records = CASE WHEN r.state IS NULL THEN 0 ELSE d.failed_records END,
-            redo = false, claim = NULL, worker_id = NULL
+            redo = d.redo AND r.failed, claim = NULL, worker_id = NULL
         FROM json_to_recordset(%(rows)s)
-            AS r(id bigint, state text, content_hash text, published text, recipe text)
+            AS r(id bigint, state text, content_hash text, published text, recipe text,
+                 failed boolean)
         WHERE d.id = r.id AND d.id = ANY(%(ids)s::bigint[])
         """,
         rows=recordset(map(_document_row, plans)),
@@ -77,6 +85,7 @@ def _document_row(plan: Plan) -> dict[str, Any]:
         "id": plan.document.id,
         "state": "skipped" if nothing_to_write else plan.state,
         "content_hash": plan.content_hash,
+        "failed": plan.has_failed,
         "published": jsontext.dumps(plan.adopted) if plan.adopted else None,
         "recipe": plan.adopted["recipe"] if plan.adopted else None,
     }
@@ -85,46 +94,86 @@ def _document_row(plan: Plan) -> dict[str, Any]:
 def _clear_old_units(
     tx: Transaction, plans: Sequence[Plan], stages: Sequence[str]
 ) -> set[tuple[int, Place]]:
-    """Keep the units that a new plan still has in the same place, and retire the rest."""
-    old = tx.run(
+    """Keep the units that a new plan still has, and retire the rest. Returns the places filled."""
+    old = defaultdict(list)
+    for row in tx.run(
         """
-        SELECT id, document_id, number, index, identity,
+        SELECT id, document_id, kind, number, index, identity, state,
+               stage = ANY(%(stages)s) AS has_stage,
                CASE WHEN state = 'pending' THEN spec ELSE '{}' END AS progress,
                CASE state WHEN 'done' THEN result IS NOT NULL WHEN 'failed' THEN true
                           ELSE attempts > 0 AND stage = ANY(%(stages)s) END AS worth_keeping
         FROM units WHERE document_id = ANY(%(ids)s::bigint[]) AND state <> 'retired'
+        ORDER BY number, index
         """,
         ids=[plan.document.id for plan in plans],
         stages=list(stages),
-    ).all()
+    ):
+        old[row.document_id].append(row)
     if not old:
         return set()
-    wanted = {
-        (plan.document.id, unit.number, unit.index): unit
-        for plan in plans
-        if not plan.document.redo
-        for unit in plan.units
-    }
-    kept, specs, dropped = set(), [], []
-    for row in old:
-        unit = wanted.get((row.document_id, row.number, row.index))
-        if row.worth_keeping and unit and identity(unit) == row.identity.hex:
-            kept.add((row.document_id, (row.number, row.index)))
-            # A handoff may have added to a pending unit's spec.
-            spec = jsontext.loads(row.progress) | unit.spec
-            specs.append({"id": row.id, "spec": jsontext.dumps(spec)})
-        else:
-            dropped.append(row.id)
+    updates: list[dict[str, Any]] = []
+    filled, dropped, at_risk = set(), [], []
+    for plan in plans:
+        rows = old[plan.document.id]
+        successes = {row.id for row in rows if row.state == "done"}
+        if plan.has_failed and successes:
+            # The file may be whole again tomorrow.
+            dropped += [row.id for row in rows if row.state == "pending"]
+            at_risk.append(plan.document.id)
+            continue
+        kept = {} if plan.document.redo else _match(plan, [r for r in rows if r.worth_keeping])
+        filled |= {(plan.document.id, place) for place in kept}
+        updates += kept.values()
+        ids = {update["id"] for update in kept.values()}
+        dropped += [row.id for row in rows if row.id not in ids]
+        if successes - ids:
+            at_risk.append(plan.document.id)
+    earlier.save(tx, at_risk)
     retire(tx, dropped)
     tx.run(
         """
-        UPDATE units u SET spec = r.spec
-        FROM json_to_recordset(%(rows)s) AS r(id bigint, spec text)
-        WHERE u.id = r.id AND u.spec <> r.spec
+        UPDATE units u SET number = r.number, index = r.index, spec = coalesce(r.spec, u.spec)
+        FROM json_to_recordset(%(rows)s) AS r(id bigint, number integer, index integer, spec text)
+        WHERE u.id = r.id AND u.id = ANY(%(ids)s::bigint[])
+          AND (u.number, u.index, u.spec) <> (r.number, r.index, coalesce(r.spec, u.spec))
         """,
-        rows=recordset(specs),
+        rows=recordset(updates),
+        ids=[update["id"] for update in updates],
     )
-    return kept
+    return filled
+
+
+def _match(plan: Plan, rows: Sequence[Any]) -> dict[Place, dict[str, Any]]:
+    """The old unit that each of a plan's places can keep, with its new place and spec.
+
+    A success follows its content to another place, and a page takes its corrected chunks along.
+    """
+    wanted = {(unit.number, unit.index): (identity(unit), unit) for unit in plan.units}
+    chosen, movable = {}, defaultdict(list)
+    for row in rows:
+        place = (row.number, row.index)
+        if place in wanted and wanted[place][0] == row.identity.hex:
+            chosen[place] = row
+        elif row.state == "done":
+            movable[row.identity.hex].append(row)
+    for place, (content, _) in wanted.items():
+        if place not in chosen and place not in plan.recovered and movable[content]:
+            chosen[place] = movable[content].pop()
+    # A handoff may have added to a pending unit's spec.
+    specs = {
+        place: jsontext.dumps(jsontext.loads(row.progress) | wanted[place][1].spec)
+        for place, row in chosen.items()
+    }
+    pages = {row.number: place[0] for place, row in chosen.items() if row.kind == "page"}
+    for row in chain.from_iterable(movable.values()):
+        follows_page = row.kind == "chunk" and row.has_stage and row.number in pages
+        if follows_page and (place := (pages[row.number], row.index)) not in wanted:
+            chosen[place] = row
+    return {
+        place: {"id": row.id, "number": place[0], "index": place[1], "spec": specs.get(place)}
+        for place, row in chosen.items()
+    }
 
 
 def retire(tx: Transaction, unit_ids: list[int]) -> None:
@@ -228,7 +277,9 @@ def extend(tx: Transaction, document: Document, units: Sequence[UnitPlan]) -> bo
     new = [unit for unit in units if (unit.number, unit.index, identity(unit)) not in have]
     if not new:
         return False
-    retire(tx, [old[u.number, u.index].id for u in new if (u.number, u.index) in old])
+    if replaced := [old[u.number, u.index].id for u in new if (u.number, u.index) in old]:
+        earlier.save(tx, [document.id])
+        retire(tx, replaced)
     _insert_units(tx, (_unit_row(document, unit) for unit in new))
     tx.run(
         "UPDATE documents SET state = 'working', claim = NULL, worker_id = NULL WHERE id = %(id)s",

@@ -1,9 +1,20 @@
 """Files that the source no longer has."""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
 from db import changes, documents, publishing
 from db.connection import Transaction
 from db.documents import Document
 from pagemill.kinds.base import Json
+
+
+@dataclass(frozen=True)
+class Amount:
+    files: int
+    documents: int
+    """Each record counts."""
 
 
 def missing(tx: Transaction, job_id: int) -> list[int]:
@@ -36,3 +47,23 @@ def finish(tx: Transaction, job_id: int, document: Document, line: Json) -> None
         publishing.forget(tx, [document.id])
     else:
         documents.plan_again(tx, [document.id])
+
+
+def share(tx: Transaction, job_id: int, file_ids: list[int]) -> tuple[Amount, Amount]:
+    """How much of the job these files are, and how much it has in all."""
+    rows = tx.run(
+        """
+        SELECT chosen.id IS NOT NULL AS is_chosen,
+               count(*) FILTER (WHERE parent_id IS NULL) AS files, sum(records) AS documents
+        FROM documents d
+        LEFT JOIN unnest(%(ids)s::bigint[]) chosen(id) ON chosen.id = coalesce(d.parent_id, d.id)
+        WHERE job_id = %(job)s AND state NOT IN ('skipped', 'obsolete') GROUP BY 1
+        """,
+        job=job_id,
+        ids=file_ids,
+    ).all()
+
+    def total(some: Sequence[Any]) -> Amount:
+        return Amount(sum(row.files for row in some), sum(row.documents for row in some))
+
+    return total([row for row in rows if row.is_chosen]), total(rows)

@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from db import changes, documents, planning
+from db import changes, documents, earlier, planning
 from db.connection import Transaction, recordset
 from db.documents import Document
+from db.earlier import Earlier
 from pagemill import jsontext
+from pagemill.destination.keeping import StoredUnit
 from pagemill.destination.sidecar import Published
 from pagemill.errors import Fault, NotADocument
-from pagemill.kinds.base import BadLine, Finished, Json
+from pagemill.kinds.base import BadLine, Json
 from pagemill.runs.figures import Usage
 
 LISTED_BAD_LINES = 1000
@@ -17,11 +19,13 @@ LISTED_BAD_LINES = 1000
 
 @dataclass(frozen=True)
 class Contents:
-    units: list[Finished]
+    units: list[StoredUnit]
     usage: Usage
     error: Fault | None
     bad_lines: list[BadLine]
     is_compacted: bool
+    earlier: Earlier
+    """Read only if something has failed."""
 
 
 @dataclass(frozen=True)
@@ -33,13 +37,17 @@ class Settlement:
     changes: Sequence[Json] = ()
     error: Fault | None = None
     """Why its files could not be written."""
+    earlier: Earlier | None = None
+    """The units that were written, if earlier ones are among them."""
+    keeps_earlier: bool = False
+    """Whether its earlier units and obsolete parts are still needed as they are."""
 
 
 def contents(tx: Transaction, document: Document) -> Contents:
     rows = tx.run(
         """
         SELECT kind, number, index, spec, method, recipe, result, state, cause, message,
-               prompt_tokens, completion_tokens, seconds
+               identity, prompt_tokens, completion_tokens, seconds
         FROM units WHERE document_id = %(id)s AND state IN ('done', 'failed')
         ORDER BY number, index
         """,
@@ -54,7 +62,7 @@ def contents(tx: Transaction, document: Document) -> Contents:
         limit=LISTED_BAD_LINES,
     ).all()
     units = [
-        Finished(
+        StoredUnit(
             row.kind,
             row.number,
             row.index,
@@ -63,6 +71,7 @@ def contents(tx: Transaction, document: Document) -> Contents:
             row.recipe,
             jsontext.loads(row.result or "null"),
             Fault(row.cause, row.message) if row.state == "failed" else None,
+            identity=row.identity.hex,
         )
         for row in rows
     ]
@@ -71,6 +80,7 @@ def contents(tx: Transaction, document: Document) -> Contents:
         sum(row.completion_tokens for row in rows),
         sum(row.seconds for row in rows),
     )
+    is_flawed = faults or any(unit.error for unit in units)
     return Contents(
         units,
         usage,
@@ -88,6 +98,7 @@ def contents(tx: Transaction, document: Document) -> Contents:
             if row.line is not None
         ],
         is_compacted=any(r.spec == "null" or (r.state == "done" and not r.result) for r in rows),
+        earlier=earlier.load(tx, document) if is_flawed else Earlier(),
     )
 
 
@@ -104,7 +115,8 @@ def settle(tx: Transaction, job_id: int, settlements: Sequence[Settlement]) -> s
         UPDATE documents d
         SET state = r.state, settled = r.state, published = r.published, recipe = r.recipe,
             failed_records = r.failed_records, records = greatest(d.records, r.failed_records),
-            backfill_id = CASE WHEN r.state <> 'done' THEN d.backfill_id END, reuse_floor = 0,
+            backfill_id = CASE WHEN r.state <> 'done' THEN d.backfill_id END,
+            reuse_floor = CASE WHEN r.state <> 'done' THEN d.reuse_floor ELSE 0 END,
             claim = NULL, worker_id = NULL
         FROM json_to_recordset(%(rows)s)
             AS r(id bigint, state text, published text, recipe text, failed_records integer)
@@ -124,7 +136,12 @@ def settle(tx: Transaction, job_id: int, settlements: Sequence[Settlement]) -> s
     )
     if flawed := [s.document.id for s in settlements if s.state != "done"]:
         documents.note_dismissals(tx, flawed)
-    if files := [s.document.id for s in settlements if s.document.item.is_record_file]:
+    replaced = [settlement for settlement in settlements if not settlement.keeps_earlier]
+    earlier.drop(tx, [settlement.document.id for settlement in replaced])
+    for settlement in replaced:
+        if settlement.earlier:
+            earlier.store(tx, settlement.document.id, settlement.earlier)
+    if files := [s.document.id for s in replaced if s.document.item.is_record_file]:
         obsolete = "SELECT id FROM documents WHERE parent_id = ANY(%(f)s) AND state = 'obsolete'"
         forget(tx, tx.column(obsolete, f=files))
     if parents := {s.document.parent_id for s in settlements if s.document.parent_id}:
@@ -145,8 +162,9 @@ def publish_again(tx: Transaction, document: Document) -> None:
 
 
 def forget(tx: Transaction, ids: list[int]) -> None:
-    """Delete documents, with their parts, units and attempts."""
+    """Delete documents with their parts and attempts. Successes stay for reuse until `compact`."""
     ids = ids + tx.column("SELECT id FROM documents WHERE parent_id = ANY(%(i)s::bigint[])", i=ids)
     tx.run("DELETE FROM documents WHERE id = ANY(%(ids)s::bigint[])", ids=ids)
-    for table in ("units", "attempts"):
-        tx.run(f"DELETE FROM {table} WHERE document_id = ANY(%(ids)s::bigint[])", ids=ids)
+    owned = "document_id = ANY(%(ids)s::bigint[])"
+    tx.run(f"DELETE FROM attempts WHERE {owned}", ids=ids)
+    planning.retire(tx, tx.column(f"SELECT id FROM units WHERE {owned}", ids=ids))

@@ -38,11 +38,6 @@ class Fault(PagemillError):
 ACCESS_CAUSES = ("unreadable", "archived")
 
 
-def is_access_fault(fault: Fault | None) -> bool:
-    """A lost permission or an archived object says nothing against the results that a file has."""
-    return fault is not None and fault.cause in ACCESS_CAUSES
-
-
 class InputError(Fault):
     """The input is damaged, locked or over a limit. It fails at once, without retries."""
 

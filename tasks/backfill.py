@@ -1,11 +1,13 @@
 """Backfill: choose documents to do again, and say beforehand what that would cost."""
 
+import asyncio
 import logging
 import math
 import random
 from collections import Counter
 from dataclasses import asdict, dataclass
 from datetime import date, datetime, time, timedelta
+from itertools import chain
 from zoneinfo import ZoneInfo
 
 from db import backfills, documents, runs
@@ -13,10 +15,11 @@ from db.connection import Database
 from db.jobs import Job
 from pagemill.batches import batched
 from pagemill.corpus.globs import matcher
-from pagemill.errors import SettingsError
+from pagemill.errors import OutageError, SettingsError
 from pagemill.runs.figures import Figures
 from pagemill.runs.summary import counted
 from pagemill.settings.choices import BackfillChoice
+from tasks.recovery import harmed_files
 from tasks.run import Run
 
 logger = logging.getLogger(__name__)
@@ -109,9 +112,48 @@ async def select(run: Run, choice: BackfillChoice) -> None:
         logger.info("Resuming this backfill where it stopped")
         return
     files = await run.io(_choose, run.database, run.job, choice)
-    await run.ledger(backfills.start, run.job.id, selection, _filter(run.job, choice), files)
+    wanted = _filter(run.job, choice)
+    is_by_name = wanted.takes_whole_files and (choice.include or choice.key_list)
+    harmed = await _harmed(run, files) if is_by_name else {}
+    redone = [id_ for id_ in files if id_ not in harmed]
+    rewritten = [*harmed, *chain.from_iterable(harmed.values())]
+    await run.ledger(backfills.start, run.job.id, selection, wanted, redone, rewritten)
     logger.info("Backfilling %s", counted(len(files), "file"))
+    if harmed:
+        logger.warning(
+            "The results of %s were deleted or edited in DEST. They are written again from the "
+            "ledger; to infer them afresh, backfill them once more.",
+            counted(len(harmed), "file"),
+        )
+
+
+async def _harmed(run: Run, files: list[int]) -> dict[int, list[int]]:
+    """The files whose results DEST no longer has as they were written, with the parts concerned."""
+    found = {}
+    for ids in batched(files, 1000):
+        loaded = (await run.ledger(documents.load, ids)).values()
+        checks = (run.io(harmed_files, run.destination, document) for document in loaded)
+        for document, names in zip(loaded, await asyncio.gather(*checks), strict=True):
+            if names:
+                found[document.id] = await run.ledger(backfills.parts_named, document.id, names)
+    return found
 
 
 async def finish(run: Run, choice: BackfillChoice) -> None:
-    await run.ledger(backfills.finish, run.job.id, _selection(run.job, choice))
+    """End the backfill, and say what it could not redo."""
+    failed, missing = await run.ledger(backfills.finish, run.job.id, _selection(run.job, choice))
+    if failed:
+        logger.warning(
+            "Not all of %s could be redone. What was done before stays in DEST until `pagemill "
+            "retry` succeeds.",
+            counted(failed, "file"),
+        )
+    if missing:
+        message = (
+            f"The backfill could not redo {counted(missing, 'file')} that the source no longer "
+            "has. Those results stay, and a run redoes the files if they come back."
+        )
+        if run.figures.documents_written:
+            logger.warning("%s", message)
+        else:
+            run.abort(OutageError(message))

@@ -2,12 +2,15 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from dataclasses import replace
 
-from db import planning
+from db import earlier, planning
 from db.documents import ANY_PRIORITY, Document
 from db.planning import Plan
+from pagemill.destination.keeping import emptied_file
 from pagemill.errors import InputError
+from pagemill.kinds.base import Source, UnitPlan
 from tasks import recovery
 from tasks.claiming import each_document
 from tasks.paths import check_paths
@@ -65,21 +68,50 @@ class Planner:
         run, plan = self._run, Plan(document, content_hash=None)
         with run.cache.open(document.item) as source:
             try:
-                if problem := document.item.entry.problem:
+                # A single file's problem is raised when it is fetched.
+                if document.item.members and (problem := document.item.entry.problem):
                     raise InputError("unreadable", problem)
                 plan = Plan(document, await source.content_hash())
                 if document.settled and plan.content_hash == document.content_hash:
                     return replace(plan, state=document.settled)
-                plan = replace(plan, units=await run.kind.plan(source))
+                plan = replace(plan, units=await self._split(document, source))
                 check_paths(run, document)
             except Exception as error:
                 # A file that is being written or was just removed looks damaged.
                 await source.verify()
-                failed = replace(plan, units=(), error=run.blame_input(error))
-                return await self._adoption.apply(failed)
+                plan = replace(plan, units=(), error=run.blame_input(error))
+            await recovery.restore_compacted(run, document, plan.units)
+            try:
+                await self._check_whole(plan, source)
+            except InputError as error:
+                plan = replace(plan, units=(), error=error)
             await source.verify()
-        await recovery.restore_compacted(run, document, plan.units)
         return await self._adoption.apply(plan)
+
+    async def _split(self, document: Document, source: Source) -> Sequence[UnitPlan]:
+        if document.first_key:
+            return await self._run.kind.plan_renamed(source, document.first_key)
+        return await self._run.kind.plan(source)
+
+    async def _check_whole(self, plan: Plan, source: Source) -> None:
+        """Raise if a file that has results has changed into one that is empty or cut short."""
+        run, document = self._run, plan.document
+        if plan.has_failed or document.item.is_part:
+            return
+        published = document.published or await self._adoption.published(document)
+        is_first_claim = document.fence == 1
+        if published["content_hash"] == plan.content_hash if published else is_first_claim:
+            return
+        last = await run.ledger(earlier.load, document, or_current=True)
+        done = last.done
+        has_results = done or (published and published["status"] != "failed")
+        if not has_results or (done and last.content_hash == plan.content_hash):
+            return
+        if not document.item.entry.size:
+            raise emptied_file()
+        known = {unit.identity for unit in done}
+        if changed := [unit for unit in plan.units if planning.identity(unit) not in known]:
+            await run.kind.check_whole(source, changed, done)
 
     async def _commit(self, plans: list[Plan]) -> None:
         await self._run.ledger(planning.commit, list(self._run.recipe.hashes), plans)

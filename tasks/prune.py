@@ -5,15 +5,25 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from itertools import chain
 
-from db import documents, parts, pruning
+from db import compaction, documents, parts, pruning, renames
 from db.connection import Database
 from db.documents import Document
 from db.jobs import Job
 from pagemill.batches import batched
+from pagemill.corpus.listing import Listing
 from pagemill.destination.layout import segments_folder, sidecar_path
 from pagemill.destination.result import change
+from pagemill.environment import Environment
+from pagemill.errors import SettingsError
+from pagemill.kinds import build_kind
 from pagemill.places import Places
+from tasks import recovery
 from tasks.changes import flush_changes
+from tasks.renames import follow_rename
+
+# Removing less than this is ordinary in a tiny job, even where it is most of it.
+_FEWEST_FILES_TO_REFUSE = 3
+_FEWEST_DOCUMENTS_TO_REFUSE = 100
 
 
 @dataclass(frozen=True)
@@ -40,11 +50,44 @@ def _files(database: Database, document: Document) -> list[str]:
     return list(dict.fromkeys(names))
 
 
+def check(
+    database: Database, job: Job, places: Places, chosen: Sequence[Orphan], *, allow_most: bool
+) -> None:
+    """Refuse what looks like a source that is not mounted, or is mounted only in part."""
+    settings = job.settings.model_copy(update={"sample": None})
+    if not next(Listing(settings, places.source, lambda key: False).batches(None), None):
+        raise SettingsError(
+            f"{settings.source} has no files, as if it were not mounted, so nothing was removed. "
+            "To be rid of the whole job, delete its destination."
+        )
+    part, whole = database.run(pruning.share, job.id, [orphan.document.id for orphan in chosen])
+    for name, some, every, fewest in (
+        ("files", part.files, whole.files, _FEWEST_FILES_TO_REFUSE),
+        ("documents", part.documents, whole.documents, _FEWEST_DOCUMENTS_TO_REFUSE),
+    ):
+        if not allow_most and some >= fewest and some > every / 2:
+            raise SettingsError(
+                f"This would remove the results of {some:,} of the job's {every:,} {name}, so "
+                f"nothing was removed. Check that all of {settings.source} is there. If those "
+                "files are gone for good, add --allow-most."
+            )
+
+
 def remove(database: Database, job: Job, places: Places, chosen: Sequence[Orphan]) -> None:
+    """Their inference stays in the ledger, since a file may only have been renamed."""
+    # No document is opened here, so this machine need not have the passwords.
+    kind = build_kind(job.settings.model_copy(update={"password_file": None}), Environment())
+    if kind.keeps_files_apart:
+        for size in {orphan.document.item.entry.size for orphan in chosen}:
+            for file in database.run(renames.unread, job.id, size):
+                follow_rename(database, places.source, job.id, file)
+
     def remove_one(orphan: Orphan) -> None:
         document = orphan.document
         if not database.run(pruning.begin, document):
             return
+        for holder in database.run(compaction.compacted_within, document.id):
+            recovery.restore(database, places.destination, kind, holder)
         segments = places.destination.list(segments_folder(document.key))
         spooled = (
             [e.key for e in chain.from_iterable(segments)] if document.item.is_record_file else []

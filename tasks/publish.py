@@ -2,21 +2,25 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import asdict
+from contextlib import suppress
+from dataclasses import asdict, replace
 from itertools import chain
 
 from db import documents, parts, planning, publishing
 from db.documents import Document
+from db.earlier import Earlier
 from db.publishing import Contents, Settlement
-from pagemill.destination import part_names, sidecar
+from pagemill.destination import keeping, part_names, sidecar
 from pagemill.destination.layout import segment_path, segments_folder
 from pagemill.destination.result import Result, write_result
-from pagemill.destination.sidecar import FileRecord
-from pagemill.errors import Fault, InputError, NotADocument, is_access_fault
+from pagemill.destination.sidecar import FileRecord, Published
+from pagemill.errors import Fault, InputError, NotADocument
 from pagemill.kinds.base import Finished, Json
 from pagemill.recipes import MIXED
+from pagemill.runs.figures import Usage
 from pagemill.storage import Fence, LeaseLost
 from tasks.claiming import each_document
+from tasks.recovery import harmed_files
 from tasks.run import Run
 from tasks.waiting import Batcher
 
@@ -42,10 +46,10 @@ class Publisher:
     async def _publish(self, document: Document) -> None:
         run = self._run
         contents = await run.ledger(publishing.contents, document)
-        if contents.is_compacted:
+        if contents.is_compacted and not contents.error:
             await run.ledger(documents.plan_again, [document.id])
             return run.ring("plan")
-        if more := await run.io(run.kind.follow_up, contents.units):
+        if not contents.error and (more := await run.io(run.kind.follow_up, contents.units)):
             is_extended = await run.ledger(planning.extend, document, more)
             if is_extended:
                 return run.ring_stages()
@@ -59,46 +63,106 @@ class Publisher:
         return None
 
     async def _write_or_fail(self, document: Document, contents: Contents) -> Settlement:
-        run = self._run
-        if is_access_fault(contents.error) and document.published:
-            return Settlement(document, "failed", document.published, document.records)
-        result = None
+        written: list[str] = []
         try:
-            result = await self._result(document, contents)
-            if _worse_than_published(document, result):
-                state, failed = ("failed", document.records) if contents.error else ("partial", 0)
-                return Settlement(document, state, document.published, failed)
-            return await self._write(document, result)
+            if document.item.is_record_file:
+                return await self._write_record_file(document, contents)
+            if contents.error:
+                return await self._write_refused(document, contents, contents.error)
+            return await self._write_units(document, contents, written)
         except Exception as error:
-            fault = run.blame_input(error)
-        half_written = list(result.files) if result else []
+            fault = self._run.blame_input(error)
+        if keeping.stays_despite(fault, document.published):
+            return _failed(document, document.published, fault)
         try:
-            return await self._write(document, self._failure(document, fault, half_written), fault)
+            settlement = await self._write(document, self._failure(document, fault, written))
         except InputError:
-            return Settlement(document, "failed", None, max(document.records, 1), error=fault)
+            return _failed(document, None, fault)
+        return replace(settlement, error=fault, keeps_earlier=True)
 
-    async def _result(self, document: Document, contents: Contents) -> Result:
-        run, units = self._run, contents.units
-        if document.item.is_record_file:
-            return await self._record_file(document, contents)
-        if contents.error:
-            return self._failure(document, contents.error)
+    async def _write_units(
+        self, document: Document, contents: Contents, written: list[str]
+    ) -> Settlement:
+        """`written` gains the names of the files before they are written."""
+        earlier, published = contents.earlier, document.published
+        same_source = earlier.content_hash == document.content_hash
+        units = keeping.best_units(contents.units, earlier.units, same_source=same_source)
+        result = await self._result(document, units, contents.usage)
+        has_failures = any(unit.error for unit in contents.units)
+        # The ledger goes on showing the failures that earlier units stand in for.
+        state = "partial" if has_failures and result.status == "done" else result.status
+        if published and has_failures:
+            is_unchanged = _successes(units) == _successes(earlier.units) != []
+            needless = (is_unchanged and _has_same_files(result, document)) or keeping.is_worse(
+                result, document.content_hash, published
+            )
+            if needless and not await self._run.io(harmed_files, self._run.destination, document):
+                failed = int(result.failed_records) if is_unchanged else 0
+                return Settlement(document, "partial", published, failed, keeps_earlier=True)
+        written += result.files
+        borrowed = Earlier(units, document.content_hash) if units != contents.units else None
+        return replace(await self._write(document, result), state=state, earlier=borrowed)
+
+    async def _write_refused(
+        self, document: Document, contents: Contents, error: Fault
+    ) -> Settlement:
+        """For a document that could not be planned. Its result stays, or is made again."""
+        if keeping.stays_despite(error, document.published):
+            return _failed(document, document.published)
+        if result := await self._earlier_result(document, contents):
+            source = replace(document, content_hash=contents.earlier.content_hash)
+            settlement = await self._write(source, result)
+            return replace(_failed(document, settlement.published), changes=settlement.changes)
+        settlement = await self._write(document, self._failure(document, error))
+        return replace(settlement, keeps_earlier=settlement.state == "failed")
+
+    async def _earlier_result(self, document: Document, contents: Contents) -> Result | None:
+        """The result that DEST has lost, if the source that it was made from can be read."""
+        earlier = contents.earlier
+        if not earlier.done or isinstance(contents.error, NotADocument):
+            return None
+        with suppress(Fault), self._run.cache.open(document.item) as source:
+            if await source.content_hash() == earlier.content_hash:
+                return await self._result(document, earlier.units, contents.usage)
+        return None
+
+    async def _write_record_file(self, file: Document, contents: Contents) -> Settlement:
+        every = await self._run.ledger(parts.results, file.id)
+        current = [part for part in every if part.state != "obsolete"]
+        vouched = [record for part in current for record in _part_records(part)]
+        # A part that was redone meanwhile needs its new hash in KEY.json.
+        is_behind = vouched and file.published and vouched != file.published["files"]
+        if keeping.stays_despite(contents.error, file.published) and not is_behind:
+            return _failed(file, file.published)
+        settlement = await self._write(file, await self._record_file(file, contents, every))
+        if settlement.state == "done" and any(part.state != "done" for part in current):
+            return replace(settlement, state="partial")
+        return replace(settlement, keeps_earlier=bool(contents.error and settlement.published))
+
+    async def _result(self, document: Document, units: Sequence[Finished], usage: Usage) -> Result:
+        run = self._run
         with run.cache.open(document.item) as source:
             assembly = await run.kind.assemble(source, units)
             await source.verify()
         errors = [unit.error for unit in units if unit.error]
         status = "done" if not errors else "failed" if len(errors) == len(units) else "partial"
-        fields = {"usage": {**asdict(contents.usage), "seconds": round(contents.usage.seconds, 3)}}
+        fields = {"usage": {**asdict(usage), "seconds": round(usage.seconds, 3)}}
         if status == "failed":
             fields["error"] = sidecar.describe(errors[0])
-        current = {unit.recipe for unit in units} <= set(run.recipe.hashes.values())
         return Result(
             status,
-            run.recipe.hash if current else MIXED,
+            self._recipe_of(units),
             assembly.files,
             {**fields, **assembly.fields},
             failed_records=_failed_records(units) if document.item.is_part else status == "failed",
         )
+
+    def _recipe_of(self, units: Sequence[Finished]) -> str:
+        recipe, used = self._run.recipe, {unit.recipe for unit in units}
+        if used <= set(recipe.hashes.values()):
+            return recipe.hash
+        # The recipe of a job with one stage is that stage's.
+        return used.pop() if len(used) == len(recipe.hashes) == 1 else MIXED
 
     def _failure(self, document: Document, error: Fault, stale: Sequence[str] = ()) -> Result:
         skipped = isinstance(error, NotADocument)
@@ -110,9 +174,10 @@ class Publisher:
             failed_records=0 if skipped else max(document.records, 1),
         )
 
-    async def _record_file(self, file: Document, contents: Contents) -> Result:
+    async def _record_file(
+        self, file: Document, contents: Contents, every: Sequence[parts.PartResult]
+    ) -> Result:
         run = self._run
-        every = await run.ledger(parts.results, file.id)
         current = [part for part in every if part.state != "obsolete"]
         stale = [part.key for part in every if part.state == "obsolete"]
         stale += await run.io(self._unused_segments, file, current)
@@ -129,7 +194,8 @@ class Publisher:
         }
         if contents.error:
             fields["error"] = sidecar.describe(contents.error)
-        states = {part.state for part in current} | ({"failed"} if file.records else set())
+        states = {part.published["status"] if part.published else "failed" for part in current}
+        states |= {"failed"} if file.records else set()
         vouched = [record for part in current for record in _part_records(part)]
         return Result(
             "done" if states <= {"done"} else "failed" if states == {"failed"} else "partial",
@@ -145,9 +211,7 @@ class Publisher:
         stored = chain.from_iterable(self._run.destination.list(segments_folder(file.key)))
         return [entry.key for entry in stored if entry.key not in used]
 
-    async def _write(
-        self, document: Document, result: Result, error: Fault | None = None
-    ) -> Settlement:
+    async def _write(self, document: Document, result: Result) -> Settlement:
         run = self._run
         fence = Fence(document.fence, lambda: run.database.run(documents.holds, document))
         published, changes = await run.io(
@@ -161,7 +225,7 @@ class Publisher:
             result,
         )
         failed = int(result.failed_records)
-        return Settlement(document, result.status, published, failed, changes, error)
+        return Settlement(document, result.status, published, failed, changes)
 
     async def _settle(self, settlements: list[Settlement]) -> set[int]:
         run = self._run
@@ -171,13 +235,23 @@ class Publisher:
         return held
 
 
-def _worse_than_published(document: Document, result: Result) -> bool:
-    """A backfill keeps a whole result until its replacement is whole too."""
+def _failed(
+    document: Document, published: Published | None, error: Fault | None = None
+) -> Settlement:
+    """The document has failed, and DEST stays as it is."""
+    failed = max(document.records, 1)
+    return Settlement(document, "failed", published, failed, error=error, keeps_earlier=True)
+
+
+def _successes(units: Sequence[Finished]) -> list[Finished]:
+    """Without their specs, which a new plan may have changed."""
+    return [replace(unit, spec={}) for unit in units if not unit.error]
+
+
+def _has_same_files(result: Result, document: Document) -> bool:
+    files = [sidecar.file_record(name, data) for name, data in result.files.items()]
     old = document.published
-    if not (document.in_backfill and old) or document.item.is_record_file:
-        return False
-    same_source = old["content_hash"] == document.content_hash
-    return same_source and old["status"] == "done" and result.status != "done"
+    return old is not None and (old["files"], old["content_hash"]) == (files, document.content_hash)
 
 
 def _failed_records(units: Sequence[Finished]) -> int:

@@ -5,11 +5,14 @@ from dataclasses import replace
 from functools import lru_cache, partial
 
 from db import adoption, compaction
+from db.connection import Database
 from db.documents import Document
 from db.planning import Plan
 from pagemill.destination import sidecar
+from pagemill.destination.layout import sidecar_path
 from pagemill.destination.sidecar import Published
-from pagemill.kinds.base import Finished, Json, UnitPlan
+from pagemill.kinds.base import Finished, Json, Kind, UnitPlan
+from pagemill.storage import Store
 from tasks.run import Run
 
 
@@ -24,21 +27,38 @@ def _read_back(run: Run, published: Published, fields: Json) -> Sequence[Finishe
     return None if files is None else run.kind.recover(files, fields)
 
 
+def harmed_files(destination: Store, document: Document) -> list[str]:
+    """The names of a document's published files that DEST has lost or that were changed."""
+    if not (published := document.published):
+        return []
+    files = published["files"]
+    harmed = [file["name"] for file in files if sidecar.read_files(destination, [file]) is None]
+    if not document.item.is_part:
+        fields = sidecar.read(destination, document.key)
+        if fields is None or fields["files"] != files:
+            harmed.append(sidecar_path(document.key))
+    return harmed
+
+
 async def restore_compacted(run: Run, document: Document, units: Sequence[UnitPlan]) -> None:
-    """Put back in the ledger the published results that these units can reuse."""
+    """Put back in the ledger the document's published results, and those its units can reuse."""
     if not (run.job.compacted or run.job.adopting):
         return
     recipes = list(run.recipe.hashes.values())
     for holder in await run.ledger(compaction.holders, run.job.id, document, units, recipes):
-        fields = (
-            {} if holder.item.is_part else await run.io(sidecar.read, run.destination, holder.key)
-        )
-        if fields is None or not holder.published or "adopt" in holder.published:
-            continue
-        if not holder.item.is_part and sidecar.summarize(fields) != holder.published:
-            continue
-        if recovered := await run.io(_read_back, run, holder.published, fields):
-            await run.ledger(compaction.restore, holder, recovered)
+        await run.io(restore, run.database, run.destination, run.kind, holder)
+
+
+def restore(database: Database, destination: Store, kind: Kind, holder: Document) -> None:
+    """Put one document's published results back in the ledger, if DEST still has them."""
+    if not holder.published or "adopt" in holder.published:
+        return
+    fields = {} if holder.item.is_part else sidecar.read(destination, holder.key)
+    if fields is None or (fields and sidecar.summarize(fields) != holder.published):
+        return
+    files = sidecar.read_files(destination, holder.published["files"])
+    if files is not None and (recovered := kind.recover(files, fields)):
+        database.run(compaction.restore, holder, recovered)
 
 
 class Adoption:

@@ -9,12 +9,14 @@ from db import parts
 from db.documents import Document
 from db.parts import Part
 from pagemill.corpus.hashing import HashingReader
+from pagemill.destination.keeping import emptied_file
 from pagemill.destination.layout import segment_path
 from pagemill.destination.part_names import PartNamer
-from pagemill.errors import Fault, InputError
+from pagemill.errors import Fault, InputError, NotADocument
 from pagemill.kinds.base import BadLine, Segment
 from tasks import recovery
 from tasks.paths import check_paths
+from tasks.renames import follow_rename
 from tasks.run import Run
 
 _STRETCH_SECONDS = 0.25
@@ -41,6 +43,8 @@ class Spooler:
         run = self._run
         adopted = await self._adoption.published(file)
         earlier = await run.ledger(parts.begin, file, adopted)
+        if run.kind.keeps_files_apart and not earlier:
+            await run.io(follow_rename, run.database, run.source, run.job.id, file)
         stored = {part.key: part.digest for part in earlier if part.state != "obsolete"}
         known = {part.key: part.digest for part in earlier}
         found = {f["name"]: f.get("segment") for f in adopted["files"]} if adopted else {}
@@ -48,19 +52,38 @@ class Spooler:
         digests = known | found if found_is_newer else found | known
         names = {key.rpartition("/")[2]: digest for key, digest in digests.items()}
         reader = _Reader(run, file, PartNamer(names), set(stored.values()))
-        stretches, keys = reader.stretches(), []
+        published = adopted or file.published
+        versions = {file.content_hash, published and published["content_hash"]} - {None}
+        has_results = bool(versions and (earlier or (published and published["files"])))
+        stretches, keys, new = reader.stretches(), [], []
         while True:
             stretch = await run.io(next, stretches)
             named = [Part(f"{file.key}/{n}", p.digest, p.records, p.size) for n, p in stretch.named]
             keys += [part.key for part in named]
-            new = [part for part in named if stored.get(part.key) != part.digest]
-            if not await run.ledger(parts.add, file, new, stretch.bad_lines):
+            new += [part for part in named if stored.get(part.key) != part.digest]
+            # Parts that would replace results wait until the file has proved to be whole.
+            now, new = ([], new) if has_results else (new, [])
+            if not await run.ledger(parts.add, file, now, stretch.bad_lines):
                 return
             run.ring("plan")
             if stretch.is_last:
                 break
-        await run.ledger(parts.finish, file, keys, reader.content_hash, stretch.error)
-        run.ring("publish", "watch")
+        error = stretch.error
+        if has_results and not error and reader.content_hash not in versions:
+            error = _cut_short(file, reader.breaks)
+        if error and (has_results or earlier) and not isinstance(error, NotADocument):
+            await run.ledger(parts.fail, file, error)
+        elif await run.ledger(parts.add, file, new, reader.breaks):
+            await run.ledger(parts.finish, file, keys, reader.content_hash, error)
+        run.ring("plan", "publish", "watch")
+
+
+def _cut_short(file: Document, breaks: list[BadLine]) -> Fault | None:
+    if not file.item.entry.size:
+        return emptied_file()
+    if breaks:
+        return InputError("damaged", f"the file breaks off, so its results stay: {breaks[0].error}")
+    return None
 
 
 class _Reader:
@@ -71,13 +94,15 @@ class _Reader:
     ) -> None:
         self._run, self._file, self._namer, self._stored = run, file, namer, stored
         self.content_hash: str | None = None
+        self.breaks: list[BadLine] = []
+        """The bad lines at which the file breaks off. They are in no stretch."""
 
     def stretches(self) -> Iterator[_Stretch]:
         stretch, due = _Stretch(), 0.0
         try:
             for item in self._items():
                 if isinstance(item, BadLine):
-                    stretch.bad_lines.append(item)
+                    (self.breaks if item.breaks_off else stretch.bad_lines).append(item)
                 else:
                     stretch.named += self._namer.add(item.digest, self._store(item))
                 if time.monotonic() > due:

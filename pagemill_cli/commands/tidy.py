@@ -45,6 +45,9 @@ def compact(
 def prune(
     destination: Destination,
     yes: Annotated[bool, typer.Option("--yes", "-y", help="Remove without asking.")] = False,
+    allow_most: Annotated[
+        bool, typer.Option("--allow-most", help="Remove even more than half of the job.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show the results whose source files are gone, and remove them if you agree.
@@ -67,6 +70,8 @@ def prune(
             say(name, stderr=as_json)
         amount = f"{counted(len(files), 'file')} of {counted(len(orphans), 'missing document')}"
         may_ask = sys.stdin.isatty() and not as_json
+        if orphans and (yes or may_ask):
+            pruning.check(workspace.database, job, places, orphans, allow_most=allow_most)
         agreed = bool(orphans) and (yes or (may_ask and typer.confirm(f"Remove {amount}?")))
         if agreed:
             pruning.remove(workspace.database, job, places, orphans)

@@ -147,14 +147,6 @@ def test_a_file_deleted_during_the_run_is_missing(mill, engine, correct):
     assert (outcome.exit_code, outcome.counts.documents.missing, files_in(mill.out)) == (0, 1, {})
 
 
-def test_a_file_that_turns_bad_loses_its_old_text(mill):
-    path = text_pdf(mill.source / "a.pdf", ["A sound page with enough words to be read."])
-    mill.run("ocr")
-    path.write_bytes(b"%PDF-1.7 and then nothing")
-    assert mill.run("ocr").counts.pages.done == 0
-    assert set(files_in(mill.out)) == {"a.pdf.json"}
-
-
 def test_settle_leaves_fresh_files_alone_without_calling_them_missing(mill, correct):
     write_texts(mill.source, "old.txt", "edited.txt")
     for path in mill.source.iterdir():
