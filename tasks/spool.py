@@ -58,13 +58,18 @@ class Spooler:
         stretches, keys, new = reader.stretches(), [], []
         while True:
             stretch = await run.io(next, stretches)
+            if stretch.error and await run.source_monitor.waited_out(
+                file.item.entry, stretch.error
+            ):
+                # The source refused every read, and now no longer does.
+                return await self.spool(file)
             named = [Part(f"{file.key}/{n}", p.digest, p.records, p.size) for n, p in stretch.named]
             keys += [part.key for part in named]
             new += [part for part in named if stored.get(part.key) != part.digest]
             # Parts that would replace results wait until the file has proved to be whole.
             now, new = ([], new) if has_results else (new, [])
             if not await run.ledger(parts.add, file, now, stretch.bad_lines):
-                return
+                return None
             run.ring("plan")
             if stretch.is_last:
                 break
@@ -75,7 +80,7 @@ class Spooler:
             await run.ledger(parts.fail, file, error)
         elif await run.ledger(parts.add, file, new, reader.breaks):
             await run.ledger(parts.finish, file, keys, reader.content_hash, error)
-        run.ring("plan", "publish", "watch")
+        return run.ring("plan", "publish", "watch")
 
 
 def _cut_short(file: Document, breaks: list[BadLine]) -> Fault | None:

@@ -35,6 +35,16 @@ RECORDS = numbered_records(12)
 THREE_CHUNKS = "\n\n".join(f"Tbe {word} part " + "has more words. " * 6 for word in "ABC")
 
 
+@pytest.fixture(autouse=True)
+def no_fallback_text(monkeypatch):
+    """The built-in reader is slow to start, and its text is not what these tests are about."""
+
+    async def nothing(*args):
+        return None
+
+    monkeypatch.setattr("pagemill.ocr.stages._PageStage.fallback", nothing)
+
+
 def compacted(mill):
     return compact.compact(mill.workspace.database, mill.job.id, 0)
 
