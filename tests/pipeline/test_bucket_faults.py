@@ -46,6 +46,23 @@ def run(correct, source):
 
 
 @moto_only
+@pytest.mark.parametrize("mended_by", ["retry", "run"])
+def test_archived_objects_are_read_once_restored(mill, source, run, mended_by):
+    source.put("warm.txt")
+    source.put("a.txt", StorageClass="GLACIER")
+    source.put("r.jsonl", json.dumps({"text": "A record."}), StorageClass="DEEP_ARCHIVE")
+    assert run().counts.documents.failed == 2
+    assert {mill.sidecar(key)["error"]["cause"] for key in ("a.txt", "r.jsonl")} == {"archived"}
+
+    source.restore("a.txt")
+    source.restore("r.jsonl")
+    retry = partial(mill.resume, "retry", FailureChoice(cause=["archived"]))
+    outcome = retry() if mended_by == "retry" else run()
+    assert (outcome.exit_code, outcome.counts.documents.done) == (0, 3)
+    assert (mill.out / "a.txt").read_text() == text_of("a.txt")
+
+
+@moto_only
 def test_an_archived_page_of_a_folder_is_read_once_restored(mill, source, read):
     for number, tier in [(1, "STANDARD"), (2, "GLACIER")]:
         page_image(f"This is page {number}.").save(path := mill.source / "page.png")
@@ -63,6 +80,14 @@ def test_archiving_what_is_done_changes_nothing(mill, source, run):
     before = files_in(mill.out)
     source.put("a.txt", StorageClass="GLACIER")
     assert (run().exit_code, files_in(mill.out)) == (0, before)
+
+
+def test_retry_reads_a_link_that_was_mended(mill, correct, tmp_path):
+    (mill.source / "b.txt").write_text(text_of("b.txt"))
+    (mill.source / "a.txt").symlink_to(tmp_path / "target")
+    assert correct().counts.documents.failed == 1
+    (tmp_path / "target").write_text(text_of("a.txt"))
+    assert mill.resume("retry", FailureChoice()).counts.documents.done == 2
 
 
 @moto_only
