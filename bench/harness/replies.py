@@ -1,5 +1,7 @@
 """The scripted engine's script: a page of text for an image, and a mended copy of a text."""
 
+import zlib
+
 from bench.harness.prose import mended, prose
 from tests.support.scripted_engine import image_urls, last_text
 
@@ -15,4 +17,7 @@ PAGE = FRONT_MATTER + "\n\n".join(prose(number, 100) for number in range(6))
 
 
 def reply(body):
-    return PAGE if image_urls(body) else mended(last_text(body))
+    if urls := image_urls(body):
+        # One reply to every page would be taken for a stuck model.
+        return f"{PAGE} It is sheet {zlib.crc32(urls[0][::97].encode())}."
+    return mended(last_text(body))
