@@ -11,6 +11,7 @@ from pagemill.engines.messages import Image, Launch, NgramGuard
 from pagemill.engines.registry import ENGINES
 from pagemill.errors import SettingsError
 from pagemill.settings import ModelSettings
+from tests.support.fake_host import program
 from tests.support.scripted_engine_asking import say
 
 GUARDED = say("x", ngram_guard=NgramGuard(35, 128))
@@ -229,13 +230,6 @@ def test_an_engine_is_private_and_gets_none_of_our_secrets(engine, launch, monke
 def test_what_cannot_work_is_refused(launch, engine, settings, words):
     with pytest.raises(SettingsError, match=words):
         launch(engine, **settings)
-
-
-def program(path, text=""):
-    path.parent.mkdir(parents=True, exist_ok=True)
-    path.write_text(f"#!/bin/sh\n{text}\n")
-    path.chmod(0o755)
-    return path
 
 
 def test_the_executable_is_the_given_then_the_installed_then_the_one_on_the_path(
