@@ -107,6 +107,17 @@ def finish(
     _end(tx, file, content_hash, "skipped" if skipped else "working")
 
 
+def set_encoding(tx: Transaction, file: Document, encoding: str | None) -> None:
+    if documents.lock_held(tx, [file]):
+        tx.run("UPDATE documents SET encoding = %(e)s WHERE id = %(id)s", id=file.id, e=encoding)
+
+
+def encoding_of(tx: Transaction, file_id: int) -> str | None:
+    """None for Parquet, and for a file that was read before encodings were recorded."""
+    found: str | None = tx.value("SELECT encoding FROM documents WHERE id = %(id)s", id=file_id)
+    return found
+
+
 def fail(tx: Transaction, file: Document, error: Fault) -> None:
     """End spooling with a failure that leaves the file's parts and its content hash alone."""
     if not documents.lock_held(tx, [file]):

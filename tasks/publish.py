@@ -192,6 +192,8 @@ class Publisher:
                 {"line": line.number, **sidecar.describe(line.error)} for line in contents.bad_lines
             ],
         }
+        if encoding := await run.ledger(parts.encoding_of, file.id):
+            fields["encoding"] = encoding
         if contents.error:
             fields["error"] = sidecar.describe(contents.error)
         states = {part.published["status"] if part.published else "failed" for part in current}

@@ -79,6 +79,7 @@ class Spooler:
         if error and (has_results or earlier) and not isinstance(error, NotADocument):
             await run.ledger(parts.fail, file, error)
         elif await run.ledger(parts.add, file, new, reader.breaks):
+            await run.ledger(parts.set_encoding, file, reader.encoding)
             await run.ledger(parts.finish, file, keys, reader.content_hash, error)
         return run.ring("plan", "publish", "watch")
 
@@ -99,6 +100,7 @@ class _Reader:
     ) -> None:
         self._run, self._file, self._namer, self._stored = run, file, namer, stored
         self.content_hash: str | None = None
+        self.encoding: str | None = None
         self.breaks: list[BadLine] = []
         """The bad lines at which the file breaks off. They are in no stretch."""
 
@@ -109,6 +111,7 @@ class _Reader:
                 if isinstance(item, BadLine):
                     (self.breaks if item.breaks_off else stretch.bad_lines).append(item)
                 else:
+                    self.encoding = item.encoding
                     stretch.named += self._namer.add(item.digest, self._store(item))
                 if time.monotonic() > due:
                     yield stretch
