@@ -13,6 +13,8 @@ import tempfile
 import time
 from pathlib import Path
 
+import psutil
+
 from pagemill.engines.client import Client
 from pagemill.engines.launcher import Invocation
 from pagemill.engines.setbacks import Setback
@@ -22,6 +24,7 @@ TETHER = Path(__file__).with_name("tether.py")
 TAIL_LINES = 25
 KEPT_LOG_DAYS = 30
 STOP_SECONDS = 2.5
+DYING_SECONDS = 5.0
 
 _WRONG_SETTINGS = re.compile(
     r"unrecognized arguments|(?<!CUDA error: )invalid (choice|argument)|error: argument"
@@ -103,10 +106,32 @@ class EngineProcess:
         while self.status is None and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
         if self.status in (None, -signal.SIGKILL):
-            with contextlib.suppress(OSError):
-                os.killpg(self._tether.pid, signal.SIGKILL)
+            await self._kill()
         shutil.rmtree(self._folder, ignore_errors=True)
         self._stopped = True
+
+    async def _kill(self) -> None:
+        """End the tether and all below it, and wait, since the next engine needs their memory."""
+        family = []
+        if self.status is None:
+            with contextlib.suppress(psutil.Error):
+                tether = psutil.Process(self._tether.pid)
+                family = [*tether.children(recursive=True), tether]
+        for process in family:
+            with contextlib.suppress(psutil.Error):
+                process.kill()
+        with contextlib.suppress(OSError):
+            os.killpg(self._tether.pid, signal.SIGKILL)
+        deadline = time.monotonic() + DYING_SECONDS
+        while any(map(_is_alive, family)) and time.monotonic() < deadline:
+            await asyncio.sleep(0.02)
+
+
+def _is_alive(process: psutil.Process) -> bool:
+    try:
+        return process.status() != psutil.STATUS_ZOMBIE
+    except psutil.Error:
+        return False
 
 
 def private_folder(home: Path) -> Path:

@@ -104,5 +104,4 @@ async def test_vllm_with_several_api_servers_keeps_its_key_health_and_metrics(tm
         processes = copy.processes
         sockets = [socket for process in processes for socket in process.net_connections()]
         assert {s.laddr.ip for s in sockets if s.status == psutil.CONN_LISTEN} == {"127.0.0.1"}
-        print("Resident MB:", [process.memory_info().rss >> 20 for process in processes])
     await until(lambda: not any(is_alive(process.pid) for process in processes), 10)
