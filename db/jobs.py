@@ -3,11 +3,15 @@
 from dataclasses import dataclass
 from typing import Any
 
-from db import documents, mending, parts
+from pydantic import ValidationError
+
+from db import checkpoints, documents, mending, parts, recipes
 from db.connection import Transaction
 from pagemill import jsontext
+from pagemill.errors import SettingsError
 from pagemill.recipes import Recipe
 from pagemill.settings import JobSettings
+from pagemill.settings.loading import validated
 
 
 @dataclass(frozen=True)
@@ -15,18 +19,40 @@ class Job:
     id: int
     name: str
     marker: str
+    """The id in DEST's job.json. Empty for a job whose first run could not begin."""
     settings: JobSettings
     recipe: str
     stage_recipes: dict[str, Any]
     adopting: bool
     compacted: bool
+    problem: str | None = None
+    """Why this version cannot run it with the stored settings, of which it knows only some."""
+
+    def has_corpus_of(self, settings: JobSettings) -> bool:
+        return (self.settings.kind, self.settings.source) == (settings.kind, settings.source)
 
 
-_SELECT = "SELECT id, name, marker, settings, recipe, stage_recipes, adopting, compacted FROM jobs"
+_SELECT = """
+SELECT id, name, marker, settings, all_settings, recipe, stage_recipes, adopting, compacted
+FROM jobs
+"""
 
 
 def _job(row: Any) -> Job:
-    return Job(**{**row._asdict(), "settings": JobSettings.model_validate(row.settings)})
+    """A setting of another version's matters only if it was given, and not left at its default."""
+    fields = row._asdict()
+    values = fields.pop("all_settings") or row.settings
+    try:
+        validated(JobSettings, row.settings)
+    except SettingsError as error:
+        fields["problem"] = str(error)
+    try:
+        fields["settings"] = JobSettings.model_validate(values, extra="ignore")
+    except ValidationError:
+        identity = {name: values[name] for name in ("kind", "source", "destination")}
+        fields["settings"] = JobSettings.model_construct(name=row.name, **identity)
+        fields.setdefault("problem", "one of its defaults is no longer valid")
+    return Job(**fields)
 
 
 def find(tx: Transaction, destination: str) -> Job | None:
@@ -38,44 +64,63 @@ def every(tx: Transaction) -> list[Job]:
     return [_job(row) for row in tx.run(f"{_SELECT} ORDER BY name, id")]
 
 
+def announce(tx: Transaction, settings: JobSettings) -> None:
+    """Add a job that has not been able to begin, unless its destination has one."""
+    tx.lock(f"job {settings.destination}")
+    if find(tx, settings.destination) is None:
+        _store(tx, settings, Recipe({}, {}, ""), "", adopting=False)
+
+
 def declare(
     tx: Transaction, settings: JobSettings, recipe: Recipe, marker: str, *, adopting: bool
 ) -> tuple[Job, Job | None]:
-    """Make these the job's settings. Returns the job as it is now, and as it was."""
+    """Make these the job's settings. Returns the job as it is now, and as it was.
+
+    With a new marker it replaces the job that was there, unless it is `adopting` and of its kind.
+    """
     tx.lock(f"job {settings.destination}")
     before = find(tx, settings.destination)
     if before and before.marker != marker:
-        same_corpus = (before.settings.source, before.settings.kind) == (
-            settings.source,
-            settings.kind,
-        )
-        if same_corpus and not adopting:
-            _publish_everything_again(tx, before.id)
+        if adopting and before.marker and before.settings.kind == settings.kind:
+            checkpoints.clear(tx, before.id)
         else:
             _forget(tx, before.id)
             before = None
-    tx.run(
+    job_id = _store(tx, settings, recipe, marker, adopting=adopting)
+    if before:
+        _apply_changes(tx, before, settings, recipe)
+    else:
+        checkpoints.accept_none(tx, job_id)
+    job = find(tx, settings.destination)
+    assert job is not None
+    return job, before
+
+
+def _store(
+    tx: Transaction, settings: JobSettings, recipe: Recipe, marker: str, *, adopting: bool
+) -> int:
+    job_id: int = tx.value(
         """
-        INSERT INTO jobs (destination, name, marker, settings, recipe, stage_recipes, adopting)
-        VALUES (%(destination)s, %(name)s, %(marker)s, %(settings)s, %(recipe)s, %(stages)s,
-                %(adopting)s)
+        INSERT INTO jobs
+            (destination, name, marker, settings, all_settings, recipe, stage_recipes, adopting)
+        VALUES (%(destination)s, %(name)s, %(marker)s, %(settings)s, %(all_settings)s, %(recipe)s,
+                %(stages)s, %(adopting)s)
         ON CONFLICT (destination) DO UPDATE
         SET name = excluded.name, marker = excluded.marker, settings = excluded.settings,
-            recipe = excluded.recipe, stage_recipes = excluded.stage_recipes
+            all_settings = excluded.all_settings, recipe = excluded.recipe,
+            stage_recipes = excluded.stage_recipes, adopting = jobs.adopting OR excluded.adopting
+        RETURNING id
         """,
         destination=settings.destination,
         name=settings.job_name,
         marker=marker,
         settings=settings.model_dump_json(exclude_defaults=True),
+        all_settings=settings.model_dump_json(),
         recipe=recipe.hash,
         stages=jsontext.dumps(recipe.bodies),
         adopting=adopting,
     )
-    if before:
-        _apply_changes(tx, before, settings, recipe)
-    job = find(tx, settings.destination)
-    assert job is not None
-    return job, before
+    return job_id
 
 
 def _apply_changes(tx: Transaction, before: Job, settings: JobSettings, recipe: Recipe) -> None:
@@ -84,6 +129,7 @@ def _apply_changes(tx: Transaction, before: Job, settings: JobSettings, recipe: 
 
     if before.recipe != recipe.hash:
         _plan_unfinished_again(tx, before.id)
+        recipes.carry_over(tx, before.id, before.recipe, before.stage_recipes, recipe)
     if before.recipe != recipe.hash or changed("id_field", "password_file", "open_timeout"):
         mending.reopen_refused_files(tx, before.id)
     if changed("max_attempts"):
@@ -110,8 +156,22 @@ def _plan_unfinished_again(tx: Transaction, job_id: int) -> None:
     documents.plan_again(tx, unfinished)
 
 
-def _publish_everything_again(tx: Transaction, job_id: int) -> None:
-    """DEST was emptied, and the spooled segments went with it."""
+def needs_destination(tx: Transaction, job_id: int) -> bool:
+    """Whether some results' text is only in DEST, as it is after `compact`."""
+    return bool(
+        tx.value(
+            """
+            SELECT true FROM units
+            WHERE job_id = %(job)s AND state = 'done' AND result IS NULL LIMIT 1
+            """,
+            job=job_id,
+        )
+    )
+
+
+def publish_everything_again(tx: Transaction, job_id: int) -> None:
+    """Have every result written again, to a DEST that was emptied of them and of the segments."""
+    checkpoints.accept_none(tx, job_id)
     parts.spool_again(tx, _record_files(tx, job_id))
     tx.run(
         """

@@ -39,25 +39,40 @@ class WorkerRecord:
 _ALIVE = f"(w.state = 'live' AND w.heartbeat_at > now() - interval '{LEASE_SECONDS}s')"
 
 
-def begin(tx: Transaction, job_id: int, purpose: str, flow_run: str | None) -> int:
+def begin(
+    tx: Transaction, job_id: int, purpose: str, flow_run: str | None, token: int | None = None
+) -> int:
+    """Add a run and return its id. Repeated with the same `token`, it adds no second one."""
     return int(
         tx.value(
             """
-            INSERT INTO runs (job_id, purpose, flow_run) VALUES (%(job)s, %(purpose)s, %(flow)s)
-            RETURNING id
+            INSERT INTO runs (job_id, purpose, flow_run, token)
+            VALUES (%(job)s, %(purpose)s, %(flow)s, %(token)s)
+            ON CONFLICT (token) DO UPDATE SET started_at = runs.started_at RETURNING id
             """,
             job=job_id,
             purpose=purpose,
             flow=flow_run,
+            token=token,
         )
     )
+
+
+def leased_processes(tx: Transaction, job_id: int) -> list[tuple[str, str]]:
+    """The machine and process of each of the job's workers whose lease holds."""
+    rows = tx.run(
+        f"SELECT machine, process FROM workers w WHERE job_id = %(job)s AND {_ALIVE}", job=job_id
+    )
+    return [(row.machine, row.process) for row in rows]
 
 
 def purpose(tx: Transaction, run_id: int) -> str:
     return str(tx.value("SELECT purpose FROM runs WHERE id = %(id)s", id=run_id))
 
 
-def end(tx: Transaction, run_id: int, outcome: str, message: str | None, backlog: int) -> None:
+def end(
+    tx: Transaction, run_id: int, outcome: str, message: str | None, backlog: int | None
+) -> None:
     tx.run(
         """
         UPDATE runs

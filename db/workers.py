@@ -46,13 +46,17 @@ def join(
     *,
     discovering: bool,
     flow_run: str | None = None,
+    token: int | None = None,
 ) -> int:
+    """Add a worker and return its id. Repeated with the same `token`, it adds no second one."""
     return int(
         tx.value(
             """
-            INSERT INTO workers (job_id, run_id, host, machine, process, discovering, flow_run)
-            VALUES (%(job)s, %(run)s, %(host)s, %(machine)s, %(process)s, %(discovering)s, %(flow)s)
-            RETURNING id
+            INSERT INTO workers
+                (job_id, run_id, host, machine, process, discovering, flow_run, token)
+            VALUES (%(job)s, %(run)s, %(host)s, %(machine)s, %(process)s, %(discovering)s, %(flow)s,
+                    %(token)s)
+            ON CONFLICT (token) DO UPDATE SET heartbeat_at = now() RETURNING id
             """,
             job=job_id,
             run=run_id,
@@ -61,6 +65,7 @@ def join(
             process=me.process,
             discovering=discovering,
             flow=flow_run,
+            token=token,
         )
     )
 

@@ -11,6 +11,7 @@ from prefect import State, flow, runtime
 from prefect.states import Completed
 
 from db import mending
+from flows import failed_start
 from flows.api import as_name
 from flows.conduct import FlowRunScope, conduct
 from flows.dashboard import Dashboard
@@ -50,7 +51,7 @@ def run_job(job: JobSettings, plan_only: bool = False, adopt: bool = False) -> S
     Args:
         job: The job's settings. Give paths in full.
         plan_only: Only register and plan, for workers to run.
-        adopt: Take over a destination that another ledger wrote.
+        adopt: Take over a destination that another ledger wrote, or one of another age.
     """
     return _lead(Order("plan" if plan_only else "run", job, adopt=adopt))
 
@@ -123,7 +124,8 @@ async def _carry_out(order: Order, failure_rate: FailureRate, scope: FlowRunScop
     job = workspace.job(order.job).settings if isinstance(order.job, str) else order.job
     if scope.is_deployed:
         _check_form(order, job)
-        await load_secrets(job.secrets)
+        with failed_start.recorded(workspace, order, str(scope.id)):
+            await load_secrets(job.secrets)
         workspace.environment = Environment()
     if url := runtime.flow_run.get_flow_run_ui_url():
         links["run"] = url

@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from db import counts, mending, outages, runs, workers
-from db.documents import BACKFILL_PRIORITY, RETRY_PRIORITY, Claimant
+from db.documents import BACKFILL_PRIORITY, RETRY_PRIORITY, Claimant, new_claim
+from flows import failed_start
 from flows.order import Caller, Order, Progress
 from pagemill.destination import ownership
 from pagemill.destination.sidecar import timestamp
@@ -21,10 +22,10 @@ from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.runs.summary import counted
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.settings.loading import overridden
-from tasks import backfill, opening
+from tasks import backfill, checkpoints, opening
 from tasks.abandoning import unless_stopped
 from tasks.changes import flush_changes
-from tasks.discover import discover
+from tasks.discover import discover, nothing_to_read
 from tasks.heartbeat import Heartbeat
 from tasks.plan import Planner
 from tasks.publish import Publisher
@@ -71,12 +72,14 @@ async def carry_out(
     """Raises only if the run cannot begin. Later errors are in the outcome."""
     tracker = tracker or Tracker()
     database = workspace.database
-    opened = await asyncio.to_thread(_open, workspace, order, caller)
+    opened = await asyncio.to_thread(_open, workspace, order, caller, tracker.flow_run)
     database.be_patient(opened.settings.patience)
     job = opened.job
-    run_id = order.run_id or database.run(runs.begin, job.id, order.purpose, tracker.flow_run)
+    token = new_claim()
+    begin = partial(runs.begin, flow_run=tracker.flow_run, token=token)
+    run_id = order.run_id or database.run(begin, job.id, order.purpose)
     discovering = order.purpose != "worker"
-    join = partial(workers.join, discovering=discovering, flow_run=tracker.flow_run)
+    join = partial(workers.join, discovering=discovering, flow_run=tracker.flow_run, token=token)
     worker_id = database.run(join, job.id, run_id, this_process())
     scope = _SCOPES.get(database.run(runs.purpose, run_id) if order.run_id else order.purpose)
     seat = Seat(run_id, order.purpose, Claimant(job.id, worker_id, job.recipe, scope))
@@ -90,7 +93,9 @@ async def carry_out(
         run.close()
 
 
-def _open(workspace: Workspace, order: Order, caller: Caller) -> opening.OpenJob:
+def _open(
+    workspace: Workspace, order: Order, caller: Caller, flow_run: str | None
+) -> opening.OpenJob:
     if isinstance(order.job, str):
         job = workspace.job(order.job)
         settings = overridden(job.settings, order.overrides)
@@ -98,7 +103,8 @@ def _open(workspace: Workspace, order: Order, caller: Caller) -> opening.OpenJob
     else:
         settings = order.job
         work = partial(opening.declare, workspace, settings, adopt=order.adopt)
-    return unless_stopped(work, caller.stop, end_time(settings, caller.started))
+    with failed_start.recorded(workspace, order, flow_run):
+        return unless_stopped(work, caller.stop, end_time(settings, caller.started))
 
 
 class _Pipeline:
@@ -112,6 +118,8 @@ class _Pipeline:
         self._counts = Counts()
         self._counts_are_whole = False
         """Whether they were read after all that this run takes in had reached the ledger."""
+        self._files_found: int | None = None
+        """Set once this run has listed the source."""
         self._last_chance = float("inf")
 
     async def go(self) -> Outcome:
@@ -190,10 +198,13 @@ class _Pipeline:
         elif isinstance(choice, FailureChoice):
             await run.tracker.track("select", "select", partial(self._retry, choice))
         elif run.discovering:
-            await run.tracker.track("discover", "discover", partial(discover, run))
+            await run.tracker.track("discover", "discover", self._discover)
             await run.ledger(outages.retry_access_faults, run.job.id, run.priority)
         run.discovering = False
         run.ring("watch", "plan", "spool")
+
+    async def _discover(self) -> None:
+        self._files_found = await discover(self._run)
 
     async def _retry(self, choice: FailureChoice) -> None:
         count = await self._run.ledger(mending.retry, self._run.job.id, choice)
@@ -204,7 +215,7 @@ class _Pipeline:
 
     async def _watch(self) -> None:
         """Show progress, and notice when the whole job has nothing left."""
-        run = self._run
+        run, has_checkpoint = self._run, False
         while True:
             # In this order, or a file that is registered between the two looks would be missed.
             listed = not run.discovering and not (
@@ -212,6 +223,10 @@ class _Pipeline:
                 and await run.ledger(workers.anyone_discovering, run.job.id, run.claimant.worker_id)
             )
             await self._count()
+            if self._counts.documents.pending and not has_checkpoint:
+                # So that even a run which is soon killed leaves earlier backups behind.
+                await run.io(checkpoints.advance, run.database, run.destination, run.job.id)
+                has_checkpoint = True
             if listed and not await self._has_work():
                 run.stop(OTHER_WORK if run.claimant.only_priority is not None else None)
             self._caller.show(Progress(self._counts, self._activity()))
@@ -247,9 +262,9 @@ class _Pipeline:
             await asyncio.sleep(CHORE_SECONDS)
             try:
                 await run.io(ownership.verify, run.destination, run.job.marker)
+                await run.io(flush_changes, run.database, run.destination, run.job.id)
             except SettingsError as error:
                 raise OutageError(str(error)) from None
-            await run.io(flush_changes, run.database, run.destination, run.job.id)
 
     async def _close_engines(self) -> None:
         await asyncio.gather(*(engine.close() for engine in self._run.engines.values()))
@@ -271,6 +286,8 @@ class _Pipeline:
         run = self._run
         await run.ledger(workers.leave, run.claimant, self._heartbeat.vitals())
         await self._count()
+        if self._files_found is not None and not run.incomplete:
+            run.incomplete = await nothing_to_read(run, self._files_found, self._counts.documents)
         self._outcome = outcome = self._sum_up()
         if self._order.run_id:
             return

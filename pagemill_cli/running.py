@@ -7,6 +7,7 @@ from typing import NoReturn
 
 import typer
 
+from flows import failed_start
 from flows.launch import launch, run_untracked
 from flows.order import Caller, Order
 from pagemill.environment import Environment
@@ -41,7 +42,8 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
             # A mistyped path should not have to wait for the services to start.
             settings = absolute(order.job)
             ends = end_time(settings, caller.started)
-            unless_stopped(partial(open_places, settings, environment), caller.stop, ends)
+            with failed_start.recorded(workspace, order):
+                unless_stopped(partial(open_places, settings, environment), caller.stop, ends)
         with ProgressDisplay("pages" if settings.kind == "ocr" else "chunks") as display:
             caller.show = display.show
             if order.purpose == "worker":
@@ -84,10 +86,11 @@ def _say_summary(outcome: Outcome, links: dict[str, str], *, stderr: bool) -> No
             f"{figures.prompt_tokens:,} prompt, {figures.completion_tokens:,} reply "
             f"({rate:,.0f} tokens/s), {figures.wasted_tokens:,} wasted"
         )
+    lines |= figures.left_out_lines()
     say_pairs(lines | {"Results": destination} | links, stderr=stderr)
     if failures := [group for group in outcome.failures if group.count]:
         say_failures(failures, destination, stderr=stderr)
-    elif outcome.counts.documents.skipped and not outcome.counts.documents.done:
+    elif outcome.counts.documents.skipped and not (outcome.counts.documents.done or outcome.error):
         say(f"To see why files were skipped: {command('failures', destination)}", stderr=stderr)
     if outcome.ending == "stopped":
         again = "Run the job" if outcome.stopped_by == OTHER_WORK else "Run it again"

@@ -2,12 +2,17 @@
 
 import logging
 import time
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import Literal
 
-from db import documents
+from db import documents, mending
 from pagemill.corpus.item import Item
 from pagemill.corpus.listing import ABSENT, Listing
+from pagemill.errors import SettingsError
+from pagemill.runs.counts import DocumentCounts
+from pagemill.runs.summary import command, counted
+from pagemill.settings.choices import FailureChoice
 from pagemill.storage import IncompleteListing
 from tasks.run import Run
 
@@ -32,30 +37,78 @@ class _Seen:
         return bool(self._bits[id_ >> 3] & 1 << (id_ & 7))
 
 
-async def discover(run: Run) -> None:
+async def discover(run: Run) -> int:
+    """Register what the source holds, and return how many files were listed."""
     listing = await run.io(Listing, run.settings, run.source, run.kind.is_record_file)
     seen = _Seen(await run.ledger(documents.last_id))
     batches, found = listing.batches(run.keys), 0
     try:
+        if run.keys:
+            batches = await run.io(_unless_all_absent, run, batches)
         while batch := await run.io(next, batches, None):
             found += len(batch)
             await _register(run, batch, seen)
     except IncompleteListing as error:
         # What could be listed is still worked on, and the run then ends with this.
         run.incomplete = error
-        return
+        return found
     if listing.is_whole:
         await _sweep(run, listing, seen)
     if not found:
         logger.warning("Found no files to take in %s", run.settings.source)
+    return found
+
+
+def _unless_all_absent(run: Run, batches: Iterator[list[Item]]) -> Iterator[list[Item]]:
+    """Refuse a --keys file that names no file of this job's, before any key becomes a failure."""
+    held = []
+    for batch in batches:
+        held.append(batch)
+        keys = [item.entry.key for item in batch]
+        if any(item.entry.stamp != ABSENT for item in batch) or run.database.run(
+            documents.ids_by_key, run.job.id, keys, unless_stamped=ABSENT
+        ):
+            return chain(held, batches)
+    if held:
+        raise SettingsError(
+            f"No key in --keys {run.settings.keys_file} is in {run.settings.source}; the first is "
+            f"{held[0][0].entry.key[:200]!r}. Each line must be a file's path below the source."
+        )
+    return batches
+
+
+async def nothing_to_read(run: Run, found: int, counts: DocumentCounts) -> SettingsError | None:
+    """The error with which a run ends if its source, of `found` files, has nothing readable."""
+    source, settings = run.settings.source, run.settings
+    has_documents = counts.done or counts.failed or counts.pending or counts.dismissed
+    # A list of keys or a pattern may well match nothing tonight.
+    is_narrowed = run.keys is not None or bool(settings.include)
+    if not found and not (is_narrowed and has_documents):
+        remedy = "Check the path, and that it is mounted."
+        if is_narrowed or settings.exclude:
+            remedy = "Check the path, and --include, --exclude and --keys."
+        kept = " The results in DEST are kept." if has_documents or counts.missing else ""
+        return SettingsError(f"Found no files to read in {source}. {remedy}{kept}")
+    if has_documents or run.figures.documents_unsettled:
+        return None
+    if skipped := await run.ledger(mending.groups, run.job.id, FailureChoice(), 1, skipped=True):
+        first = skipped[0].examples[0]
+        return SettingsError(
+            f"Skipped {counted(sum(group.count for group in skipped), 'file')} in {source}, and "
+            f"found none that `{settings.kind}` reads. {first['key']}: "
+            f"{first['message'].rstrip('.')}. Check the source and the command. "
+            f"To see every reason: {command('failures', settings.destination)}"
+        )
+    if run.figures.documents_missing:  # What was listed has gone since.
+        return None
+    return SettingsError(f"Found {counted(found, 'file')} in {source}, but no record. Check them.")
 
 
 async def _register(run: Run, batch: list[Item], seen: _Seen) -> None:
-    settled_by = time.time() - run.settings.settle if run.settings.settle else float("inf")
-    if unsettled := [item.entry.key for item in batch if item.entry.modified > settled_by]:
-        seen.add((await run.ledger(documents.ids_by_key, run.job.id, unsettled)).values())
+    if unsettled := {item.entry.key for item in batch if is_unsettled(item, run.settings.settle)}:
+        seen.add((await run.ledger(documents.ids_by_key, run.job.id, list(unsettled))).values())
         run.figures.documents_unsettled += len(unsettled)
-        batch = [item for item in batch if item.entry.modified <= settled_by]
+        batch = [item for item in batch if item.entry.key not in unsettled]
     if absent := [item.entry.key for item in batch if item.entry.stamp == ABSENT]:
         # One that had a result keeps it, as any missing file does. A new one is a named failure.
         gone = await run.ledger(documents.ids_by_key, run.job.id, absent, unless_stamped=ABSENT)
@@ -67,6 +120,15 @@ async def _register(run: Run, batch: list[Item], seen: _Seen) -> None:
     run.figures.documents_changed += registered.changed
     if registered.new or registered.changed:
         run.ring("plan", "spool")
+
+
+def is_unsettled(item: Item, settle: float | None) -> bool:
+    """Whether it changed less than `settle` seconds ago.
+
+    A time that far ahead may come from a clock that runs fast. A later one is simply wrong.
+    """
+    now = time.time()
+    return bool(settle and any(abs(now - entry.modified) < settle for entry in item.files))
 
 
 async def _sweep(run: Run, listing: Listing, seen: _Seen) -> None:

@@ -7,7 +7,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
-from db import schema
+from db import jobs, schema
 from pagemill.checks import Check
 from pagemill.destination import ownership
 from pagemill.engines import preflight, probe
@@ -16,6 +16,8 @@ from pagemill.errors import PagemillError
 from pagemill.kinds import build_kind
 from pagemill.places import absolute, destination_of, source_of
 from pagemill.settings import JobSettings, ModelSettings
+from pagemill.storage import Store
+from tasks import checkpoints
 from tasks.workspace import Workspace
 
 _PATIENCE = 5
@@ -119,4 +121,14 @@ def _destination(workspace: Workspace, settings: JobSettings) -> list[Check]:
         destination.tidy()
     if owner and owner["ledger"] != workspace.ledger_id:
         checks.append(Check("owner", False, str(ownership.other_ledger(settings.destination))))
+    elif owner is not False and (job := workspace.database.run(jobs.find, settings.destination)):
+        checks += _tried("age", lambda: _age(workspace, destination, job))
     return checks
+
+
+def _age(workspace: Workspace, destination: Store, job: jobs.Job) -> list[Check]:
+    if not job.marker:
+        return []
+    ownership.verify(destination, job.marker)
+    checkpoints.require_same_age(workspace.database, destination, job.id)
+    return [Check("age", True, "the destination and the ledger are at the same checkpoint")]

@@ -9,10 +9,7 @@ from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from db import jobs, recipe_changes
-from pagemill import jsontext
 from pagemill.corpus.listing import read_keys
-from pagemill.destination import ownership
-from pagemill.destination.layout import recipe_path
 from pagemill.environment import Environment, reveal
 from pagemill.errors import OutageError, SettingsError
 from pagemill.kinds import build_kind
@@ -21,6 +18,8 @@ from pagemill.places import Places, absolute, open_places
 from pagemill.recipes import Recipe, is_upgrade
 from pagemill.runs.summary import command
 from pagemill.settings import JobSettings, ModelSettings
+from tasks import reconcile
+from tasks.declaring import declare_job, write_recipe
 from tasks.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -58,23 +57,24 @@ def declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> Open
     if first := kind.stages[0].model:
         # A default's name is kept too, for a worker that is later given a server instead.
         settings = settings.model_copy(update={"model": first.model})
-    owned = ownership.take(places.destination, settings, workspace.ledger_id, adopt=adopt)
-    _write_recipe(places, recipe)
-    job, before = workspace.database.run(
-        jobs.declare, settings, recipe, owned.marker, adopting=adopt or not owned.is_new
-    )
+    job, before = declare_job(workspace, places, settings, kind, recipe, adopt=adopt)
     _warn_of_new_recipe(job, before, recipe)
     return OpenJob(job, settings, places, kind, recipe, engines, keys)
 
 
 def resume(workspace: Workspace, job: jobs.Job, settings: JobSettings) -> OpenJob:
     """Open a job with the settings that the ledger kept, and this machine's overrides."""
+    if job.problem:
+        raise SettingsError(
+            f"This pagemill cannot use the job's stored settings: {job.problem.rstrip('?.')}. "
+            "Use the version that last ran the job, or run the job's own command with this one."
+        )
     settings = absolute(settings)
     places = open_places(settings, workspace.environment)
-    ownership.verify(places.destination, job.marker)
+    reconcile.verify(workspace.database, places.destination, job)
     kind, recipe, engines = build_stages(settings, workspace.environment)
     if recipe.hash != job.recipe and is_upgrade(kind.stages, job.stage_recipes):
-        _write_recipe(places, recipe)
+        write_recipe(places.destination, recipe)
         job, before = workspace.database.run(recipe_changes.change_recipe, job, recipe)
         _warn_of_new_recipe(job, before, recipe)
     if recipe.hash != job.recipe:
@@ -84,12 +84,6 @@ def resume(workspace: Workspace, job: jobs.Job, settings: JobSettings) -> OpenJo
             "with this one."
         )
     return OpenJob(job, settings, places, kind, recipe, engines)
-
-
-def _write_recipe(places: Places, recipe: Recipe) -> None:
-    for recipe_hash, body in recipe.files().items():
-        if places.destination.stat(recipe_path(recipe_hash)) is None:
-            places.destination.write(recipe_path(recipe_hash), jsontext.encode(body, indent=True))
 
 
 def _warn_of_new_recipe(job: jobs.Job, before: jobs.Job | None, recipe: Recipe) -> None:

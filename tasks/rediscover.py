@@ -1,12 +1,12 @@
 """A file that changed or vanished after it was listed."""
 
-import time
 from dataclasses import replace
 
 from db import documents, parts
 from db.documents import Document
 from pagemill.corpus.listing import Listing
 from pagemill.storage import CHANGING
+from tasks.discover import is_unsettled
 from tasks.run import Run
 
 CHANGES_TO_GIVE_UP = 3
@@ -34,7 +34,7 @@ async def _look_again(run: Run, document: Document, *, keeps_changing: bool) -> 
             documents.set_aside, [document.id], "missing"
         )
         return
-    if run.settings.settle and item.entry.modified > time.time() - run.settings.settle:
+    if is_unsettled(item, run.settings.settle):
         run.figures.documents_unsettled += await run.ledger(
             documents.set_aside, [document.id], "excluded"
         )

@@ -61,6 +61,11 @@ class Workspace:
         assert self.ledger_id
         return self.unchecked_database
 
+    @property
+    def has_ledger(self) -> bool:
+        """False if asking for the ledger would create the embedded one."""
+        return bool(self.environment.database_url) or self.services.has_postgres
+
     def open_for_run(self, stop: StopRequest, ends: float, patience: float | None = None) -> None:
         """Open the ledger, waiting until the epoch `ends` for an older pagemill's workers to go.
 

@@ -24,6 +24,7 @@ from flows.server import RUNNER_TAG, ledger_tag
 from flows.states import WAITING, skipped, waiting
 from flows.sweep import sweep
 from pagemill.errors import PagemillError
+from pagemill.runs.signals import stop_signals
 from tasks.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -45,9 +46,9 @@ class Runner:
         self._trouble: str | None = None
 
     async def serve(self) -> None:
-        """Until SIGTERM or SIGINT."""
+        """Until SIGTERM, SIGINT or SIGHUP."""
         stopping = asyncio.Event()
-        for number in (signal.SIGTERM, signal.SIGINT):
+        for number in stop_signals():
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
         logger.info("Serving the deployments that are tagged %s", " and ".join(self._tags))
         # The next round asks again, and sooner than Prefect's own retries would.

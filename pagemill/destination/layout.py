@@ -6,6 +6,8 @@ FORMAT_VERSION = 1
 
 OWN_FOLDER = "_pagemill"
 JOB_FILE = f"{OWN_FOLDER}/job.json"
+CHECKPOINT_FILE = f"{OWN_FOLDER}/checkpoint.json"
+CHANGES_FOLDER = f"{OWN_FOLDER}/changes/"
 FAILURES_FILE = f"{OWN_FOLDER}/failures.jsonl"
 REVIEW_FILE = f"{OWN_FOLDER}/review.html"
 
@@ -19,7 +21,7 @@ def recipe_path(recipe_hash: str) -> str:
 
 
 def changes_path(batch: str) -> str:
-    return f"{OWN_FOLDER}/changes/{batch}.jsonl"
+    return f"{CHANGES_FOLDER}{batch}.jsonl"
 
 
 def run_report_path(name: str, suffix: str) -> str:

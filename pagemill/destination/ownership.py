@@ -14,24 +14,36 @@ from pagemill.storage import Store
 @dataclass(frozen=True)
 class Ownership:
     marker: str
-    """New whenever DEST starts afresh or changes hands."""
+    """New for each job, and whenever DEST changes hands."""
     is_new: bool
 
 
-def take(destination: Store, settings: JobSettings, ledger: str, *, adopt: bool) -> Ownership:
-    """Make sure that DEST is this job's and this ledger's, and write its settings there."""
-    marker = uuid.uuid4().hex
+def take(
+    destination: Store, settings: JobSettings, ledger: str, *, adopt: bool, marker: str = ""
+) -> Ownership:
+    """Make sure that DEST is this job's and this ledger's, and write its settings there.
+
+    `marker` is the one that the ledger has for this job, which an emptied DEST gets again.
+    """
     while (found := read(destination)) is None:
-        if destination.create(JOB_FILE, _job_file(settings, ledger, marker)):
-            return Ownership(marker, is_new=True)
-    _check_same_job(found, settings, adopt)
-    if found["ledger"] == ledger:
+        first = marker or uuid.uuid4().hex
+        if destination.create(JOB_FILE, _job_file(settings, ledger, first)):
+            return Ownership(first, is_new=True)
+    check(found, settings, ledger, adopt=adopt)
+    if found["ledger"] != ledger:
+        marker = uuid.uuid4().hex
+    elif adopt or not marker:
         marker = found["id"]
-    elif not adopt:
-        raise other_ledger(settings.destination)
     if jsontext.loads(wanted := _job_file(settings, ledger, marker)) != found:
         destination.write(JOB_FILE, wanted)
     return Ownership(marker, is_new=False)
+
+
+def check(found: Json, settings: JobSettings, ledger: str, *, adopt: bool) -> None:
+    """Refuse a job.json that is another job's, or another ledger's."""
+    _check_same_job(found, settings, adopt)
+    if found["ledger"] != ledger and not adopt:
+        raise other_ledger(settings.destination)
 
 
 def verify(destination: Store, marker: str) -> None:

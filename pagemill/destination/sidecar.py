@@ -71,16 +71,34 @@ def build(kind: str, item: Item, published: Published, fields: Json) -> bytes:
         "recipe": published["recipe"],
         "files": published["files"],
     }
+    if "pages" in fields:
+        head["text_sha256"] = _text_hash(fields["pages"])
     return jsontext.encode({**head, **fields, **head}) + b"\n"
 
 
+def _text_hash(pages: Iterable[Json]) -> str:
+    """A hash of the pages' and their blocks' text, however the JSON around it is laid out."""
+    digest = hashlib.sha256()
+    for page in pages:
+        for holder in (page, *page.get("blocks", ())):
+            for name in ("text", "markdown", "uncorrected"):
+                digest.update(f"{holder.get(name) or ''}\0".encode(errors="surrogatepass"))
+    return digest.hexdigest()
+
+
+def is_edited(sidecar: Json) -> bool:
+    """Whether its pages' text has changed since it was written. Older ones have no hash to tell."""
+    expected = sidecar.get("text_sha256")
+    return expected is not None and expected != _text_hash(sidecar.get("pages", ()))
+
+
 def read(destination: Store, key: str) -> Json | None:
-    """None if it is absent, or is not a KEY.json that this version wrote."""
-    with suppress(ValueError, LookupError, TypeError, InputError):
+    """None if it is absent, edited, or not a KEY.json that this version wrote."""
+    with suppress(ValueError, LookupError, TypeError, AttributeError, InputError):
         sidecar: Json = jsontext.loads(destination.read(sidecar_path(key)) or b"")
         if sidecar["format_version"] == FORMAT_VERSION and sidecar["source"]["key"] == key:
             _check_files(key, summarize(sidecar)["files"])
-            return sidecar
+            return None if is_edited(sidecar) else sidecar
     return None
 
 

@@ -7,6 +7,7 @@ from functools import cached_property
 
 from pagemill import jsontext
 from pagemill.destination.layout import OWN_FOLDER, sidecar_path
+from pagemill.destination.sidecar import is_edited
 from pagemill.environment import Environment, reveal
 from pagemill.errors import InputError
 from pagemill.kinds.base import Json
@@ -112,5 +113,21 @@ class Results:
         if file is None:
             return document
         text = read_vouched(self.store, file).decode(errors="replace")
+        if _has_edited_pages(document.sidecar, text):
+            raise Unusable("altered", sidecar_path(document.key))
         original = None if is_ocr else self.originals.text(document.sidecar["source"])
         return replace(document, text=text, original=original)
+
+
+def _has_edited_pages(sidecar: Json, markdown: str) -> bool:
+    """Without a hash of its own, a KEY.json is compared with the KEY.md that it vouches for."""
+    if "text_sha256" in sidecar:
+        return is_edited(sidecar)
+    paragraphs, position = f"\n\n{markdown}\n", 0
+    for page in sidecar.get("pages", ()):
+        if page["text"]:
+            position = paragraphs.find(f"\n\n{page['text']}\n\n", position)
+            if position < 0:
+                return True
+            position += len(page["text"])
+    return False

@@ -1,4 +1,4 @@
-"""SIGTERM and Ctrl-C ask a run to drain. A second Ctrl-C leaves at once."""
+"""SIGTERM, SIGHUP and Ctrl-C ask a run to drain. A second Ctrl-C leaves at once."""
 
 import os
 import signal
@@ -8,9 +8,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from types import FrameType
 
-_SIGNALS = (signal.SIGINT, signal.SIGTERM)
 _ECHO_SECONDS = 0.05
 """A launcher such as `uv run` may pass on the signal that the terminal has already sent."""
+
+
+def stop_signals() -> list[signal.Signals]:
+    """The signals that ask for a drain. Under `nohup`, SIGHUP is ignored and stays so."""
+    hangup = [] if signal.getsignal(signal.SIGHUP) == signal.SIG_IGN else [signal.SIGHUP]
+    return [signal.SIGINT, signal.SIGTERM, *hangup]
 
 
 class StopRequest:
@@ -25,7 +30,7 @@ class StopRequest:
     @contextmanager
     def on_signals(self) -> Iterator[None]:
         """Only the main thread can listen. In any other, this does nothing."""
-        listening = _SIGNALS if threading.current_thread() is threading.main_thread() else ()
+        listening = stop_signals() if threading.current_thread() is threading.main_thread() else ()
         before = {number: signal.signal(number, self._handle) for number in listening}
         try:
             yield

@@ -5,6 +5,7 @@ import os
 import shlex
 import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
@@ -57,6 +58,13 @@ class LocalServices:
         waiting = threading.Thread(target=_wait_until_stopped, args=[joined], daemon=True)
         waiting.start()
         waiting.join(min(self.seconds_to_leave, threading.TIMEOUT_MAX))
+
+    @property
+    def has_postgres(self) -> bool:
+        """Whether the embedded Postgres has ever been set up in this home."""
+        with suppress(OSError):
+            return self._postgres.data.exists()
+        return False
 
     def postgres(self) -> str:
         """Start Postgres if need be, wait until it is ready, and return its URL."""

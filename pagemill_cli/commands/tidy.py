@@ -23,7 +23,9 @@ def compact(
 
     Example: pagemill compact out --keep 30d
     """
+    from pagemill.places import destination_of
     from tasks import compact as compacting
+    from tasks import reconcile
     from tasks.workspace import Workspace
 
     try:
@@ -32,7 +34,11 @@ def compact(
         raise SettingsError(f"--keep: {error}") from None
     assert isinstance(seconds, float)
     with Workspace() as workspace:
-        dropped = compacting.compact(workspace.database, workspace.job(destination).id, seconds)
+        job = workspace.job(destination)
+        # What it drops is then only in DEST, so DEST must have it.
+        store = destination_of(job.settings, workspace.environment)
+        reconcile.verify(workspace.database, store, job)
+        dropped = compacting.compact(workspace.database, job.id, seconds)
     if as_json:
         print_json(asdict(dropped))
     else:
@@ -54,16 +60,16 @@ def prune(
 
     Example: pagemill prune out --yes
     """
-    from pagemill.destination import ownership
     from pagemill.places import open_places
     from pagemill.runs.summary import command, counted
     from tasks import prune as pruning
+    from tasks import reconcile
     from tasks.workspace import Workspace
 
     with Workspace() as workspace:
         job = workspace.job(destination)
         places = open_places(job.settings, workspace.environment)
-        ownership.verify(places.destination, job.marker)
+        reconcile.verify(workspace.database, places.destination, job)
         orphans = list(pruning.orphans(workspace.database, job, places))
         files = [name for orphan in orphans for name in orphan.files]
         for name in files:

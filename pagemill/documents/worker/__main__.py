@@ -24,7 +24,7 @@ def die_with_parent() -> None:
 def main() -> None:
     descriptor, niceness = map(int, sys.argv[1:])
     # Schedulers signal a whole job. The parent then drains, and needs us for that.
-    for number in (signal.SIGINT, signal.SIGTERM):
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
         signal.signal(number, signal.SIG_IGN)
     with suppress(OSError):
         die_with_parent()
