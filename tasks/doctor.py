@@ -7,7 +7,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
-from db import jobs, schema
+from db import jobs, schema, snapshots
 from pagemill.checks import Check
 from pagemill.destination import ownership
 from pagemill.engines import preflight, probe
@@ -87,7 +87,10 @@ def _database(workspace: Workspace) -> list[Check]:
     )
     workspace.unchecked_database.be_patient(_PATIENCE)
     detail = f"{which} holds ledger {workspace.ledger_id}, schema {schema.CURRENT_VERSION}"
-    return [Check("database", True, detail)]
+    checks = [Check("database", True, detail)]
+    if blocker := workspace.database.run(snapshots.vacuum_blocker):
+        checks.append(Check("vacuum", None, f"{blocker}, which slows every claim", blocker.REMEDY))
+    return checks
 
 
 def _prefect(workspace: Workspace) -> list[Check]:

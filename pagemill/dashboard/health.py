@@ -41,7 +41,7 @@ class Health:
 
 
 def assess(snapshot: Snapshot) -> Health:
-    checks = (_workers, _engines, _stall) if snapshot.running else (_last_run, _missed_run)
+    checks = (_workers, _engines, _stall, _vacuum) if snapshot.running else (_last_run, _missed_run)
     findings = [finding for check in (*checks, _failures, _backlog) for finding in check(snapshot)]
     findings.sort(key=lambda finding: LEVELS.index(finding.level))
     state = snapshot.runs[0].outcome if snapshot.runs else "not started"
@@ -128,6 +128,12 @@ def _stall(snapshot: Snapshot) -> Iterator[Finding]:
     if works and quiet > STALL and snapshot.counts.units_left:
         text = f"No {snapshot.unit} have been done for {duration(quiet.total_seconds())}."
         yield Finding("needs attention", text)
+
+
+def _vacuum(snapshot: Snapshot) -> Iterator[Finding]:
+    if blocker := snapshot.vacuum_blocker:
+        text = f"An old snapshot in Postgres slows every claim. {blocker.REMEDY}"
+        yield Finding("needs attention", text, str(blocker))
 
 
 def _failures(snapshot: Snapshot) -> Iterator[Finding]:

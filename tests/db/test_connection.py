@@ -8,11 +8,14 @@ from urllib.parse import quote
 import psycopg
 import pytest
 
-from db import snapshots
+from db import runs, snapshots
 from db.connection import Database
 from flows.order import Order
+from pagemill.dashboard.health import assess
 from pagemill.errors import OutageError, SettingsError
 from pagemill_cli.running import run_order
+from tasks import doctor
+from tasks.snapshot import take_snapshot
 
 
 def alter(url, setting):
@@ -78,14 +81,18 @@ def test_a_server_without_tls_is_a_settings_error():
                 running.result()
 
 
-def test_the_holder_of_an_old_snapshot_is_named(database_url, monkeypatch):
+def test_doctor_and_health_name_the_holder_of_an_old_snapshot(database_url, mill, monkeypatch):
     monkeypatch.setattr(snapshots, "OLD_TRANSACTIONS", 20)
-    database = Database(database_url, 5)
+    database = mill.workspace.database
+    mill.run("ocr", purpose="plan")
+    mill.query(runs.begin, "run", None)
     with psycopg.connect(database_url, application_name="pg_dump") as dump:
         dump.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         dump.execute("SELECT 1")
         assert database.run(snapshots.vacuum_blocker) is None
         for _ in range(20):
             database.run(lambda tx: tx.run("SELECT pg_current_xact_id()"))
-        assert "(pg_dump)" in str(database.run(snapshots.vacuum_blocker))
+        assert "(pg_dump)" in doctor._database(mill.workspace)[-1].detail
+        findings = assess(database.run(take_snapshot, mill.job)).findings
+        assert any("(pg_dump)" in (finding.detail or "") for finding in findings)
     assert database.run(snapshots.vacuum_blocker) is None
