@@ -21,7 +21,9 @@ Name = Annotated[
 PlanOnly = Annotated[
     bool, typer.Option("--plan-only", help="Register and plan the job, for workers to run.")
 ]
-Adopt = Annotated[bool, typer.Option("--adopt", help="Take over a DEST that another ledger wrote.")]
+Adopt = Annotated[
+    bool, typer.Option("--adopt", help="Take over a DEST of another ledger or another age.")
+]
 
 MODEL = Panel("Model", model.PromptSettings)
 SERVER = Panel("Server", model.ServerSettings)
