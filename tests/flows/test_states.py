@@ -13,7 +13,14 @@ from pagemill.errors import OutageError
 from pagemill.services import LocalServices
 from tests.support import deployments
 from tests.support.deployments import Api, pause
-from tests.support.mill import Command, failing, wait_for, write_texts
+from tests.support.mill import (
+    Command,
+    failing,
+    numbered_records,
+    wait_for,
+    write_lines,
+    write_texts,
+)
 from tests.support.scripted_engine import Hang
 
 api, job = deployments.api, deployments.job
@@ -46,6 +53,14 @@ def test_the_failure_rate_is_of_this_run_alone(mill, engine):
     write_texts(mill.source, "bad-2.txt", "10.txt")
     assert judged(mill, **settings) == ("FAILED", "TooManyFailures")
     assert judged(mill, **settings) == ("COMPLETED", "DoneWithFailures")
+
+
+def test_a_run_stops_once_its_failure_rate_is_clearly_passed(mill, engine):
+    write_lines(mill.source / "r.jsonl", numbered_records(3000))
+    engine.fault, engine.delay = failing("1."), 0.01
+    settings = {"max_attempts": 1, "max_failure_rate": 0.01, "concurrency": 8}
+    assert judged(mill, server=engine.url, **settings) == ("FAILED", "TooManyFailures")
+    assert mill.counts().chunks.pending > 1000
 
 
 def test_files_that_cannot_be_opened_count_towards_the_failure_rate(mill):
