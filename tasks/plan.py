@@ -68,15 +68,17 @@ class Planner:
         run, plan = self._run, Plan(document, content_hash=None)
         with run.cache.open(document.item) as source:
             try:
-                # A single file's problem is raised when it is fetched.
-                if document.item.members and (problem := document.item.entry.problem):
-                    raise InputError("unreadable", problem)
                 plan = Plan(document, await source.content_hash())
                 if document.settled and plan.content_hash == document.content_hash:
                     return replace(plan, state=document.settled)
                 plan = replace(plan, units=await self._split(document, source))
                 check_paths(run, document)
             except Exception as error:
+                if plan.content_hash is None and document.item.entry.problem:
+                    # It was listed as unreadable, so it has no version to verify.
+                    plan = replace(plan, error=run.blame_input(error))
+                    await recovery.restore_compacted(run, document, ())
+                    return await self._adoption.apply(plan)
                 # A file that is being written or was just removed looks damaged.
                 await source.verify()
                 plan = replace(plan, units=(), error=run.blame_input(error))
