@@ -47,19 +47,18 @@ VISION = {
 }
 
 
-def write_unlimited_ocr(folder, experts=True):
-    decoder = DECODER if experts else DECODER | {"first_k_dense_replace": 2}
+def write_unlimited_ocr(folder):
     resolutions = {"candidate_resolutions": [[1024, 1024]]}
     files = {
         "config": {
             "architectures": ["UnlimitedOCRForCausalLM"],
             "model_type": "unlimited-ocr",
-            "language_config": decoder | {"architectures": ["DeepseekOCRForCausalLM"]},
+            "language_config": DECODER | {"architectures": ["DeepseekOCRForCausalLM"]},
             "vision_config": VISION,
             "projector_config": {"projector_type": "linear", "input_dim": 2048, "n_embed": WIDTH},
             "global_view_pos": "head",
             "tile_tag": "2D",
-            **decoder,
+            **DECODER,
             **resolutions,
         },
         "processor_config": {
