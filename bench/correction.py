@@ -19,7 +19,7 @@ from pathlib import Path
 
 from rapidfuzz.distance import Levenshtein
 
-from pagemill.correction import guard
+from pagemill.kinds.correct import guard
 from tests.support.text_jobs import FunctionModel, jsonl, last_text, make_kind, run_file
 
 TARGETS = {"open_models": 3.30, "bnf-mistral": 1.30}

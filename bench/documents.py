@@ -21,11 +21,11 @@ from pathlib import Path
 
 import psutil
 
+from pagemill.core.errors import InputError
 from pagemill.documents.pool import DocumentPool
 from pagemill.documents.types import Reading, View
-from pagemill.errors import InputError
-from pagemill.ocr.markdown import to_markdown
-from pagemill.ocr.tables import without_tags
+from pagemill.kinds.ocr.markdown import to_markdown
+from pagemill.kinds.ocr.tables import without_tags
 
 VIEW = View(1288)
 FEEDS = {

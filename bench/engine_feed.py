@@ -12,7 +12,7 @@ import tempfile
 import time
 from pathlib import Path
 
-from pagemill.engines.messages import Image
+from pagemill.core.messages import Image
 from tests.support.scripted_engine_asking import ask, grouped, say
 from tests.support.scripted_engine_process import EngineProcess
 

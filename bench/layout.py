@@ -21,7 +21,7 @@ from rapidfuzz import fuzz
 from bench.documents import comparable, new_pool, read_page
 from bench.harness.typeset import scanned, typeset
 from bench.scans import normalised
-from pagemill.ocr.markdown import to_markdown
+from pagemill.kinds.ocr.markdown import to_markdown
 
 LIKENESS = 80
 PASSAGE_WORDS = 8

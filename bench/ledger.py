@@ -16,9 +16,9 @@ from pathlib import Path
 
 from db import counts
 from db.connection import Database
-from pagemill import jsontext
-from pagemill.environment import Environment
-from tasks.workspace import Workspace
+from pagemill.core import jsontext
+from pagemill.core.environment import Environment
+from tasks.runtime.workspace import Workspace
 from tests.support import ledgers
 
 BATCH = 128

@@ -15,12 +15,12 @@ from pathlib import Path
 
 from db import documents
 from flows.launch import run_untracked
-from flows.order import Caller, Order
-from pagemill.corpus.item import Item
-from pagemill.environment import Environment
+from pagemill.core.environment import Environment
 from pagemill.settings import JobSettings
 from pagemill.storage import Access, open_source
-from tasks.workspace import Workspace
+from pagemill.storage.item import Item
+from tasks.runtime.request import Caller, Order
+from tasks.runtime.workspace import Workspace
 from tests.support.mill import PAGEMILL
 
 

@@ -21,13 +21,13 @@ from pathlib import Path
 
 from db import counts, jobs
 from flows.server import use_prefect
-from pagemill.environment import Environment
+from pagemill.core.environment import Environment
 from pagemill.kinds import build_kind
-from pagemill.recipes import Recipe
-from pagemill.runs.figures import Figures
+from pagemill.kinds.recipes import Recipe
+from pagemill.runs.stats import Figures
 from pagemill.settings import JobSettings
+from tasks.runtime.workspace import Workspace
 from tasks.snapshot import take_snapshot
-from tasks.workspace import Workspace
 
 DESTINATION = "s3://corpus/text"
 DOCUMENTS_AT_ONCE = 20_000
@@ -133,14 +133,14 @@ async def time_updates(database, job):
     """All that a short run does for its dashboard. The flow's own client is there before."""
     from prefect.context import AsyncClientContext
 
-    import flows.pipeline  # noqa: F401
+    import tasks.pipeline  # noqa: F401
 
     async with AsyncClientContext.get_or_create() as context:
         await context.client.hello()
         for name in ("a job's first run, with imports", "a later run, without"):
             started = time.process_time()
-            from flows.dashboard.board import Board
-            from pagemill.dashboard.page import job_page
+            from flows.dashboard.publisher import Board
+            from pagemill.reports.dashboard.page import job_page
 
             board = Board(lambda query: asyncio.to_thread(database.run, query))
             await board.link(DESTINATION)

@@ -7,9 +7,9 @@ from db import documents, parts, planning
 from db.connection import Transaction, recordset
 from db.documents import Document
 from db.planning import Plan
-from pagemill import jsontext
-from pagemill.corpus.item import Item
+from pagemill.core import jsontext
 from pagemill.destination.sidecar import Published
+from pagemill.storage.item import Item
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from dataclasses import dataclass
 from datetime import UTC, datetime
 
 from db.connection import Transaction
-from pagemill import jsontext
-from pagemill.kinds.base import Json
+from pagemill.core import jsontext
+from pagemill.core.types import Json
 
 BATCH_LINES = 10_000
 _NAME = "%Y%m%dT%H%M%S-%fZ"

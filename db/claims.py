@@ -7,9 +7,9 @@ from typing import Any
 from db import documents
 from db.connection import Transaction
 from db.documents import Claimant, Document
-from pagemill import jsontext
+from pagemill.core import jsontext
+from pagemill.core.retries import CRASHES_TO_RUN_ALONE, SUSPECTS_AT_ONCE
 from pagemill.kinds.base import Unit, UnitKind
-from pagemill.runs.retries import CRASHES_TO_RUN_ALONE, SUSPECTS_AT_ONCE
 
 
 @dataclass(frozen=True)

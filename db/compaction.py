@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from db import documents, planning
 from db.connection import Transaction, recordset
 from db.documents import Document
-from pagemill import jsontext
+from pagemill.core import jsontext
 from pagemill.kinds.base import Finished, UnitPlan
 
 

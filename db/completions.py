@@ -7,8 +7,8 @@ from typing import Any, Literal
 from db import documents
 from db.claims import Claimed
 from db.connection import Transaction, recordset, storable
-from pagemill.errors import Fault
-from pagemill.runs.figures import Usage
+from pagemill.core.errors import Fault
+from pagemill.runs.stats import Usage
 from pagemill.runs.streak import Exchange
 
 Outcome = Literal["done", "reused", "error", "crash", "cut-off", "handoff"]

@@ -14,8 +14,8 @@ import tenacity
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy.exc import ArgumentError, DBAPIError
 
-from pagemill import jsontext
-from pagemill.errors import OutageError, PagemillError, SettingsError
+from pagemill.core import jsontext
+from pagemill.core.errors import OutageError, PagemillError, SettingsError
 
 logger = logging.getLogger(__name__)
 

@@ -6,10 +6,10 @@ from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 from db.connection import Transaction, recordset, storable
-from pagemill import jsontext
-from pagemill.corpus.item import Item
+from pagemill.core import jsontext
 from pagemill.destination.sidecar import Published
 from pagemill.storage import Entry
+from pagemill.storage.item import Item
 
 Step = Literal["spool", "plan", "publish"]
 

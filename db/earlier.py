@@ -9,9 +9,9 @@ from dataclasses import dataclass
 
 from db.connection import Transaction, recordset
 from db.documents import Document
-from pagemill import jsontext
+from pagemill.core import jsontext
+from pagemill.core.errors import Fault
 from pagemill.destination.keeping import StoredUnit
-from pagemill.errors import Fault
 
 _COLUMNS = "document_id, number, index, content_hash, kind, identity, spec, method, recipe, result"
 _FROM_UNITS = """

@@ -3,9 +3,9 @@
 from collections import defaultdict
 from typing import Any
 
-from db import mending
+from db import failures
 from db.connection import Transaction
-from pagemill import jsontext
+from pagemill.core import jsontext
 
 Json = dict[str, Any]
 
@@ -42,7 +42,7 @@ def find(tx: Transaction, job_id: int, key: str) -> Json | None:
         "sha256": row.content_hash,
         "recipe": row.recipe,
         "files": [file["name"] for file in published["files"]] if published else [],
-        "failures": mending.listing(tx, [row.id, *flawed]),
+        "failures": failures.listing(tx, [row.id, *flawed]),
         "parts": [{"key": p.key, "status": p.state, "records": p.records} for p in parts],
         "units": _units(tx, row.id),
     }

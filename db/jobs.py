@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import ValidationError
 
-from db import checkpoints, documents, mending, parts, recipes
+from db import checkpoints, documents, failures, parts, recipes
 from db.connection import Transaction
-from pagemill import jsontext
-from pagemill.errors import SettingsError
-from pagemill.recipes import Recipe
+from pagemill.core import jsontext
+from pagemill.core.errors import SettingsError
+from pagemill.kinds.recipes import Recipe
 from pagemill.settings import JobSettings
 from pagemill.settings.loading import validated
 
@@ -131,9 +131,9 @@ def _apply_changes(tx: Transaction, before: Job, settings: JobSettings, recipe: 
         _plan_unfinished_again(tx, before.id)
         recipes.carry_over(tx, before.id, before.recipe, before.stage_recipes, recipe)
     if before.recipe != recipe.hash or changed("id_field", "password_file", "open_timeout"):
-        mending.reopen_refused_files(tx, before.id)
+        failures.reopen_refused_files(tx, before.id)
     if changed("max_attempts"):
-        mending.grant_attempts(tx, before.id, before.settings.max_attempts, settings.max_attempts)
+        failures.grant_attempts(tx, before.id, before.settings.max_attempts, settings.max_attempts)
     if changed("sample") or (settings.kind == "generate" and changed("seed", "template")):
         # These decide what a record file's segments hold.
         documents.plan_again(tx, _record_files(tx, before.id))

@@ -7,8 +7,8 @@ from db import documents, planning
 from db.completions import Completion
 from db.connection import Transaction, recordset
 from db.documents import Claimant, Document
-from pagemill import jsontext
-from pagemill.errors import ACCESS_CAUSES
+from pagemill.core import jsontext
+from pagemill.core.errors import ACCESS_CAUSES
 from pagemill.kinds.base import Unit, UnitKind
 
 _RECENT_UNITS = 200_000

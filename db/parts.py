@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from db import documents, planning
 from db.connection import Transaction, recordset
 from db.documents import Document
-from pagemill import jsontext
+from pagemill.core import jsontext
+from pagemill.core.errors import Fault, NotADocument
+from pagemill.core.types import BadLine
 from pagemill.destination.sidecar import Published
-from pagemill.errors import Fault, NotADocument
-from pagemill.kinds.base import BadLine
 
 
 @dataclass(frozen=True)

@@ -10,9 +10,9 @@ from typing import Any
 from db import documents, earlier
 from db.connection import Transaction, recordset, storable
 from db.documents import Document
-from pagemill import jsontext
+from pagemill.core import jsontext
+from pagemill.core.errors import Fault, NotADocument
 from pagemill.destination.sidecar import Published
-from pagemill.errors import Fault, NotADocument
 from pagemill.kinds.base import Finished, UnitPlan
 
 Place = tuple[int, int]

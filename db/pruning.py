@@ -7,7 +7,7 @@ from typing import Any
 from db import changes, documents, publishing
 from db.connection import Transaction
 from db.documents import Document
-from pagemill.kinds.base import Json
+from pagemill.core.types import Json
 
 
 @dataclass(frozen=True)

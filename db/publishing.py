@@ -7,12 +7,12 @@ from db import changes, documents, earlier, planning
 from db.connection import Transaction, recordset
 from db.documents import Document
 from db.earlier import Earlier
-from pagemill import jsontext
+from pagemill.core import jsontext
+from pagemill.core.errors import Fault, NotADocument
+from pagemill.core.types import BadLine, Json
 from pagemill.destination.keeping import StoredUnit
 from pagemill.destination.sidecar import Published
-from pagemill.errors import Fault, NotADocument
-from pagemill.kinds.base import BadLine, Json
-from pagemill.runs.figures import Usage
+from pagemill.runs.stats import Usage
 
 LISTED_BAD_LINES = 1000
 

@@ -3,7 +3,7 @@
 from db import jobs
 from db.connection import Transaction
 from db.jobs import Job
-from pagemill.recipes import Recipe
+from pagemill.kinds.recipes import Recipe
 
 
 def change_recipe(tx: Transaction, job: Job, recipe: Recipe) -> tuple[Job, Job | None]:

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 
 from db.connection import Transaction
-from pagemill.kinds.base import Json
-from pagemill.recipes import Recipe
+from pagemill.core.types import Json
+from pagemill.kinds.recipes import Recipe
 
 
 def carry_over(

@@ -6,7 +6,7 @@ from typing import Any
 
 from db.connection import Transaction, storable
 from db.workers import LEASE_SECONDS
-from pagemill.runs.figures import Figures
+from pagemill.runs.stats import Figures
 
 
 @dataclass(frozen=True)

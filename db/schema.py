@@ -5,7 +5,7 @@ from pathlib import Path
 
 from db.connection import Transaction
 from db.workers import LEASE_SECONDS
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.runs.machine import is_gone, this_process
 
 MIGRATIONS = Path(__file__).parent / "migrations"

@@ -1,7 +1,7 @@
 """Old snapshots of other sessions, which keep vacuum from removing the ledger's dead rows."""
 
 from db.connection import Transaction
-from pagemill.dashboard.snapshot import VacuumBlocker
+from pagemill.reports.dashboard.snapshot import VacuumBlocker
 
 OLD_TRANSACTIONS = 50_000
 """Claims slow down with the dead rows, so a snapshot's age is counted in transactions."""

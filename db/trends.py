@@ -3,9 +3,9 @@
 from datetime import datetime
 
 from db.connection import Transaction
-from pagemill.dashboard.snapshot import RunTotal
-from pagemill.runs.figures import Figures
+from pagemill.reports.dashboard.snapshot import RunTotal
 from pagemill.runs.outcome import FailureGroup
+from pagemill.runs.stats import Figures
 
 
 def now(tx: Transaction) -> datetime:

@@ -6,7 +6,7 @@ from typing import Any
 
 from db.connection import Transaction
 from db.documents import Claimant
-from pagemill import jsontext
+from pagemill.core import jsontext
 from pagemill.runs.machine import Process
 
 LEASE_SECONDS = 30

@@ -9,7 +9,7 @@ from prefect.client.orchestration import PrefectClient
 from prefect.context import AsyncClientContext
 from prefect.exceptions import ObjectAlreadyExists, ObjectLimitReached, ObjectNotFound
 
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 
 PAGE = 200
 """The most objects that a server gives in one reply."""

@@ -6,13 +6,13 @@ from typing import Any
 from prefect import State
 
 from db import counts, runs
-from flows.pipeline import Companion
 from flows.states import TOO_MANY_FAILURES, failed, final_state
 from pagemill.runs.counts import DocumentCounts
 from pagemill.runs.failure_bound import is_clearly_above
-from pagemill.runs.figures import Figures
 from pagemill.runs.outcome import Outcome
-from tasks.run import Run
+from pagemill.runs.stats import Figures
+from tasks.pipeline import Companion
+from tasks.runtime.run import Run
 
 CHECK_SECONDS = 0.5
 STOP_REASON = "failure rate"

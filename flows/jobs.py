@@ -10,18 +10,15 @@ from typing import Any
 from prefect import State, flow, runtime
 from prefect.states import Completed
 
-from db import mending
-from flows import failed_start
+from db import failures
 from flows.api import as_name
-from flows.conduct import FlowRunScope, conduct
 from flows.dashboard import Dashboard
 from flows.failure_rate import FailureRate
-from flows.order import Order
-from flows.pipeline import Companion
+from flows.lifecycle import FlowRunScope, conduct
 from flows.secrets import load_secrets
 from flows.sweep import sweep
-from pagemill.environment import Environment
-from pagemill.errors import SettingsError
+from pagemill.core.environment import Environment
+from pagemill.core.errors import SettingsError
 from pagemill.runs.budget import end_time
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.summary import counted
@@ -29,7 +26,10 @@ from pagemill.settings import JobSettings
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.settings.overrides import Overrides
 from tasks.backfill import estimate
-from tasks.workspace import USUAL_PATIENCE
+from tasks.pipeline import Companion
+from tasks.runtime import failed_start
+from tasks.runtime.request import Order
+from tasks.runtime.workspace import USUAL_PATIENCE
 
 logger = logging.getLogger(__name__)
 
@@ -169,7 +169,7 @@ async def _estimate(destination: str, choice: BackfillChoice, scope: FlowRunScop
 
 async def _dismiss(destination: str, choice: FailureChoice, scope: FlowRunScope) -> State[Any]:
     job = scope.workspace.job(destination)
-    count = scope.workspace.database.run(mending.dismiss, job.id, choice)
+    count = scope.workspace.database.run(failures.dismiss, job.id, choice)
     return _said("Done", f"Dismissed {counted(count, 'failure')}.")
 
 

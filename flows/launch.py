@@ -11,13 +11,13 @@ from contextlib import suppress
 from typing import Any
 from uuid import UUID
 
-from flows.order import Caller, Order
 from flows.server import ledger_tag, use_prefect
-from pagemill.errors import OutageError, PagemillError
+from pagemill.core.errors import OutageError, PagemillError
 from pagemill.runs.budget import DRAIN_SECONDS, end_time
 from pagemill.runs.outcome import Outcome
 from pagemill.settings import JobSettings
-from tasks.workspace import Workspace
+from tasks.runtime.request import Caller, Order
+from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
@@ -29,7 +29,7 @@ RETRY_SECONDS = 2
 
 def run_untracked(workspace: Workspace, order: Order, caller: Caller) -> Outcome:
     from flows.dashboard import Dashboard
-    from flows.pipeline import carry_out
+    from tasks.pipeline import carry_out
 
     return asyncio.run(carry_out(workspace, order, caller, None, [Dashboard(caller.links)]))
 
@@ -107,12 +107,12 @@ class _FlowThread(threading.Thread):
     def _call_flow(self) -> None:
         from prefect import tags
 
-        from flows import conduct, jobs
+        from flows import jobs, lifecycle
 
         if self.is_local:
             self._workspace.services.prefect()
         may_begin = lambda: self.turn.acquire(blocking=False)  # noqa: E731
-        conduct.host.set(conduct.Host(self._workspace, self._caller, may_begin, self._ended))
+        lifecycle.host.set(lifecycle.Host(self._workspace, self._caller, may_begin, self._ended))
         with tags(ledger_tag(self._workspace)):
             jobs.call(self._order)
 

@@ -8,7 +8,7 @@ from prefect.exceptions import ObjectNotFound
 from tenacity import retry, retry_if_exception_type, stop_after_delay, wait_fixed
 
 from flows.api import prefect_client
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 
 PATIENCE_SECONDS = 600
 

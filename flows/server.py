@@ -8,7 +8,7 @@ import certifi
 
 from pagemill.services import PrefectAccess, prefect_client_environment
 from pagemill.services.files import write_private
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 
 RUNNER_TAG, POOL_TAG = "pagemill", "pagemill-worker"
 """Each deployment has one of these, by who starts its runs."""

@@ -6,7 +6,7 @@ from typing import Any
 from prefect import State
 from prefect.states import Cancelled, Completed, Failed, Scheduled
 
-from pagemill.errors import PagemillError
+from pagemill.core.errors import PagemillError
 from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.runs.summary import headline
 

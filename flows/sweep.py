@@ -11,13 +11,13 @@ from prefect.client.schemas.filters import FlowRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Cancelled, Completed, Crashed
 
-from db import presence
-from db.presence import Presence
+from db import liveness
+from db.liveness import Presence
 from db.workers import LEASE_SECONDS
 from flows.server import ledger_tag
 from flows.states import is_called_off, state_of
 from pagemill.runs.machine import is_gone, this_process
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
@@ -48,7 +48,7 @@ async def behind(workspace: Workspace, flow_run: FlowRun) -> Presence | None:
     state = flow_run.state
     if state is None or state.is_pending():
         return None
-    tries = await asyncio.to_thread(workspace.database.run, presence.of_flow_run, str(flow_run.id))
+    tries = await asyncio.to_thread(workspace.database.run, liveness.of_flow_run, str(flow_run.id))
     if len(tries) < flow_run.run_count:
         age = (datetime.now(UTC) - state.timestamp).total_seconds()
         tries = [found for found in tries if found.silent_seconds < age]

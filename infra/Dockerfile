@@ -5,7 +5,7 @@
 #   docker build -f infra/Dockerfile -t pagemill:vllm --build-arg BASE=vllm .
 ARG BASE=cpu
 
-# The engines' versions are those of pagemill/engines/pins/.
+# The engines' versions are those of pagemill/engines/launch/pins/.
 FROM python:3.12-slim-bookworm AS cpu
 FROM vllm/vllm-openai:v0.33.0 AS vllm
 FROM vllm/vllm-openai-rocm:v0.33.0 AS vllm-rocm

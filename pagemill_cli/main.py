@@ -9,7 +9,7 @@ from typing import Annotated, Any, NoReturn
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from pagemill.errors import OutageError, PagemillError
+from pagemill.core.errors import OutageError, PagemillError
 from pagemill_cli.commands import (
     backfill,
     chat,

@@ -11,8 +11,8 @@ import typer
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
 
-from pagemill import user_files
-from pagemill.errors import SettingsError
+from pagemill.core import user_files
+from pagemill.core.errors import SettingsError
 from pagemill.settings.fields import flag
 
 F = TypeVar("F", bound=Callable[..., Any])

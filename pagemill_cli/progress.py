@@ -9,9 +9,9 @@ from rich.progress_bar import ProgressBar
 from rich.table import Table
 from rich.text import Text
 
-from flows.order import Progress
 from pagemill.runs.summary import duration
 from pagemill_cli.terminal import console, say
+from tasks.runtime.request import Progress
 
 RATE_SECONDS = 60
 FIRST_LINE_SECONDS, LINE_SECONDS = 3, 60

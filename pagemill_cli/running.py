@@ -7,22 +7,22 @@ from typing import NoReturn
 
 import typer
 
-from flows import failed_start
 from flows.launch import launch, run_untracked
-from flows.order import Caller, Order
-from pagemill.environment import Environment
-from pagemill.places import absolute, open_places
+from pagemill.core.environment import Environment
 from pagemill.runs.budget import end_time, seconds_left
 from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.runs.summary import command, count_lines, duration, plural, tally, verdict
 from pagemill.settings.loading import overridden, validated
 from pagemill.settings.overrides import Overrides
+from pagemill.storage.job_stores import absolute, open_places
 from pagemill_cli import STARTED
 from pagemill_cli.failure_list import say_failures
 from pagemill_cli.progress import ProgressDisplay
 from pagemill_cli.terminal import print_json, say, say_error, say_pairs
-from tasks.abandoning import unless_stopped
-from tasks.workspace import USUAL_PATIENCE, Workspace
+from tasks.runtime import failed_start
+from tasks.runtime.interruptible import unless_stopped
+from tasks.runtime.request import Caller, Order
+from tasks.runtime.workspace import USUAL_PATIENCE, Workspace
 
 _STYLES = {0: "bold green", 3: "bold yellow", 4: "bold yellow"}
 

@@ -9,16 +9,16 @@ from rich.console import RenderableType
 from rich.live import Live
 from rich.text import Text
 
-from pagemill.dashboard.address import job_key, known_link, overview_key
-from pagemill.dashboard.facts import worst_first
-from pagemill.dashboard.record import brief_record, full_record
-from pagemill.dashboard.snapshot import Snapshot
-from pagemill.errors import OutageError
+from pagemill.core.errors import OutageError
+from pagemill.reports.dashboard.address import job_key, known_link, overview_key
+from pagemill.reports.dashboard.facts import worst_first
+from pagemill.reports.dashboard.record import brief_record, full_record
+from pagemill.reports.dashboard.snapshot import Snapshot
 from pagemill_cli.status_view import job_view, overview_view
 from pagemill_cli.streams import stdout_is_unread
 from pagemill_cli.terminal import console, harmless, print_json
+from tasks.runtime.workspace import Workspace
 from tasks.snapshot import take_overview, take_snapshot
-from tasks.workspace import Workspace
 
 LIVE_SECONDS, PLAIN_SECONDS = 2, 10
 

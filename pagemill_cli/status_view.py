@@ -6,11 +6,11 @@ from rich.console import Group, RenderableType
 from rich.padding import Padding
 from rich.text import Text
 
-from pagemill.dashboard import facts
-from pagemill.dashboard.address import local_review
-from pagemill.dashboard.health import Level, assess
-from pagemill.dashboard.series import Series, breakdowns, timelines
-from pagemill.dashboard.snapshot import FAILURES_READ, Snapshot
+from pagemill.reports.dashboard import facts
+from pagemill.reports.dashboard.address import local_review
+from pagemill.reports.dashboard.health import Level, assess
+from pagemill.reports.dashboard.series import Series, breakdowns, timelines
+from pagemill.reports.dashboard.snapshot import FAILURES_READ, Snapshot
 from pagemill.runs.failures import place, remedy
 from pagemill.runs.summary import tally
 from pagemill_cli.terminal import harmless, table

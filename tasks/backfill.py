@@ -13,14 +13,14 @@ from zoneinfo import ZoneInfo
 from db import backfills, documents, runs
 from db.connection import Database
 from db.jobs import Job
-from pagemill.batches import batched
-from pagemill.corpus.globs import matcher
-from pagemill.errors import OutageError, SettingsError
-from pagemill.runs.figures import Figures
+from pagemill.core.batches import batched
+from pagemill.core.errors import OutageError, SettingsError
+from pagemill.runs.stats import Figures
 from pagemill.runs.summary import counted
 from pagemill.settings.choices import BackfillChoice
+from pagemill.source.globs import matcher
 from tasks.recovery import harmed_files
-from tasks.run import Run
+from tasks.runtime.run import Run
 
 logger = logging.getLogger(__name__)
 

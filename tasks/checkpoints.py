@@ -5,10 +5,10 @@ from dataclasses import dataclass
 
 from db import checkpoints
 from db.connection import Database
+from pagemill.core.errors import SettingsError
 from pagemill.destination import checkpoint
 from pagemill.destination.checkpoint import Checkpoint
 from pagemill.destination.sidecar import Side
-from pagemill.errors import SettingsError
 from pagemill.storage import Store
 
 _FINDINGS: dict[Side, str] = {

@@ -2,17 +2,18 @@
 
 from db import jobs
 from db.jobs import Job
-from pagemill import jsontext
+from pagemill.core import jsontext
+from pagemill.core.errors import SettingsError
+from pagemill.core.types import Json
 from pagemill.destination import checkpoint, ownership
 from pagemill.destination.layout import recipe_path
-from pagemill.errors import SettingsError
-from pagemill.kinds.base import Json, Kind
-from pagemill.places import Places
-from pagemill.recipes import Recipe
+from pagemill.kinds.base import Kind
+from pagemill.kinds.recipes import Recipe
 from pagemill.settings import JobSettings
 from pagemill.storage import Store
+from pagemill.storage.job_stores import Places
 from tasks import checkpoints, reconcile
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 
 
 def declare_job(

@@ -6,15 +6,15 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import Literal
 
-from db import documents, mending
-from pagemill.corpus.item import Item
-from pagemill.corpus.listing import ABSENT, Listing
-from pagemill.errors import SettingsError
+from db import documents, failures
+from pagemill.core.errors import SettingsError
 from pagemill.runs.counts import DocumentCounts
 from pagemill.runs.summary import command, counted
 from pagemill.settings.choices import FailureChoice
+from pagemill.source.listing import ABSENT, Listing
 from pagemill.storage import IncompleteListing
-from tasks.run import Run
+from pagemill.storage.item import Item
+from tasks.runtime.run import Run
 
 logger = logging.getLogger(__name__)
 
@@ -91,7 +91,7 @@ async def nothing_to_read(run: Run, found: int, counts: DocumentCounts) -> Setti
         return SettingsError(f"Found no files to read in {source}. {remedy}{kept}")
     if has_documents or run.figures.documents_unsettled:
         return None
-    if skipped := await run.ledger(mending.groups, run.job.id, FailureChoice(), 1, skipped=True):
+    if skipped := await run.ledger(failures.groups, run.job.id, FailureChoice(), 1, skipped=True):
         first = skipped[0].examples[0]
         return SettingsError(
             f"Skipped {counted(sum(group.count for group in skipped), 'file')} in {source}, and "

@@ -8,17 +8,18 @@ from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
 from db import jobs, schema, snapshots
-from pagemill.checks import Check
+from pagemill.core.checks import Check
+from pagemill.core.environment import Environment, reveal
+from pagemill.core.errors import PagemillError
 from pagemill.destination import ownership
-from pagemill.engines import preflight, probe
-from pagemill.environment import Environment, reveal
-from pagemill.errors import PagemillError
+from pagemill.engines import probe
+from pagemill.engines.launch import preflight
 from pagemill.kinds import build_kind
-from pagemill.places import absolute, destination_of, source_of
 from pagemill.settings import JobSettings, ModelSettings
 from pagemill.storage import Store
+from pagemill.storage.job_stores import absolute, destination_of, source_of
 from tasks import checkpoints
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 
 _PATIENCE = 5
 _LITTLE_SPACE = 2 * 2**30

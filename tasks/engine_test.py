@@ -4,13 +4,13 @@ import asyncio
 import tempfile
 from pathlib import Path
 
-from pagemill.engine_test.report import Report
-from pagemill.engine_test.samples import samples_for
-from pagemill.engine_test.trial import Trial
-from pagemill.environment import Environment
-from pagemill.errors import SettingsError
+from pagemill.core.environment import Environment
+from pagemill.core.errors import SettingsError
+from pagemill.reports.engine_test.report import Report
+from pagemill.reports.engine_test.samples import samples_for
+from pagemill.reports.engine_test.trial import Trial
 from pagemill.settings import JobSettings
-from tasks.opening import build_stages, name_models
+from tasks.runtime.job_setup import build_stages, name_models
 
 PATIENCE = 20.0
 """Someone is waiting for the answer, so a server that is away is reported soon."""

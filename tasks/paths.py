@@ -4,10 +4,10 @@ import os
 from pathlib import Path
 
 from db.documents import Document
+from pagemill.core.errors import InputError
 from pagemill.destination.layout import sidecar_path
-from pagemill.errors import InputError
 from pagemill.storage.names import to_name
-from tasks.run import Run
+from tasks.runtime.run import Run
 
 
 def check_paths(run: Run, document: Document) -> None:

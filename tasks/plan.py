@@ -8,15 +8,15 @@ from dataclasses import replace
 from db import earlier, planning
 from db.documents import ANY_PRIORITY, Document
 from db.planning import Plan
+from pagemill.core.errors import InputError
 from pagemill.destination.keeping import emptied_file
-from pagemill.errors import InputError
 from pagemill.kinds.base import Source, UnitPlan
 from tasks import recovery
-from tasks.claiming import each_document
 from tasks.paths import check_paths
-from tasks.run import Run
+from tasks.runtime.batching import Batcher
+from tasks.runtime.claiming import each_document
+from tasks.runtime.run import Run
 from tasks.spool import Spooler
-from tasks.waiting import Batcher
 
 AT_ONCE = 16
 SPOOLS_AT_ONCE = 3

@@ -10,8 +10,8 @@ from prefect.cache_policies import NO_CACHE
 from prefect.context import TagsContext
 from prefect.states import Completed, Failed
 
-from pagemill.errors import PagemillError
-from tasks.tracking import Step, Tracker
+from pagemill.core.errors import PagemillError
+from tasks.runtime.tracking import Step, Tracker
 
 logger = logging.getLogger(__name__)
 

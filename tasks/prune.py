@@ -9,14 +9,14 @@ from db import compaction, documents, parts, pruning, renames
 from db.connection import Database
 from db.documents import Document
 from db.jobs import Job
-from pagemill.batches import batched
-from pagemill.corpus.listing import Listing
+from pagemill.core.batches import batched
+from pagemill.core.environment import Environment
+from pagemill.core.errors import SettingsError
 from pagemill.destination.layout import segments_folder, sidecar_path
 from pagemill.destination.result import change
-from pagemill.environment import Environment
-from pagemill.errors import SettingsError
 from pagemill.kinds import build_kind
-from pagemill.places import Places
+from pagemill.source.listing import Listing
+from pagemill.storage.job_stores import Places
 from tasks import recovery
 from tasks.changes import flush_changes
 from tasks.renames import follow_rename

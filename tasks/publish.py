@@ -10,19 +10,20 @@ from db import documents, parts, planning, publishing
 from db.documents import Document
 from db.earlier import Earlier
 from db.publishing import Contents, Settlement
+from pagemill.core.errors import Fault, InputError, NotADocument
+from pagemill.core.types import Json
 from pagemill.destination import keeping, part_names, sidecar
 from pagemill.destination.layout import segment_path, segments_folder
 from pagemill.destination.result import Result, write_result
 from pagemill.destination.sidecar import FileRecord, Published
-from pagemill.errors import Fault, InputError, NotADocument
-from pagemill.kinds.base import Finished, Json
-from pagemill.recipes import MIXED
-from pagemill.runs.figures import Usage
+from pagemill.kinds.base import Finished
+from pagemill.kinds.recipes import MIXED
+from pagemill.runs.stats import Usage
 from pagemill.storage import Fence, LeaseLost
-from tasks.claiming import each_document
 from tasks.recovery import harmed_files
-from tasks.run import Run
-from tasks.waiting import Batcher
+from tasks.runtime.batching import Batcher
+from tasks.runtime.claiming import each_document
+from tasks.runtime.run import Run
 
 AT_ONCE = 16
 

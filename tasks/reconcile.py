@@ -13,15 +13,15 @@ from db.adoption import Difference, Orphan
 from db.connection import Database
 from db.documents import Document
 from db.jobs import Job
-from pagemill.batches import batched
-from pagemill.corpus.item import Item
+from pagemill.core.batches import batched
 from pagemill.destination import ownership, part_names, sidecar
 from pagemill.destination.layout import CHANGES_FOLDER, OWN_FOLDER, sidecar_path
 from pagemill.destination.sidecar import Published, Side
-from pagemill.places import Places
 from pagemill.runs.machine import is_gone, this_process
 from pagemill.runs.summary import counted
 from pagemill.storage import Entry, Store
+from pagemill.storage.item import Item
+from pagemill.storage.job_stores import Places
 from tasks import checkpoints
 
 logger = logging.getLogger(__name__)

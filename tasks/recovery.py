@@ -8,12 +8,13 @@ from db import adoption, compaction
 from db.connection import Database
 from db.documents import Document
 from db.planning import Plan
+from pagemill.core.types import Json
 from pagemill.destination import sidecar
 from pagemill.destination.layout import sidecar_path
 from pagemill.destination.sidecar import Published
-from pagemill.kinds.base import Finished, Json, Kind, UnitPlan
+from pagemill.kinds.base import Finished, Kind, UnitPlan
 from pagemill.storage import Store
-from tasks.run import Run
+from tasks.runtime.run import Run
 
 
 def _file_key(document: Document) -> str:

@@ -4,10 +4,10 @@ from dataclasses import replace
 
 from db import documents, parts
 from db.documents import Document
-from pagemill.corpus.listing import Listing
+from pagemill.source.listing import Listing
 from pagemill.storage import CHANGING
 from tasks.discover import is_unsettled
-from tasks.run import Run
+from tasks.runtime.run import Run
 
 CHANGES_TO_GIVE_UP = 3
 

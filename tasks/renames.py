@@ -5,8 +5,8 @@ from collections import defaultdict
 from db import renames
 from db.connection import Database
 from db.documents import Document
-from pagemill.corpus.hashing import HashingReader
-from pagemill.errors import Fault, SourceChanged
+from pagemill.core.errors import Fault, SourceChanged
+from pagemill.source.hashing import HashingReader
 from pagemill.storage import Store
 
 

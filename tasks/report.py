@@ -1,12 +1,12 @@
 """Report: leave a run's account in DEST."""
 
-from db import mending
-from pagemill import jsontext
-from pagemill.batches import batched
+from db import failures
+from pagemill.core import jsontext
+from pagemill.core.batches import batched
 from pagemill.destination.layout import FAILURES_FILE, run_report_path
 from pagemill.runs.outcome import Outcome
 from tasks.changes import flush_changes
-from tasks.run import Run
+from tasks.runtime.run import Run
 
 
 def report_name(outcome: Outcome) -> str:
@@ -25,6 +25,6 @@ def write_reports(run: Run, outcome: Outcome) -> None:
 def _write_failures(run: Run) -> None:
     path = run.scratch / "failures.jsonl"
     with path.open("wb") as file:
-        for ids in batched(run.database.run(mending.failed_documents, run.job.id), 500):
-            file.write(jsontext.lines(run.database.run(mending.listing, ids)))
+        for ids in batched(run.database.run(failures.failed_documents, run.job.id), 500):
+            file.write(jsontext.lines(run.database.run(failures.listing, ids)))
     run.destination.upload(FAILURES_FILE, path)

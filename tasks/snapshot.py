@@ -7,7 +7,7 @@ from db import counts, jobs, runs, snapshots, trends, workers
 from db.connection import Transaction
 from db.jobs import Job
 from db.runs import RunRecord, WorkerRecord
-from pagemill.dashboard.snapshot import (
+from pagemill.reports.dashboard.snapshot import (
     FAILURES_READ,
     NIGHTS,
     History,

@@ -8,16 +8,16 @@ from dataclasses import dataclass, field
 from db import parts
 from db.documents import Document
 from db.parts import Part
-from pagemill.corpus.hashing import HashingReader
+from pagemill.core.errors import Fault, InputError, NotADocument
+from pagemill.core.types import BadLine, Segment
 from pagemill.destination.keeping import emptied_file
 from pagemill.destination.layout import segment_path
 from pagemill.destination.part_names import PartNamer
-from pagemill.errors import Fault, InputError, NotADocument
-from pagemill.kinds.base import BadLine, Segment
+from pagemill.source.hashing import HashingReader
 from tasks import recovery
 from tasks.paths import check_paths
 from tasks.renames import follow_rename
-from tasks.run import Run
+from tasks.runtime.run import Run
 
 _STRETCH_SECONDS = 0.25
 _BUFFER = 2**20

@@ -6,10 +6,10 @@ import time
 from db import completions, documents, outages
 from db.completions import Committed, Completion
 from db.connection import Transaction
-from tasks.gpu import share_gpus
-from tasks.lane import Lane
-from tasks.run import Run
-from tasks.waiting import Batcher
+from tasks.runtime.batching import Batcher
+from tasks.runtime.gpu_turns import share_gpus
+from tasks.runtime.run import Run
+from tasks.runtime.stage_worker import Lane
 
 
 class Work:

@@ -62,8 +62,8 @@ def database_url(cluster):
 
 @pytest.fixture
 def workspace(database_url, tmp_path):
-    from pagemill.environment import Environment
-    from tasks.workspace import Workspace
+    from pagemill.core.environment import Environment
+    from tasks.runtime.workspace import Workspace
 
     with Workspace(Environment(home=tmp_path / "home", database_url=database_url)) as workspace:
         yield workspace

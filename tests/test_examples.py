@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 
-from pagemill.engines.launcher import Launcher
-from pagemill.engines.registry import ENGINES
-from pagemill.environment import Environment
+from pagemill.core.environment import Environment
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.launch.launcher import Launcher
 from pagemill.kinds import build_kind
 from pagemill.settings.loading import read_job_file
 

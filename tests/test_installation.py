@@ -83,8 +83,8 @@ def test_the_wheel_holds_all_code_and_package_data_and_nothing_else(wheel):
     assert names == {str(path.relative_to(ROOT)) for path in source_files()}
     assert names >= {
         "db/migrations/versions/0001_ledger.sql",
-        "pagemill/engines/pins/vllm.txt",
-        "pagemill/review/report.html",
+        "pagemill/engines/launch/pins/vllm.txt",
+        "pagemill/reports/review/report.html",
         "pagemill/services/prefect_seed.db.xz",
     }
 

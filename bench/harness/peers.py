@@ -13,7 +13,7 @@ from bench.harness.figure import require
 from bench.harness.meter import Meter
 from bench.harness.prose import mended
 from bench.harness.session import asked_once_each
-from pagemill.correction.prompt import INSTRUCTION
+from pagemill.kinds.correct.prompt import INSTRUCTION
 from tests.support.mill import read_lines
 from tests.support.scripted_engine import MODEL
 

@@ -3,7 +3,7 @@
 Importing this package does not import Prefect, so a run without Prefect can use it too.
 """
 
-from flows.dashboard.companion import Dashboard
+from flows.dashboard.hook import Dashboard
 from flows.dashboard.upkeep import dashboard_url, refresh_dashboards
 
 __all__ = ["Dashboard", "dashboard_url", "refresh_dashboards"]

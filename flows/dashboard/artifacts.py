@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from typing import Any
 
-from pagemill.batches import batched
+from pagemill.core.batches import batched
 
 FORMS = {f"pagemill-{action}": action for action in ("retry", "dismiss", "backfill")}
 PAGE_SIZE = 200

@@ -3,7 +3,7 @@
 import asyncio
 
 from db.connection import Database
-from flows.dashboard.board import Board
+from flows.dashboard.publisher import Board
 from pagemill.settings import JobSettings
 
 

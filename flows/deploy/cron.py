@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo, available_timezones
 from prefect._vendor.croniter.croniter import croniter
 from prefect.client.schemas.schedules import CronSchedule
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 
 
 def cron_schedule(line: str, timezone: str | None) -> CronSchedule:

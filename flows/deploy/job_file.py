@@ -10,11 +10,11 @@ from prefect.client.schemas.schedules import CronSchedule
 
 from flows.api import FORBIDDEN_IN_NAMES, as_name
 from flows.deploy.cron import cron_schedule
-from pagemill.environment import Environment
-from pagemill.errors import PagemillError, SettingsError
-from pagemill.places import absolute, open_places
+from pagemill.core.environment import Environment
+from pagemill.core.errors import PagemillError, SettingsError
 from pagemill.settings import JobSettings
 from pagemill.settings.loading import read_job_file
+from pagemill.storage.job_stores import absolute, open_places
 
 GLANCE_SECONDS = 3
 

@@ -10,7 +10,7 @@ from prefect.events.schemas.automations import AutomationCore, EventTrigger
 from prefect.exceptions import ObjectNotFound
 
 from flows.states import SKIPPED, TOO_MANY_FAILURES
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 
 _TROUBLES = {
     "failed": (("Failed", "Crashed", TOO_MANY_FAILURES), timedelta(0)),

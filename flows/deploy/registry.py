@@ -16,15 +16,15 @@ from flows import jobs
 from flows.api import PAGE
 from flows.dashboard import dashboard_url
 from flows.deploy import notifications
-from flows.deploy.blueprint import Blueprint, Change, find
 from flows.deploy.cron import next_run
+from flows.deploy.deployment_spec import Blueprint, Change, find
 from flows.deploy.job_file import JobFile
 from flows.fleet import worker
 from flows.secrets import read_secrets
 from flows.server import ledger_tag
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.runs.summary import command
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 
 _MENDING: dict[str, Flow[..., Any]] = {
     "backfill": jobs.backfill,

@@ -6,19 +6,19 @@ import math
 import time
 from uuid import UUID
 
-from db import fleet, presence, runs
+from db import fleet, liveness, runs
 from flows.api import explained
-from flows.conduct import FlowRunScope
 from flows.fleet.pool import Pool
 from flows.fleet.roster import Member, Roster
 from flows.fleet.worker import REFUSED, Assignment
-from flows.pipeline import Companion
+from flows.lifecycle import FlowRunScope
 from flows.states import CANCELLATION, OUT_OF_TIME, is_called_off
 from flows.sweep import last_state
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.runs.summary import duration
 from pagemill.settings.overrides import Overrides
-from tasks.run import Run
+from tasks.pipeline import Companion
+from tasks.runtime.run import Run
 
 logger = logging.getLogger(__name__)
 
@@ -75,7 +75,7 @@ class _Coordinator:
 
     async def _follow_ledger(self) -> None:
         run, settings = self._run, self._run.settings
-        leader, *others = await run.ledger(presence.of_run, run.id)
+        leader, *others = await run.ledger(liveness.of_run, run.id)
         if math.isfinite(left := run.budget.cut_off_at - time.monotonic()):
             self._ends_after = leader.run_seconds + left
         await self._measure_work()

@@ -11,10 +11,10 @@ from prefect.exceptions import ObjectNotFound
 from prefect.states import Cancelled, Cancelling
 
 from flows.api import PAGE, as_name
-from flows.conduct import FlowRunScope
 from flows.fleet import worker
 from flows.fleet.roster import Member
-from pagemill.batches import batched
+from flows.lifecycle import FlowRunScope
+from pagemill.core.batches import batched
 from pagemill.settings import JobSettings
 
 

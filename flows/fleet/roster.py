@@ -9,7 +9,7 @@ from uuid import UUID
 
 from prefect import State
 
-from db.presence import Presence
+from db.liveness import Presence
 from db.workers import LEASE_SECONDS
 
 LOSSES_PER_SEAT = 3

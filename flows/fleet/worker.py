@@ -13,24 +13,24 @@ from prefect.client.orchestration import PrefectClient
 from prefect.exceptions import ObjectNotFound
 from pydantic import Field
 
-from db import fleet, presence
+from db import fleet, liveness
 from flows.api import as_name
-from flows.conduct import Ending, FlowRunScope, conduct
-from flows.deploy.blueprint import Blueprint
-from flows.order import Order
-from flows.pipeline import Companion
+from flows.deploy.deployment_spec import Blueprint
+from flows.lifecycle import Ending, FlowRunScope, conduct
 from flows.secrets import load_secrets
 from flows.server import ledger_tag
 from flows.states import failed, final_state, skipped
-from pagemill.environment import Environment
-from pagemill.errors import SettingsError
+from pagemill.core.environment import Environment
+from pagemill.core.errors import SettingsError
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.signals import StopRequest
 from pagemill.settings import JobSettings
 from pagemill.settings.fields import Settings
 from pagemill.settings.overrides import Overrides
-from tasks.run import Run
-from tasks.workspace import USUAL_PATIENCE, Workspace
+from tasks.pipeline import Companion
+from tasks.runtime.request import Order
+from tasks.runtime.run import Run
+from tasks.runtime.workspace import USUAL_PATIENCE, Workspace
 
 REFUSED = "Refused"
 """The state of a worker with wrong settings. Another in its place would fare no better."""
@@ -74,7 +74,7 @@ async def _serve(assignment: Assignment, scope: FlowRunScope) -> Outcome | State
             "This worker has another ledger than its run. Set PAGEMILL_DATABASE_URL where the "
             "pool's workers run, or name a Secret block for it under the job's [secrets]."
         )
-    present = workspace.database.run(presence.of_run, assignment.run_id)
+    present = workspace.database.run(liveness.of_run, assignment.run_id)
     if not present or present[0].state != "live":
         return skipped("Its run had already ended.")
     budget = None

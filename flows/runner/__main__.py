@@ -5,8 +5,8 @@ import logging
 import sys
 
 from flows.server import use_prefect
-from pagemill.errors import PagemillError
-from tasks.workspace import Workspace
+from pagemill.core.errors import PagemillError
+from tasks.runtime.workspace import Workspace
 
 
 def main() -> None:

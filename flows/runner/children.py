@@ -16,7 +16,7 @@ from prefect.states import Crashed, Pending
 from flows import sweep
 from flows.states import is_called_off, waiting
 from pagemill.services.processes import python_module
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 

@@ -15,7 +15,7 @@ from prefect.client.schemas.objects import FlowRun
 from prefect.client.schemas.sorting import FlowRunSort
 from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 
-from db import presence
+from db import liveness
 from flows.api import explained
 from flows.dashboard import refresh_dashboards
 from flows.runner.children import Children
@@ -23,9 +23,9 @@ from flows.runner.turns import occupancy, take_turns
 from flows.server import RUNNER_TAG, ledger_tag
 from flows.states import WAITING, skipped, waiting
 from flows.sweep import sweep
-from pagemill.errors import PagemillError
+from pagemill.core.errors import PagemillError
 from pagemill.runs.signals import stop_signals
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)
 
@@ -105,7 +105,7 @@ class Runner:
     async def _take_turns(self, destination: str, due: Sequence[FlowRun]) -> None:
         database = self._workspace.database
         job = occupancy(
-            await asyncio.to_thread(database.run, presence.of_regular_runs, destination)
+            await asyncio.to_thread(database.run, liveness.of_regular_runs, destination)
         )
         if job == "free" and destination in map(_regular_destination, self._children.running):
             job = "unsure"  # It is just starting, or just ending.

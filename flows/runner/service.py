@@ -7,7 +7,7 @@ from pathlib import Path
 from flows.server import ledger_tag
 from pagemill.services.files import read_record, write_record
 from pagemill.services.processes import python_module
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 
 NAME = "runner"
 

@@ -7,11 +7,11 @@ from typing import Literal
 
 from prefect.client.schemas.objects import FlowRun
 
-from db.presence import Presence
+from db.liveness import Presence
 from db.workers import LEASE_SECONDS
 from pagemill.runs.budget import next_occurrence
 from pagemill.runs.machine import is_gone, this_process
-from tasks.heartbeat import BEAT_SECONDS
+from tasks.runtime.heartbeat import BEAT_SECONDS
 
 Occupancy = Literal["free", "unsure", "running"]
 

@@ -2,7 +2,7 @@
 
 from dataclasses import asdict, dataclass
 
-from pagemill import jsontext
+from pagemill.core import jsontext
 from pagemill.destination.layout import CHECKPOINT_FILE
 from pagemill.destination.sidecar import timestamp
 from pagemill.storage import Store

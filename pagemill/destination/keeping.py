@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
+from pagemill.core.errors import Fault, InputError, NotADocument
 from pagemill.destination.result import Result
 from pagemill.destination.sidecar import Published
-from pagemill.errors import Fault, InputError, NotADocument
 from pagemill.kinds.base import Finished
 
 _WORST_FIRST = ("failed", "partial", "done")

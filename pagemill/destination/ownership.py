@@ -3,10 +3,10 @@
 import uuid
 from dataclasses import dataclass
 
-from pagemill import jsontext
+from pagemill.core import jsontext
+from pagemill.core.errors import SettingsError
+from pagemill.core.types import Json
 from pagemill.destination.layout import FORMAT_VERSION, JOB_FILE
-from pagemill.errors import SettingsError
-from pagemill.kinds.base import Json
 from pagemill.settings import JobSettings
 from pagemill.storage import Store
 

@@ -3,12 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from pagemill.corpus.item import Item
+from pagemill.core.types import Json
 from pagemill.destination import sidecar
 from pagemill.destination.layout import OWN_FOLDER, sidecar_path
 from pagemill.destination.sidecar import FileRecord, Published
-from pagemill.kinds.base import Json
 from pagemill.storage import Fence, Store
+from pagemill.storage.item import Item
 
 
 @dataclass(frozen=True)

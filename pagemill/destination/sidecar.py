@@ -6,12 +6,12 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any, Literal, NotRequired, TypedDict
 
-from pagemill import jsontext
-from pagemill.corpus.item import Item
+from pagemill.core import jsontext
+from pagemill.core.errors import Fault, InputError
+from pagemill.core.types import Json
 from pagemill.destination.layout import FORMAT_VERSION, sidecar_path
-from pagemill.errors import Fault, InputError
-from pagemill.kinds.base import Json
 from pagemill.storage import Store
+from pagemill.storage.item import Item
 
 Side = Literal["ledger", "destination"]
 

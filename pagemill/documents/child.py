@@ -14,9 +14,9 @@ from contextlib import suppress
 
 import psutil
 
+from pagemill.core.errors import OutageError
 from pagemill.documents import limits
 from pagemill.documents.protocol import LENGTH, Answer, Call, Progress, encode
-from pagemill.errors import OutageError
 
 TICK = 0.1
 LOADING_SECONDS = 300

@@ -1,6 +1,6 @@
 """The limits on one input, set above what archives really hold."""
 
-from pagemill.errors import InputError
+from pagemill.core.errors import InputError
 
 FILE_BYTES = 16 * 2**30
 PAGES = 100_000

@@ -4,13 +4,13 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from pagemill.documents.capacity import usable_cpus, usable_memory
-from pagemill.documents.lane import Lane
+from pagemill.core.blocks import Box
+from pagemill.core.capacity import usable_cpus, usable_memory
+from pagemill.core.errors import InputError
+from pagemill.core.messages import Image
+from pagemill.documents.process_pool import Lane
 from pagemill.documents.protocol import Call
 from pagemill.documents.types import DocumentInfo, Prepared, Reading, Reroute, TextLayerMode, View
-from pagemill.engines.messages import Image
-from pagemill.errors import InputError
-from pagemill.ocr.blocks import Box
 
 MEMORY_PER_SLOT = 2**30
 """Room for a quick child and a slow one with the built-in reader's models."""

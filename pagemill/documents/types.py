@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from typing import Literal
 
+from pagemill.core.blocks import Block, Box
+from pagemill.core.messages import Image
 from pagemill.documents.grid import Grid
-from pagemill.engines.messages import Image
-from pagemill.ocr.blocks import Block, Box
 
 TextLayerMode = Literal["auto", "never", "always"]
 Route = Literal["blank", "text-layer", "image"]

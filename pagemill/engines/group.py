@@ -6,14 +6,14 @@ from functools import partial
 from pathlib import Path
 from typing import Literal
 
-from pagemill.engines.launcher import Launcher
-from pagemill.engines.messages import Launch, Request
+from pagemill.core.errors import OutageError
+from pagemill.core.messages import Launch, Request
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.client.urls import root_url
+from pagemill.engines.launch.launcher import Launcher
 from pagemill.engines.place import Attached, Owned, own_places
 from pagemill.engines.pool import Pool
-from pagemill.engines.registry import ENGINES
 from pagemill.engines.session import Session
-from pagemill.engines.urls import root_url
-from pagemill.errors import OutageError
 from pagemill.settings import ModelSettings
 
 __all__ = ["EngineGroup", "EngineStats", "Session"]

@@ -7,17 +7,17 @@ import time
 from collections.abc import Callable
 from pathlib import Path
 
-from pagemill.engines.client import Client
-from pagemill.engines.copies import Copy
-from pagemill.engines.flight import Flight
-from pagemill.engines.gpus import find_gpus
-from pagemill.engines.launcher import Launcher, find_executable
-from pagemill.engines.offer import Card, Offer, ignores_seeds, is_dead, read_offer
-from pagemill.engines.preflight import check_before_start
-from pagemill.engines.process import EngineProcess, new_log, private_folder
-from pagemill.engines.setbacks import Setback, Unreachable
-from pagemill.engines.urls import root_url
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
+from pagemill.engines.client.http import Client
+from pagemill.engines.client.in_flight import Flight
+from pagemill.engines.client.request_errors import Setback, Unreachable
+from pagemill.engines.client.server_info import Card, Offer, ignores_seeds, is_dead, read_offer
+from pagemill.engines.client.urls import root_url
+from pagemill.engines.launch.copies import Copy
+from pagemill.engines.launch.gpus import find_gpus
+from pagemill.engines.launch.launcher import Launcher, find_executable
+from pagemill.engines.launch.preflight import check_before_start
+from pagemill.engines.launch.process import EngineProcess, new_log, private_folder
 from pagemill.settings import ModelSettings
 
 logger = logging.getLogger(__name__)

@@ -8,14 +8,14 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
-from pagemill.engines.flight import Flight
-from pagemill.engines.line import Line
-from pagemill.engines.link import Link
-from pagemill.engines.messages import Request
+from pagemill.core.errors import OutageError, SettingsError
+from pagemill.core.messages import Request
+from pagemill.engines.client.connection import Link
+from pagemill.engines.client.in_flight import Flight
+from pagemill.engines.client.throttle import FIRST_LIMIT, HIGHEST_LIMIT
 from pagemill.engines.place import Attached, Owned
 from pagemill.engines.server import TICK, Server, Shared
-from pagemill.engines.throttle import FIRST_LIMIT, HIGHEST_LIMIT
-from pagemill.errors import OutageError, SettingsError
+from pagemill.engines.wait_queue import Line
 from pagemill.settings import ModelSettings
 
 logger = logging.getLogger(__name__)

@@ -7,15 +7,15 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from pagemill.checks import Check
-from pagemill.engines.client import Client
-from pagemill.engines.gpus import find_gpus
-from pagemill.engines.launcher import find_executable
-from pagemill.engines.offer import Offer, read_offer
+from pagemill.core.checks import Check
+from pagemill.core.errors import OutageError, SettingsError
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.client.http import Client
+from pagemill.engines.client.request_errors import Setback, backoff
+from pagemill.engines.client.server_info import Offer, read_offer
+from pagemill.engines.launch.gpus import find_gpus
+from pagemill.engines.launch.launcher import find_executable
 from pagemill.engines.place import Attached
-from pagemill.engines.registry import ENGINES
-from pagemill.engines.setbacks import Setback, backoff
-from pagemill.errors import OutageError, SettingsError
 from pagemill.settings import ModelSettings
 
 logger = logging.getLogger(__name__)

@@ -6,14 +6,14 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from pagemill.engines.flight import Flight
-from pagemill.engines.link import Link
-from pagemill.engines.messages import Request
-from pagemill.engines.offer import Load, read_load
+from pagemill.core.errors import ReplyError
+from pagemill.core.messages import Request
+from pagemill.engines.client.connection import Link
+from pagemill.engines.client.in_flight import Flight
+from pagemill.engines.client.request_errors import Busy, Setback, Silence, backoff
+from pagemill.engines.client.server_info import Load, read_load
+from pagemill.engines.client.throttle import Throttle
 from pagemill.engines.place import Attached, Owned
-from pagemill.engines.setbacks import Busy, Setback, Silence, backoff
-from pagemill.engines.throttle import Throttle
-from pagemill.errors import ReplyError
 from pagemill.settings import ModelSettings
 
 logger = logging.getLogger(__name__)

@@ -3,14 +3,14 @@
 import asyncio
 from typing import Self
 
-from pagemill.engines.client import tokens_used
-from pagemill.engines.link import Link, Verdict
-from pagemill.engines.messages import Reply, Request
-from pagemill.engines.overflow import room_for_reply
+from pagemill.core.errors import ContextOverflow, EngineCrash, ReplyError, SettingsError
+from pagemill.core.messages import Reply, Request
+from pagemill.engines.client.connection import Link, Verdict
+from pagemill.engines.client.http import tokens_used
+from pagemill.engines.client.overflow import room_for_reply
+from pagemill.engines.client.request_errors import Busy, Doubt, Refusal, Unreachable, backoff
 from pagemill.engines.pool import Pool, Seat
 from pagemill.engines.server import Server
-from pagemill.engines.setbacks import Busy, Doubt, Refusal, Unreachable, backoff
-from pagemill.errors import ContextOverflow, EngineCrash, ReplyError, SettingsError
 
 
 class Session:

@@ -7,21 +7,14 @@ a child process. Any of them may be cancelled at an await.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from pathlib import Path
-from typing import Any, BinaryIO, Literal, Protocol
+from typing import BinaryIO, Literal, Protocol
 
-from pagemill.engines.messages import Launch, Model, Request
-from pagemill.errors import Fault
+from pagemill.core.errors import Fault
+from pagemill.core.messages import Launch, Model, Request
+from pagemill.core.types import BadLine, Json, LocalFile, Segment
 from pagemill.settings import ModelSettings
 
-Json = dict[str, Any]
 UnitKind = Literal["page", "chunk"]
-
-
-@dataclass(frozen=True)
-class LocalFile:
-    path: Path
-    sha256: str
 
 
 class Source(Protocol):
@@ -105,25 +98,6 @@ class Assembly:
     """By path below DEST. `KEY.json` is not among them."""
     fields: Json = field(default_factory=dict)
     """What the kind adds to `KEY.json`, which parts do not have."""
-
-
-@dataclass(frozen=True)
-class Segment:
-    """The records of one part, compressed. Equal records always give an equal digest."""
-
-    digest: str
-    data: bytes
-    records: int
-    encoding: str | None = None
-    """That of its file, as far as the file has been read. None for Parquet."""
-
-
-@dataclass(frozen=True)
-class BadLine:
-    number: int
-    error: Fault
-    breaks_off: bool = False
-    """Whether the file ends or stops being readable here, so that records may be missing."""
 
 
 class Stage(ABC):

@@ -10,26 +10,17 @@ from dataclasses import replace
 from itertools import chain
 from typing import Any, BinaryIO
 
-from pagemill.errors import Fault, InputError, SettingsError
-from pagemill.kinds.base import (
-    Assembly,
-    BadLine,
-    Finished,
-    Json,
-    Kind,
-    Segment,
-    Source,
-    Unit,
-    UnitPlan,
-)
-from pagemill.records import encoding, fields, formats, segments
-from pagemill.records.cache import DecodedFiles
-from pagemill.records.record import Numbered, Record
-from pagemill.records.sampling import sample
-from pagemill.records.segments import Entry
-from pagemill.records.unicode import fingerprint, printable
+from pagemill.core.errors import Fault, InputError, SettingsError
+from pagemill.core.types import BadLine, Json, Segment
+from pagemill.core.unicode import fingerprint, printable
+from pagemill.kinds.base import Assembly, Finished, Kind, Source, Unit, UnitPlan
 from pagemill.settings import JobSettings
 from pagemill.settings.fields import flag
+from pagemill.source.records import encoding, fields, formats, segments
+from pagemill.source.records.cache import DecodedFiles
+from pagemill.source.records.record import Numbered, Record
+from pagemill.source.records.sampling import sample
+from pagemill.source.records.segments import Entry
 
 STATUS_FIELD = "pagemill"
 

@@ -3,9 +3,9 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
-from pagemill.errors import PagemillError
+from pagemill.core.errors import PagemillError
 from pagemill.runs.counts import Counts
-from pagemill.runs.figures import Figures
+from pagemill.runs.stats import Figures
 from pagemill.settings import JobSettings
 
 Ending = Literal["done", "planned", "done with failures", "stopped", "failed"]

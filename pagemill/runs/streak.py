@@ -5,8 +5,8 @@ from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Generic, TypeVar
 
-from pagemill.engines.messages import Model, Reply, Request
-from pagemill.errors import ReplyError
+from pagemill.core.errors import ReplyError
+from pagemill.core.messages import Model, Reply, Request
 
 T = TypeVar("T")
 

@@ -5,7 +5,7 @@ import random
 import socket
 from collections.abc import Sequence
 
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 
 LOOPBACK = "127.0.0.1"
 EVERY_IPV4_ADDRESS = "0.0.0.0"

@@ -6,7 +6,7 @@ import tempfile
 from pathlib import Path
 from typing import IO
 
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.services.files import make_private_folder, sync
 from pagemill.services.postgres import program, program_environment
 

@@ -12,7 +12,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 
 CLONE_NEWUSER = 0x10000000
 PR_SET_SECUREBITS = 28

@@ -9,7 +9,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
-from pagemill.errors import PagemillError
+from pagemill.core.errors import PagemillError
 from pagemill.services.addresses import resolve
 from pagemill.services.files import write_private
 from pagemill.services.orders import Orders

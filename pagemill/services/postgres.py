@@ -11,7 +11,7 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import quote
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.services.addresses import open_port, resolve, url_host
 from pagemill.services.files import read_record, remembered_password, write_record
 from pagemill.services.orders import Launch, Orders

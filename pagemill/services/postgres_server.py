@@ -7,7 +7,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-from pagemill.errors import PagemillError
+from pagemill.core.errors import PagemillError
 from pagemill.services.files import sync
 from pagemill.services.identity import become_acceptable
 from pagemill.services.postgres import USER, Postgres, program

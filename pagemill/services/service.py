@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import asdict, dataclass
 from pathlib import Path
 
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.services.files import is_disk_full, make_private_folder, read_record, write_record
 from pagemill.services.folder import SILENCE_SECONDS, ServiceFolder
 from pagemill.services.locks import is_locked, release_lock, take_lock, wait_until

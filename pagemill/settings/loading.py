@@ -9,8 +9,8 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ValidationError
 
-from pagemill import user_files
-from pagemill.errors import SettingsError
+from pagemill.core import user_files
+from pagemill.core.errors import SettingsError
 from pagemill.settings.fields import flag
 from pagemill.settings.job import JobSettings
 from pagemill.settings.model import CorrectionStage, LaunchSettings, ModelSettings

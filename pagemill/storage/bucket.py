@@ -9,8 +9,8 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO, Self
 
-from pagemill.errors import OutageError, SettingsError, SourceChanged
-from pagemill.kinds.base import LocalFile
+from pagemill.core.errors import OutageError, SettingsError, SourceChanged
+from pagemill.core.types import LocalFile
 from pagemill.storage.bucket_listing import PAGE, BucketListing
 from pagemill.storage.bucket_page import Pages, object_entry
 from pagemill.storage.connection import Connection, Refusal

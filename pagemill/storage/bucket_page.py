@@ -10,7 +10,7 @@ from typing import Any
 from urllib.parse import unquote_plus, urlsplit
 from xml.etree import ElementTree
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.storage.connection import Connection
 from pagemill.storage.store import ARCHIVED, Entry
 

@@ -14,7 +14,7 @@ from botocore import exceptions as aws
 from botocore.parsers import ResponseParserError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
 
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.storage.s3_client import customer_key_parameters, kms_parameters, make_client
 from pagemill.storage.store import Access
 from pagemill.storage.transcoding import accept_gzip, as_stored

@@ -3,8 +3,8 @@
 import uuid
 from collections.abc import Callable
 
-from pagemill.checks import Check
-from pagemill.errors import PagemillError
+from pagemill.core.checks import Check
+from pagemill.core.errors import PagemillError
 from pagemill.storage.store import UNFENCED, Fence, Store
 
 _Finding = tuple[bool | None, str, str | None]

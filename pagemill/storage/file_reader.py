@@ -6,7 +6,7 @@ import os
 from pathlib import Path
 from typing import Any
 
-from pagemill.errors import InputError, OutageError, PagemillError, SourceChanged
+from pagemill.core.errors import InputError, OutageError, PagemillError, SourceChanged
 from pagemill.storage.folder_listing import ABSENT, stamp_of
 from pagemill.storage.store import Entry
 

@@ -13,8 +13,8 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO
 
-from pagemill.errors import OutageError, PagemillError, SourceChanged
-from pagemill.kinds.base import LocalFile
+from pagemill.core.errors import OutageError, PagemillError, SourceChanged
+from pagemill.core.types import LocalFile
 from pagemill.storage.file_reader import FileReader, read_error
 from pagemill.storage.folder_listing import FolderListing, entry_at
 from pagemill.storage.names import is_unicode, to_key, to_name

@@ -6,7 +6,7 @@ import stat
 from collections.abc import Iterator
 from pathlib import Path
 
-from pagemill.batches import batched
+from pagemill.core.batches import batched
 from pagemill.storage.names import to_key
 from pagemill.storage.store import Entry, IncompleteListing, Skip
 

@@ -4,7 +4,7 @@ import os
 import re
 from pathlib import Path
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.storage.folder import Folder
 from pagemill.storage.names import to_key
 from pagemill.storage.store import Access, Store

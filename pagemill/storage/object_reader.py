@@ -5,7 +5,7 @@ import io
 import os
 from typing import Any
 
-from pagemill.errors import InputError, PagemillError, SettingsError, SourceChanged
+from pagemill.core.errors import InputError, PagemillError, SettingsError, SourceChanged
 from pagemill.storage.connection import BROKEN_TRANSFER, Connection, Refusal
 from pagemill.storage.store import ARCHIVED, Entry
 from pagemill.storage.transcoding import as_stored, is_unpacked, stored_size

@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import Any
 
-from pagemill.errors import PagemillError
+from pagemill.core.errors import PagemillError
 from pagemill.storage.connection import Connection, Refusal
 from pagemill.storage.store import UNFENCED
 

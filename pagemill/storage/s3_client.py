@@ -19,7 +19,7 @@ from botocore.credentials import (
 from botocore.exceptions import BotoCoreError
 from botocore.handlers import validate_bucket_name
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.storage.store import Access
 
 if TYPE_CHECKING:

@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
-from pagemill.errors import InputError, PagemillError, SourceChanged
+from pagemill.core.errors import InputError, PagemillError, SourceChanged
 
 if TYPE_CHECKING:
-    from pagemill.checks import Check
-    from pagemill.kinds.base import LocalFile
+    from pagemill.core.checks import Check
+    from pagemill.core.types import LocalFile
 
 Skip = Callable[[str], bool]
 ARCHIVED = "the object is archived; restore it, then retry"

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.settings.choices import BackfillChoice
 from pagemill.settings.loading import validated
 from pagemill_cli.commands.worker import THIS_RUN
@@ -39,11 +39,11 @@ def backfill(
 
     Example: pagemill backfill out --outdated --since 2026-01-01 --dry-run
     """
-    from flows.order import Order
-    from pagemill.corpus.listing import read_keys
+    from pagemill.source.listing import read_keys
     from pagemill_cli.running import run_order
     from tasks import backfill as backfilling
-    from tasks.workspace import Workspace
+    from tasks.runtime.request import Order
+    from tasks.runtime.workspace import Workspace
 
     given = WHICH.take(options)
     with Workspace() as workspace:

@@ -19,8 +19,8 @@ def chat(**options: Any) -> None:
     """
     import asyncio
 
-    from pagemill import chat as console
-    from pagemill.environment import Environment
+    from pagemill.core.environment import Environment
+    from pagemill.engines import chat as console
 
     given = MODEL.take(options) | SERVER.take(options) | ENGINE.take(options)
     asyncio.run(

@@ -12,7 +12,7 @@ from pagemill_cli.terminal import print_json, say, say_pairs
 
 if TYPE_CHECKING:
     from flows.deploy.registry import Deployed
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
 _NO_RUNNER = {
     None: "Nothing on this machine will run it until you run: pagemill up",
@@ -40,7 +40,7 @@ def deploy(
     import asyncio
 
     from flows.server import use_prefect
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     with Workspace() as workspace:
         is_local = use_prefect(workspace) is not None
@@ -86,8 +86,8 @@ def _say_deployed(job: "Deployed") -> None:
 async def _remove(workspace: "Workspace", is_local: bool, paths: list[Path], as_json: bool) -> None:
     from flows.api import prefect_client
     from flows.deploy.registry import Registry
-    from pagemill.places import absolute
     from pagemill.settings.loading import read_job_file
+    from pagemill.storage.job_stores import absolute
 
     are_files = {
         path: path.is_file() or path.suffix == ".toml" or len(path.parts) > 1 for path in paths

@@ -27,7 +27,7 @@ def doctor(
     Example: pagemill doctor archive.toml
     """
     from tasks.doctor import examine
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     checks, settings = [], None
     with Workspace() as workspace:

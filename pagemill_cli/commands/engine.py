@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.settings import JobSettings, model
 from pagemill.settings.fields import parse_duration
 from pagemill.settings.loading import overridden, read_job_file, validated
@@ -30,8 +30,8 @@ def install(
 
     Example: pagemill engine install vllm
     """
-    from pagemill.engines import install as installing
-    from pagemill.environment import Environment
+    from pagemill.core.environment import Environment
+    from pagemill.engines.launch import install as installing
 
     executable = installing.install(name, Environment().home)
     if as_json:
@@ -53,8 +53,8 @@ def fetch(
 
     Example: pagemill engine fetch baidu/Unlimited-OCR --to /shared/models/unlimited-ocr
     """
-    from pagemill.engines import install as installing
-    from pagemill.environment import Environment
+    from pagemill.core.environment import Environment
+    from pagemill.engines.launch import install as installing
 
     name = "--".join([*model.replace(":", "/").split("/"), *([revision] if revision else [])])
     folder = installing.fetch(model, revision, to or Environment().home / "models" / name)
@@ -88,7 +88,7 @@ def test(
     """
     import asyncio
 
-    from pagemill.environment import Environment
+    from pagemill.core.environment import Environment
     from tasks.engine_test import try_models
 
     given = {name: value for panel in _TESTED for name, value in panel.take(options).items()}

@@ -42,7 +42,7 @@ def export(
 
     Example: pagemill export out s3://corpus/dataset --format parquet
     """
-    from pagemill import export as exporting
+    from pagemill.reports import export as exporting
     from pagemill.storage import Access
 
     results = open_results(destination, options, source)

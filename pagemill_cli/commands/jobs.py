@@ -6,7 +6,7 @@ from typing import Annotated, Any, NoReturn
 
 import typer
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.settings import JobSettings, job, model
 from pagemill.settings.loading import overridden, read_job_file, validated
 from pagemill_cli.options import Json, Panel, json_schema, with_options
@@ -132,7 +132,7 @@ def _settings(
 
 
 def _start(settings: JobSettings, plan_only: bool, adopt: bool, as_json: bool) -> NoReturn:
-    from flows.order import Order
     from pagemill_cli.running import run_order
+    from tasks.runtime.request import Order
 
     run_order(Order("plan" if plan_only else "run", settings, adopt=adopt), as_json)

@@ -17,8 +17,8 @@ def retry(destination: Destination, as_json: Json = False, **options: Any) -> No
 
     Example: pagemill retry out --cause loop
     """
-    from flows.order import Order
     from pagemill_cli.running import run_order
+    from tasks.runtime.request import Order
 
     choice = validated(FailureChoice, WHICH_FAILURES.take(options))
     run_order(Order("retry", destination, THIS_RUN.take(options), choice=choice), as_json)
@@ -30,15 +30,15 @@ def dismiss(destination: Destination, as_json: Json = False, **options: Any) -> 
 
     Example: pagemill dismiss out --key 'drafts/*'
     """
-    from db import counts, mending
+    from db import counts, failures
     from pagemill.runs.outcome import job_json
     from pagemill.runs.summary import counted
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     choice = validated(FailureChoice, WHICH_FAILURES.take(options))
     with Workspace() as workspace:
         job = workspace.job(destination)
-        dismissed = workspace.database.run(mending.dismiss, job.id, choice)
+        dismissed = workspace.database.run(failures.dismiss, job.id, choice)
         after = workspace.database.run(counts.read, job.id)
     if as_json:
         print_json({"dismissed": dismissed} | job_json(job.settings, job.recipe, after))

@@ -5,13 +5,13 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
-from pagemill.errors import PagemillError
+from pagemill.core.errors import PagemillError
 from pagemill.settings.job import StorageAccess
 from pagemill_cli.options import Panel
 from pagemill_cli.terminal import say
 
 if TYPE_CHECKING:
-    from pagemill.results import Results
+    from pagemill.destination.reading import Results
 
 _REACH = ("destination_profile", "destination_role", "destination_endpoint")
 _NAMED = 5
@@ -24,7 +24,7 @@ MovedSource = Annotated[
 
 
 def open_results(destination: str, options: dict[str, Any], source: str | None) -> "Results":
-    from pagemill.results import Results
+    from pagemill.destination.reading import Results
     from pagemill.storage import Access
 
     reach = [options[name] for name in _REACH]
@@ -35,7 +35,7 @@ def open_results(destination: str, options: dict[str, Any], source: str | None) 
 
 def _kept_by_the_ledger(destination: str) -> list[str | None] | None:
     """How the job reaches DEST, if this machine has a ledger that knows it."""
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     with suppress(PagemillError), Workspace() as workspace:
         if workspace.environment.database_url or workspace.environment.home.exists():

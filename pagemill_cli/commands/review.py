@@ -40,7 +40,7 @@ def review(
 
     Example: pagemill review s3://corpus/text --output review.html
     """
-    from pagemill.review import write_review
+    from pagemill.reports.review import write_review
     from pagemill.runs.summary import counted
 
     results = open_results(destination, options, source)

@@ -61,7 +61,7 @@ def score(
 
     Example: pagemill score trial-gpu --truth transcripts --against trial-cpu
     """
-    from pagemill import scoring
+    from pagemill.reports import scoring
 
     read = [open_results(place, options, source) for place in (destination, against) if place]
     texts = scoring.Truth(truth, truth_field, id_field or read[0].job.id_field, encoding)

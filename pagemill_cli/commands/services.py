@@ -5,7 +5,7 @@ from typing import Annotated
 
 import typer
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill_cli.options import Json
 from pagemill_cli.terminal import print_json, say, say_pairs
 
@@ -27,7 +27,7 @@ def up(
 
     from flows.runner.service import keep_runner, serves
     from flows.server import use_prefect
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     with Workspace() as workspace:
         worker_file = workspace.services.listen(listen) if listen else None
@@ -79,7 +79,7 @@ def down(as_json: Json = False) -> None:
 
     Example: pagemill down
     """
-    from pagemill.environment import Environment
+    from pagemill.core.environment import Environment
     from pagemill.services import LocalServices
 
     with LocalServices(Environment().home) as services:
@@ -115,7 +115,7 @@ def migrate(
     Example: pagemill migrate
     """
     from db import schema
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     with Workspace() as workspace:
         if restore:

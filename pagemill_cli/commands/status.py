@@ -20,9 +20,9 @@ def status(
 
     Example: pagemill status s3://corpus/text --watch
     """
-    from pagemill.errors import SettingsError
+    from pagemill.core.errors import SettingsError
     from pagemill_cli.status_report import StatusReport
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     if watch and as_json:
         raise SettingsError("--json prints one value, and --watch never ends. Leave one out.")

@@ -6,7 +6,7 @@ from typing import Annotated
 
 import typer
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.settings.fields import parse_duration
 from pagemill_cli.options import Destination, Json
 from pagemill_cli.terminal import print_json, say
@@ -23,10 +23,10 @@ def compact(
 
     Example: pagemill compact out --keep 30d
     """
-    from pagemill.places import destination_of
+    from pagemill.storage.job_stores import destination_of
     from tasks import compact as compacting
     from tasks import reconcile
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     try:
         seconds = parse_duration(keep)
@@ -60,11 +60,11 @@ def prune(
 
     Example: pagemill prune out --yes
     """
-    from pagemill.places import open_places
     from pagemill.runs.summary import command, counted
+    from pagemill.storage.job_stores import open_places
     from tasks import prune as pruning
     from tasks import reconcile
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     with Workspace() as workspace:
         job = workspace.job(destination)

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.settings.choices import FailureChoice
 from pagemill.settings.loading import validated
 from pagemill_cli.commands.mend import WHICH_FAILURES
@@ -24,16 +24,16 @@ def failures(
 
     Example: pagemill failures out --cause locked
     """
-    from db import mending
+    from db import failures
     from pagemill.runs.summary import plural
     from pagemill_cli.failure_list import say_failures, say_groups
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     choice = validated(FailureChoice, WHICH_FAILURES.take(options))
     with Workspace() as workspace:
         job = workspace.job(destination)
-        failed = workspace.database.run(mending.groups, job.id, choice, examples)
-        skipped = workspace.database.run(mending.groups, job.id, choice, examples, skipped=True)
+        failed = workspace.database.run(failures.groups, job.id, choice, examples)
+        skipped = workspace.database.run(failures.groups, job.id, choice, examples, skipped=True)
     if as_json:
         print_json({"failures": [*map(asdict, failed)], "skipped": [*map(asdict, skipped)]})
         return
@@ -54,7 +54,7 @@ def explain(
     """
     from db import history
     from pagemill.storage.names import to_key
-    from tasks.workspace import Workspace
+    from tasks.runtime.workspace import Workspace
 
     with Workspace() as workspace:
         job = workspace.job(destination)

@@ -16,7 +16,7 @@ def worker(destination: Destination, as_json: Json = False, **options: Any) -> N
 
     Example: pagemill worker s3://corpus/text --gpus 0
     """
-    from flows.order import Order
     from pagemill_cli.running import run_order
+    from tasks.runtime.request import Order
 
     run_order(Order("worker", destination, THIS_RUN.take(options)), as_json)

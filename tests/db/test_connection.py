@@ -10,11 +10,11 @@ import pytest
 
 from db import runs, snapshots
 from db.connection import Database
-from flows.order import Order
-from pagemill.dashboard.health import assess
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
+from pagemill.reports.dashboard.health import assess
 from pagemill_cli.running import run_order
 from tasks import doctor
+from tasks.runtime.request import Order
 from tasks.snapshot import take_snapshot
 
 
@@ -56,7 +56,7 @@ def test_a_starting_worker_waits_longer_than_a_command(database_url, tmp_path, m
     url = f"postgresql://pagemill@/{parts['dbname']}?host={late}&port={parts['port']}"
     monkeypatch.setenv("PAGEMILL_DATABASE_URL", url)
     monkeypatch.setenv("PAGEMILL_HOME", str(tmp_path / "home"))
-    monkeypatch.setattr("tasks.workspace.PATIENCE_OF_A_COMMAND", 0)
+    monkeypatch.setattr("tasks.runtime.workspace.PATIENCE_OF_A_COMMAND", 0)
     with pytest.raises(OutageError):
         run_order(Order("retry", "/text"), as_json=False)
     threading.Timer(0.5, late.symlink_to, [parts["host"]]).start()

@@ -6,7 +6,7 @@ import pytest
 
 from db import checkpoints, jobs, runs, schema, workers
 from db.connection import Database
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.runs.machine import this_process
 from pagemill.settings import JobSettings
 from tests.support.ledgers import declare

@@ -15,8 +15,8 @@ from db import (
     completions,
     counts,
     documents,
+    failures,
     jobs,
-    mending,
     planning,
     publishing,
     runs,
@@ -25,15 +25,15 @@ from db import (
 from db.completions import Completion
 from db.connection import Transaction
 from db.documents import Claimant
-from pagemill.corpus.item import Item
-from pagemill.errors import Fault
+from pagemill.core.errors import Fault
 from pagemill.kinds.base import UnitPlan
-from pagemill.recipes import Recipe
-from pagemill.runs.figures import Usage
+from pagemill.kinds.recipes import Recipe
 from pagemill.runs.machine import Process
+from pagemill.runs.stats import Usage
 from pagemill.settings import JobSettings
 from pagemill.settings.choices import FailureChoice
 from pagemill.storage import Entry
+from pagemill.storage.item import Item
 
 VITALS = workers.Vitals({}, [], holds_gpu=False, discovering=False, units_since_last=0)
 WANT = claims.Want("read", 3, ["r"], shared_engine=True)
@@ -131,7 +131,7 @@ class Ledger(RuleBasedStateMachine):
         }
         assert self.run(workers.beat, self.workers[worker], VITALS).was_lost
 
-    @rule(mend=st.sampled_from([mending.retry, mending.dismiss]))
+    @rule(mend=st.sampled_from([failures.retry, failures.dismiss]))
     def mend(self, mend):
         self.run(mend, self.job, FailureChoice())
 

@@ -2,12 +2,12 @@
 
 import pytest
 
-from db import claims, counts, documents, mending, planning, publishing, schema, workers
+from db import claims, counts, documents, failures, planning, publishing, schema, workers
 from db.connection import Database
-from pagemill.corpus.item import Item
 from pagemill.kinds.base import UnitPlan
 from pagemill.settings.choices import FailureChoice
 from pagemill.storage import Entry
+from pagemill.storage.item import Item
 from tests.support import ledgers
 
 EACH = 3000
@@ -75,6 +75,6 @@ def test_discovering_and_planning(ledger, frugal):
 def test_status_and_heartbeats(ledger, frugal):
     me = ledger[1]
     assert frugal(counts.read, me.job_id).pages.pending > FEW
-    assert frugal(mending.groups, me.job_id, FailureChoice(), 3) == []
+    assert frugal(failures.groups, me.job_id, FailureChoice(), 3) == []
     frugal(ledgers.claim, me, 20)
     assert frugal(workers.reap, me.job_id, [me.worker_id], by_lease=True) == 1

@@ -5,7 +5,7 @@ from alembic.script import ScriptDirectory
 
 from db import counts, schema
 from db.connection import Database
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 from tests.support.old_ledger import make_old_ledger
 
 

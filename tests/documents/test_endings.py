@@ -7,9 +7,9 @@ import pymupdf
 import pytest
 from PIL import Image
 
+from pagemill.core.errors import InputError
 from pagemill.documents.worker import operations
-from pagemill.documents.worker.shelf import Shelf
-from pagemill.errors import InputError
+from pagemill.documents.worker.open_documents import Shelf
 from tests.support.documents import text_pdf
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")

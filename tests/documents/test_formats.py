@@ -13,11 +13,11 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from PIL import Image
 
+from pagemill.core.errors import InputError, NotADocument
 from pagemill.documents import limits
 from pagemill.documents.formats import jpeg2000
 from pagemill.documents.imaging import png
 from pagemill.documents.imaging.pixels import grey
-from pagemill.errors import InputError, NotADocument
 from tests.support.documents import encoded, page_image, save, text_pdf
 from tests.support.pages import SENTENCE, opened, prepare
 

@@ -10,10 +10,11 @@ import time
 import psutil
 import pytest
 
-from pagemill.documents import capacity, limits
+from pagemill.core import capacity
+from pagemill.core.errors import InputError, NotADocument, OutageError, SourceChanged
+from pagemill.documents import limits
 from pagemill.documents.pool import DocumentPool
 from pagemill.documents.types import Reading, View
-from pagemill.errors import InputError, NotADocument, OutageError, SourceChanged
 from tests.support.documents import endless_pdf, scan_image, text_pdf
 
 pytestmark = pytest.mark.timeout(240)

@@ -8,7 +8,7 @@ import pytest
 from PIL import Image
 
 from bench.documents import faults, new_pool, read_page
-from pagemill.errors import InputError
+from pagemill.core.errors import InputError
 from tests.support.documents import encoded, html_page, photograph, save
 from tests.support.pages import SENTENCE, labelled, read_builtin, read_layer, text_of
 from tests.support.shared import DATA, needs_shared_data

@@ -7,10 +7,10 @@ import signal
 
 import pytest
 
-from pagemill.engines.copies import plan_copies
-from pagemill.engines.gpus import Gpus
-from pagemill.engines.registry import ENGINES
-from pagemill.errors import EngineCrash, OutageError, SettingsError
+from pagemill.core.errors import EngineCrash, OutageError, SettingsError
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.launch.copies import plan_copies
+from pagemill.engines.launch.gpus import Gpus
 from tests.support.scripted_engine_asking import ask, grouped, is_alive, outcomes, until
 from tests.support.scripted_engine_process import FakeExecutable
 

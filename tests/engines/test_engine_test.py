@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from pagemill.engine_test.bottleneck import Bottleneck, find_bottleneck
+from pagemill.core.environment import Environment
 from pagemill.engines.group import EngineStats
-from pagemill.environment import Environment
-from pagemill.ocr.known_pages import known_text, page_png
+from pagemill.kinds.ocr.known_pages import known_text, page_png
+from pagemill.reports.engine_test.bottleneck import Bottleneck, find_bottleneck
 from pagemill.settings import JobSettings
 from tasks.engine_test import try_models
 from tests.support.mill import Command

@@ -7,8 +7,14 @@ from dataclasses import replace
 
 import pytest
 
-from pagemill.engines.messages import Sampling
-from pagemill.errors import ContextOverflow, EngineCrash, OutageError, ReplyError, SettingsError
+from pagemill.core.errors import (
+    ContextOverflow,
+    EngineCrash,
+    OutageError,
+    ReplyError,
+    SettingsError,
+)
+from pagemill.core.messages import Sampling
 from tests.support.scripted_engine import (
     Cut,
     Die,

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 import pytest
 
-from pagemill.engines.messages import Image, NgramGuard, Request, Sampling
-from pagemill.errors import OutageError, ReplyError, SettingsError
+from pagemill.core.errors import OutageError, ReplyError, SettingsError
+from pagemill.core.messages import Image, NgramGuard, Request, Sampling
 from tests.support.scripted_engine import Say, ScriptedEngine, Status, image_urls
 from tests.support.scripted_engine_asking import ask, asked, grouped, on, outcomes, say, until
 from tests.support.scripted_engine_wire import WIRES

@@ -2,9 +2,9 @@
 
 import pytest
 
-from pagemill.engines.preflight import check_before_start, checks_for, checks_without_job
-from pagemill.environment import Environment
-from pagemill.errors import SettingsError
+from pagemill.core.environment import Environment
+from pagemill.core.errors import SettingsError
+from pagemill.engines.launch.preflight import check_before_start, checks_for, checks_without_job
 from pagemill.settings import JobSettings
 from tasks.doctor import engine_checks
 from tests.support.fake_host import B200, H100, T4, V100, FakeHost, program

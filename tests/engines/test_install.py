@@ -6,11 +6,11 @@ from pathlib import Path
 
 import pytest
 
-from pagemill.engines import install as installing
-from pagemill.engines.host import header_folders
-from pagemill.engines.install import PINS, fetch, install, installed_executable
-from pagemill.engines.registry import ENGINES
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.launch import install as installing
+from pagemill.engines.launch.host import header_folders
+from pagemill.engines.launch.install import PINS, fetch, install, installed_executable
 from tests.support.fake_host import H100, FakeHost
 from tests.support.real_engines import CHAT_MODEL
 
@@ -39,7 +39,7 @@ def host(tmp_path, monkeypatch):
     monkeypatch.setenv("UV_OFFLINE", "1")
     monkeypatch.setenv("STAND_IN", "")
     host = FakeHost(tmp_path, monkeypatch)
-    monkeypatch.setattr("pagemill.engines.host.header_folders", lambda _: [host.headers])
+    monkeypatch.setattr("pagemill.engines.launch.host.header_folders", lambda _: [host.headers])
     return host
 
 

@@ -4,12 +4,12 @@ from pathlib import Path
 import pytest
 import yaml
 
-from pagemill.engines import gpus
-from pagemill.engines.gpus import Gpus, find_gpus
-from pagemill.engines.launcher import Launcher, find_executable
-from pagemill.engines.messages import Image, Launch, NgramGuard
-from pagemill.engines.registry import ENGINES
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
+from pagemill.core.messages import Image, Launch, NgramGuard
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.launch import gpus
+from pagemill.engines.launch.gpus import Gpus, find_gpus
+from pagemill.engines.launch.launcher import Launcher, find_executable
 from pagemill.settings import ModelSettings
 from tests.support.fake_host import program
 from tests.support.scripted_engine_asking import say
@@ -33,7 +33,7 @@ VALUES = {
 
 @pytest.fixture
 def launch_all(tmp_path, monkeypatch):
-    monkeypatch.setattr("pagemill.engines.launcher.hub_shape", lambda *_: None)
+    monkeypatch.setattr("pagemill.engines.launch.launcher.hub_shape", lambda *_: None)
 
     def launch_all(engine, gpu_count=0, profile=None, sample=None, **settings):
         settings = ModelSettings(**{"engine": engine, "model": "org/m", **settings})
@@ -134,7 +134,7 @@ def test_ports_that_the_user_chose_go_to_the_first_copy(launch_all):
 def test_images_get_the_preprocessors_that_the_cores_allow(
     launch, monkeypatch, engine, cores, gpu_count, expected
 ):
-    monkeypatch.setattr("pagemill.engines.launcher.usable_cpus", lambda: cores)
+    monkeypatch.setattr("pagemill.engines.launch.launcher.usable_cpus", lambda: cores)
 
     def count(sample, model="baidu/Unlimited-OCR"):
         text = line(launch(engine, gpu_count, sample=sample, model=model))

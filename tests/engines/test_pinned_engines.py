@@ -12,13 +12,13 @@ from pathlib import Path
 import pymupdf
 import pytest
 
-from pagemill.engines.copies import Copy
-from pagemill.engines.gpus import Gpus
-from pagemill.engines.launcher import Launcher
-from pagemill.engines.messages import Launch
-from pagemill.engines.registry import ENGINES
-from pagemill.engines.sglang import NGRAM_PROCESSOR
-from pagemill.ocr.profiles import DEFAULT, built_in
+from pagemill.core.messages import Launch
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.backends.sglang import NGRAM_PROCESSOR
+from pagemill.engines.launch.copies import Copy
+from pagemill.engines.launch.gpus import Gpus
+from pagemill.engines.launch.launcher import Launcher
+from pagemill.kinds.ocr.profiles import DEFAULT, built_in
 from pagemill.settings import ModelSettings
 from tests.support import pinned_parser
 from tests.support.documents import photograph

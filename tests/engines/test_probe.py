@@ -1,7 +1,7 @@
 import pytest
 
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.engines.probe import diagnose, offered_model
-from pagemill.errors import OutageError, SettingsError
 from pagemill.settings import ModelSettings
 from tests.support.scripted_engine import MODEL, ScriptedEngine
 from tests.support.scripted_engine_process import FakeExecutable

@@ -9,7 +9,7 @@ import sys
 import psutil
 import pytest
 
-from pagemill.errors import EngineCrash, OutageError, SettingsError
+from pagemill.core.errors import EngineCrash, OutageError, SettingsError
 from tests.support.scripted_engine_asking import ask, grouped, is_alive, outcomes, until
 from tests.support.scripted_engine_process import ROOT, FakeExecutable
 

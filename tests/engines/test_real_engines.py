@@ -8,10 +8,10 @@ from dataclasses import replace
 import psutil
 import pytest
 
-from pagemill.chat import chat
-from pagemill.engines.messages import Image, NgramGuard, Request, Sampling
-from pagemill.environment import Environment
-from pagemill.errors import ContextOverflow, EngineCrash, ReplyError
+from pagemill.core.environment import Environment
+from pagemill.core.errors import ContextOverflow, EngineCrash, ReplyError
+from pagemill.core.messages import Image, NgramGuard, Request, Sampling
+from pagemill.engines.chat import chat
 from pagemill.settings import ModelSettings
 from tests.support.real_engines import CHAT_MODEL, REAL_ENGINES, chat_settings
 from tests.support.scripted_engine_asking import ask, grouped, is_alive, outcomes, say, until

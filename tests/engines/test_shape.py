@@ -4,11 +4,11 @@ import json
 
 import pytest
 
-from pagemill.engines.gpus import Gpus
-from pagemill.engines.launcher import Launcher
-from pagemill.engines.messages import Launch
-from pagemill.engines.registry import ENGINES
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
+from pagemill.core.messages import Launch
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.launch.gpus import Gpus
+from pagemill.engines.launch.launcher import Launcher
 from pagemill.settings import ModelSettings
 from tests.support.scripted_engine_asking import say
 

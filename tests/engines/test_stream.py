@@ -9,9 +9,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagemill.engines.overflow import room_for_reply
-from pagemill.engines.setbacks import Doubt, read_error, retry_after, scrub
-from pagemill.engines.stream import Stream
+from pagemill.engines.client.overflow import room_for_reply
+from pagemill.engines.client.request_errors import Doubt, read_error, retry_after, scrub
+from pagemill.engines.client.stream import Stream
 
 KEYS = ["choices", "delta", "content", "text", "usage", "error", "detail", "code", "finish_reason"]
 JSON = st.recursive(

@@ -1,7 +1,7 @@
 import pytest
 
-from pagemill.engines.offer import Load
-from pagemill.engines.throttle import Throttle
+from pagemill.engines.client.server_info import Load
+from pagemill.engines.client.throttle import Throttle
 from tests.support.scripted_engine_simulation import Simulation
 
 SERVERS = {

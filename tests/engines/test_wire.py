@@ -6,10 +6,10 @@ import re
 import aiohttp
 import pytest
 
-from pagemill.engines.overflow import room_for_reply
-from pagemill.engines.registry import ENGINES, identify
-from pagemill.engines.setbacks import read_error
-from pagemill.engines.stream import Stream
+from pagemill.engines.backends.registry import ENGINES, identify
+from pagemill.engines.client.overflow import room_for_reply
+from pagemill.engines.client.request_errors import read_error
+from pagemill.engines.client.stream import Stream
 from tests.support.scripted_engine import ScriptedEngine
 from tests.support.shared import DATA, needs_shared_data
 

@@ -8,7 +8,7 @@ import pytest
 
 from flows.deploy.cron import cron_schedule, machine_zone, next_run
 from flows.deploy.job_file import read_job_files
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from tests.support import deployments
 from tests.support.deployments import Api, Job, pause
 from tests.support.mill import Command, failing, files_in, text_of, wait_for, write_texts

@@ -5,7 +5,7 @@ import uuid
 import pytest
 from prefect.states import Running, Scheduled
 
-from db import fleet, presence, runs, workers
+from db import fleet, liveness, runs, workers
 from db.documents import Claimant
 from db.workers import Vitals
 from flows.fleet import roster
@@ -26,7 +26,7 @@ def test_a_worker_leaves_when_it_is_recalled_or_its_run_has_no_leader(mill):
         leader, one, other = (
             workers.join(tx, job_id, run_id, this_process(), discovering=False) for _ in range(3)
         )
-        assert [found.leads for found in presence.of_run(tx, run_id)] == [True, False, False]
+        assert [found.leads for found in liveness.of_run(tx, run_id)] == [True, False, False]
         fleet.recall(tx, one, "lack of work")
         fleet.recall(tx, one, "cancellation")
         assert [fleet.reason_to_leave(tx, w) for w in (one, other)] == ["lack of work", None]

@@ -7,7 +7,7 @@ from urllib.parse import urlsplit
 
 import pytest
 
-from db import counts, fleet, presence
+from db import counts, fleet, liveness
 from tests.support import deployments
 from tests.support.deployments import FINAL, Job, PoolWorker, pause
 from tests.support.hosts import Host, can_make_hosts
@@ -72,7 +72,7 @@ def test_three_workers_finish_a_job_while_one_is_killed_and_one_is_cut_off(
     def ledger(query, *args):
         return workspace.database.run(query, *args)
 
-    wait_for(lambda: ledger(presence.of_flow_run, flow_run) or pause(), 180)
+    wait_for(lambda: ledger(liveness.of_flow_run, flow_run) or pause(), 180)
     job_id = workspace.job(places["destination"]).id
     wait_for(lambda: len(executable.launches) == 3 or pause(), 400)
     wait_for(lambda: len(ledger(fleet.busy_workers, job_id)) >= 3 or pause())

@@ -9,7 +9,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 from prefect.client.schemas.objects import FlowRun
 
-from db import presence, runs, workers
+from db import liveness, runs, workers
 from flows.runner.turns import occupancy, take_turns
 from pagemill.runs.machine import Process, this_process
 from tests.support import deployments
@@ -69,7 +69,7 @@ def test_the_ledger_says_whether_a_job_is_running(mill, purpose, process, silenc
     def begin(tx, job_id):
         workers.join(tx, job_id, runs.begin(tx, job_id, purpose, None), process, discovering=False)
         tx.run("UPDATE workers SET heartbeat_at = now() - %(s)s * interval '1s'", s=silence)
-        return presence.of_regular_runs(tx, str(mill.out))
+        return liveness.of_regular_runs(tx, str(mill.out))
 
     assert occupancy(mill.query(begin)) == expected
 

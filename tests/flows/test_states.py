@@ -6,11 +6,11 @@ import signal
 import pytest
 
 from flows.failure_rate import FailureRate
-from flows.order import Caller, Order
-from flows.pipeline import carry_out
 from flows.states import final_state
-from pagemill.errors import OutageError
+from pagemill.core.errors import OutageError
 from pagemill.services import LocalServices
+from tasks.pipeline import carry_out
+from tasks.runtime.request import Caller, Order
 from tests.support import deployments
 from tests.support.deployments import Api, pause
 from tests.support.mill import (

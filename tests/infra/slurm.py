@@ -5,7 +5,7 @@ import os
 import subprocess
 from contextlib import ExitStack
 
-from pagemill.engines.flags import free_port
+from pagemill.engines.backends.flags import free_port
 from tests.support.mill import wait_for
 
 CONFIGURATION = """

@@ -17,7 +17,7 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from pagemill.engines.flags import free_port
+from pagemill.engines.backends.flags import free_port
 from tests.support.mill import Command, wait_for
 
 PASSWORDS = {"POSTGRES_PASSWORD": "a/b@c", "PREFECT_PASSWORD": "d:e f", "S3_PASSWORD": "g+h/i"}

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from pagemill.engines.install import PINS
+from pagemill.engines.launch.install import PINS
 from tests.support.mill import PAGEMILL
 
 

@@ -2,7 +2,7 @@ from functools import partial
 
 import pytest
 
-from tasks import attempt
+from tasks.runtime import attempt
 
 
 @pytest.fixture(autouse=True)

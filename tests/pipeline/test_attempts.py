@@ -4,8 +4,8 @@ import itertools
 
 import pytest
 
-from db import history, mending
-from pagemill.correction.stage import CorrectStage
+from db import failures, history
+from pagemill.kinds.correct.stage import CorrectStage
 from pagemill.settings.choices import FailureChoice
 from tests.support.documents import text_pdf
 from tests.support.mill import asked, failing, numbered_records, write_lines, write_texts
@@ -123,9 +123,9 @@ def test_dismissed_failures_stop_counting_until_their_file_changes(mill, engine,
     (mill.source / "r.jsonl").write_text('{"text": "Good."}\n{oops\n')
     engine.fault = failing("bad")
     correct(max_attempts=1)
-    assert mill.query(mending.dismiss, FailureChoice(cause=["bad-line"])) == 1
+    assert mill.query(failures.dismiss, FailureChoice(cause=["bad-line"])) == 1
     assert correct(max_attempts=1).exit_code == 3
-    assert mill.query(mending.dismiss, FailureChoice()) == 1
+    assert mill.query(failures.dismiss, FailureChoice()) == 1
 
     outcome = mill.resume("retry", FailureChoice())
     documents = outcome.counts.documents

@@ -6,9 +6,9 @@ import pymupdf
 import pytest
 
 from db import history
-from flows.order import Caller
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from tasks import backfill, compact
+from tasks.runtime.request import Caller
 from tests.support.documents import text_pdf
 from tests.support.mill import (
     asked,

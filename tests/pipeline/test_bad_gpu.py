@@ -2,7 +2,7 @@
 
 import socket
 
-from pagemill.dashboard.facts import progress
+from pagemill.reports.dashboard.facts import progress
 from tasks.snapshot import take_snapshot
 from tests.support.mill import write_lines
 from tests.support.scripted_engine_process import FakeExecutable

@@ -8,9 +8,9 @@ from functools import partial
 import pytest
 from pydantic import ValidationError
 
-from pagemill.places import open_places
-from pagemill.results import Results
+from pagemill.destination.reading import Results
 from pagemill.settings.choices import FailureChoice
+from pagemill.storage.job_stores import open_places
 from tasks import doctor, prune
 from tests.support.documents import page_image
 from tests.support.mill import files_in, text_of

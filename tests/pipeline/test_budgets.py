@@ -4,8 +4,8 @@ import time
 import pytest
 
 from db import history, runs
-from flows.order import Caller
-from pagemill.errors import StoppedEarly
+from pagemill.core.errors import StoppedEarly
+from tasks.runtime.request import Caller
 from tests.support.mill import (
     asked,
     numbered_records,

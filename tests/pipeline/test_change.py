@@ -7,11 +7,11 @@ import time
 
 import pytest
 
-from pagemill.environment import Environment
-from pagemill.errors import SettingsError
-from pagemill.places import open_places
+from pagemill.core.environment import Environment
+from pagemill.core.errors import SettingsError
+from pagemill.storage.job_stores import open_places
 from tasks import prune
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 from tests.support.documents import text_pdf
 from tests.support.mill import (
     asked,

@@ -10,11 +10,11 @@ import pyarrow.parquet as pq
 import pymupdf
 import pytest
 
-from pagemill.environment import Environment
-from pagemill.errors import InputError, SettingsError
-from pagemill.kinds.correct import CorrectKind
-from pagemill.places import open_places
+from pagemill.core.environment import Environment
+from pagemill.core.errors import InputError, SettingsError
+from pagemill.kinds.correct.kind import CorrectKind
 from pagemill.settings.choices import BackfillChoice, FailureChoice
+from pagemill.storage.job_stores import open_places
 from tasks import compact, prune
 from tests.support.documents import encoded, page_image, scan_image, text_pdf
 from tests.support.mill import (
@@ -42,7 +42,7 @@ def no_fallback_text(monkeypatch):
     async def nothing(*args):
         return None
 
-    monkeypatch.setattr("pagemill.ocr.stages._PageStage.fallback", nothing)
+    monkeypatch.setattr("pagemill.kinds.ocr.stages._PageStage.fallback", nothing)
 
 
 def compacted(mill):
@@ -303,7 +303,7 @@ def test_a_renamed_folder_costs_nothing_despite_compact_and_prune(
     with monkeypatch.context() as patch:
         if not planned:
             patch.setattr("tasks.plan.Planner.plan", do_nothing)
-            patch.setattr("flows.pipeline._Pipeline._has_work", do_nothing)
+            patch.setattr("tasks.pipeline._Pipeline._has_work", do_nothing)
         mill.run(kind, server=engine.url, purpose="plan")
     assert bool(mill.counts().chunks.pending) == planned
     compacted(mill)

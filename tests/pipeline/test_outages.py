@@ -7,7 +7,7 @@ import pytest
 
 from db import history
 from pagemill.kinds.base import Stage
-from pagemill.ocr.stages import ReadStage, SecondModelStage
+from pagemill.kinds.ocr.stages import ReadStage, SecondModelStage
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from tests.support.documents import text_pdf
 from tests.support.mill import (

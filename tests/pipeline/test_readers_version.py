@@ -2,7 +2,7 @@
 
 import pymupdf
 
-from pagemill.ocr import stages
+from pagemill.kinds.ocr import stages
 from pagemill.settings.choices import BackfillChoice
 from tests.support.documents import scan_pdf, text_pdf
 

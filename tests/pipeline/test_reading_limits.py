@@ -1,4 +1,4 @@
-from pagemill.records import json_files
+from pagemill.source.records import json_files
 from tests.support.mill import numbered_records, write_lines
 
 

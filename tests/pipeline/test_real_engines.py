@@ -7,7 +7,7 @@ import threading
 import psutil
 import pytest
 
-from pagemill.loops import has_loop
+from pagemill.kinds.repetition import has_loop
 from tests.support.mill import Command, wait_for, write_lines
 from tests.support.real_engines import REAL_ENGINES, chat_settings, engine_path
 from tests.support.shared import DATA, needs_shared_data

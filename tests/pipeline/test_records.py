@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from db import mending
+from db import failures
 from pagemill.settings.choices import FailureChoice
 from tests.support.mill import asked, failing, files_in, numbered_records, write_lines
 
@@ -120,7 +120,7 @@ def test_a_sample_of_records_is_reused_by_the_full_run(mill, engine, correct):
 def test_touching_a_record_file_keeps_its_dismissals_and_editing_it_does_not(mill, correct):
     (path := mill.source / "r.jsonl").write_text('{"text": "Good."}\n{oops\n')
     correct()
-    mill.query(mending.dismiss, FailureChoice())
+    mill.query(failures.dismiss, FailureChoice())
     path.touch()
     assert (correct().exit_code, mill.counts().documents.dismissed) == (0, 1)
     path.write_text('{"text": "Better."}\n{oops\n')

@@ -7,15 +7,14 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from db import checkpoints as ledger_checkpoints
-from db import jobs, mending
-from flows import pipeline
+from db import failures, jobs
+from pagemill.core.environment import Environment
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.destination import checkpoint, ownership
-from pagemill.environment import Environment
-from pagemill.errors import OutageError, SettingsError
-from pagemill.places import open_places
-from pagemill.results import Results
+from pagemill.destination.reading import Results
 from pagemill.settings.choices import BackfillChoice, FailureChoice
-from tasks import checkpoints, prune, reconcile
+from pagemill.storage.job_stores import open_places
+from tasks import checkpoints, pipeline, prune, reconcile
 from tasks.compact import compact
 from tasks.doctor import _destination as check_destination
 from tests.support.documents import text_pdf
@@ -233,7 +232,7 @@ def test_dest_moved_away_and_back_loses_no_work_and_no_dismissal(mill, engine, c
     (mill.source / "broken.jsonl").write_text("{not json\n")
     engine.fault = failing("bad")
     correct(max_attempts=1)
-    assert mill.query(mending.dismiss, FailureChoice()) == 3
+    assert mill.query(failures.dismiss, FailureChoice()) == 3
     asked(engine)
     mill.out.rename(tmp_path / "away")
     write_texts(mill.source, "new.txt")

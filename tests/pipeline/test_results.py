@@ -4,8 +4,8 @@ import os
 
 import pytest
 
-from db import mending
-from pagemill.errors import SettingsError
+from db import failures
+from pagemill.core.errors import SettingsError
 from pagemill.settings.choices import FailureChoice
 from tests.support.documents import scan_image, text_pdf
 from tests.support.mill import asked, files_in, read_lines, text_of, write_texts
@@ -46,7 +46,7 @@ def test_every_file_ends_as_a_result_a_named_failure_or_a_skip(mill):
     [failure] = read_lines(mill.out / "_pagemill/failures.jsonl")
     assert failure["key"] == "broken.pdf"
     assert failure["cause"] == mill.sidecar("broken.pdf")["error"]["cause"]
-    [skipped] = mill.query(mending.groups, FailureChoice(), 5, skipped=True)
+    [skipped] = mill.query(failures.groups, FailureChoice(), 5, skipped=True)
     assert skipped.examples[0]["key"] == "notes.txt"
     [report] = (mill.out / "_pagemill/runs").glob("*.json")
     assert json.loads(report.read_bytes())["run"]["exit_code"] == 3

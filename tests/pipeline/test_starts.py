@@ -7,8 +7,8 @@ import time
 
 import pytest
 
-from pagemill.dashboard.health import assess
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
+from pagemill.reports.dashboard.health import assess
 from pagemill.runs.signals import StopRequest
 from tasks.snapshot import take_overview
 from tests.support.mill import Command, files_in, write_texts

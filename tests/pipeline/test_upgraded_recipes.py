@@ -6,9 +6,9 @@ from unittest.mock import patch
 
 import pytest
 
-from pagemill.errors import SettingsError
-from pagemill.ocr import profiles
-from pagemill.recipes import Recipe, digest, is_upgrade
+from pagemill.core.errors import SettingsError
+from pagemill.kinds.ocr import profiles
+from pagemill.kinds.recipes import Recipe, digest, is_upgrade
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from tests.support.documents import text_pdf
 from tests.support.mill import files_in

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from pagemill.environment import Environment
+from pagemill.core.environment import Environment
 from pagemill.kinds import build_kind
-from pagemill.recipes import Recipe
+from pagemill.kinds.recipes import Recipe
 from pagemill.settings import JobSettings
 from tests.release import interface
 

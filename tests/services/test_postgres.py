@@ -10,7 +10,7 @@ import psutil
 import psycopg
 import pytest
 
-from pagemill.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.services import LocalServices, postgres
 from pagemill.services.files import write_record
 from tests.services.commands import Command, answers, eventually, kill, owner, query, status

@@ -16,7 +16,7 @@ import pytest
 from websockets.exceptions import InvalidStatus
 from websockets.sync.client import connect
 
-from pagemill.errors import OutageError
+from pagemill.core.errors import OutageError
 from pagemill.services import LocalServices, PrefectAccess, prefect_client_environment
 from pagemill.services.files import write_record
 from pagemill.services.prefect import Prefect

@@ -11,7 +11,7 @@ import time
 import psutil
 import pytest
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.services import LocalServices
 from pagemill.services.files import write_record
 from pagemill.services.folder import ServiceFolder

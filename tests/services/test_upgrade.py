@@ -7,13 +7,13 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from db import schema
-from pagemill.environment import Environment
-from pagemill.errors import OutageError, SettingsError, StoppedEarly
+from pagemill.core.environment import Environment
+from pagemill.core.errors import OutageError, SettingsError, StoppedEarly
 from pagemill.runs.machine import this_process
 from pagemill.runs.signals import StopRequest
-from tasks import abandoning
-from tasks import workspace as workspace_module
-from tasks.workspace import Workspace
+from tasks.runtime import interruptible
+from tasks.runtime import workspace as workspace_module
+from tasks.runtime.workspace import Workspace
 from tests.support.deployments import Api, Job
 from tests.support.mill import Command, wait_for, write_texts
 from tests.support.old_ledger import make_old_ledger
@@ -79,7 +79,7 @@ def test_a_failed_backup_changes_nothing_and_neither_does_a_damaged_one(old, hom
 
 def test_a_run_waits_for_an_older_versions_workers(old, home, monkeypatch, caplog):
     monkeypatch.setattr(workspace_module, "UPGRADE_RETRY_SECONDS", 0.05)
-    monkeypatch.setattr(abandoning, "GRACE_SECONDS", 0)
+    monkeypatch.setattr(interruptible, "GRACE_SECONDS", 0)
     add_worker(old, silent="1min")
     add_worker(old, this_process().machine, process="1-999999999999")  # Killed a moment ago.
     add_worker(old)

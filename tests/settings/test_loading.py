@@ -1,6 +1,6 @@
 import pytest
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.settings.loading import overridden, read_job_file
 
 JOB = 'name = "archive"\nkind = "ocr"\nsource = "scans"\ndestination = "s3://corpus/text"\n'

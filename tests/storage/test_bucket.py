@@ -7,7 +7,7 @@ from datetime import timedelta
 
 import pytest
 
-from pagemill.errors import InputError, OutageError, SettingsError
+from pagemill.core.errors import InputError, OutageError, SettingsError
 from pagemill.storage import Access, Fence, LeaseLost, open_destination, open_source
 from tests.support.s3 import MINIO, MOTO, OUTAGES, SEAWEEDFS
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime, timedelta
 
 import pytest
 
-from pagemill.errors import SettingsError
+from pagemill.core.errors import SettingsError
 from pagemill.storage import open_source
 from tests.support.s3 import KEY, SECRET
 

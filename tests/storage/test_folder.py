@@ -8,7 +8,7 @@ import pytest
 from hypothesis import example, given
 from hypothesis import strategies as st
 
-from pagemill.errors import InputError, OutageError, SettingsError
+from pagemill.core.errors import InputError, OutageError, SettingsError
 from pagemill.storage import Access, IncompleteListing, open_destination, open_source
 from pagemill.storage.names import to_key, to_name
 

@@ -10,7 +10,7 @@ from urllib.parse import parse_qs, urlsplit
 import httpx
 import pytest
 
-from pagemill.errors import InputError, SettingsError
+from pagemill.core.errors import InputError, SettingsError
 from pagemill.storage import Fence, normalize, open_destination, open_source
 from tests.support.s3 import MOTO, Reply, error_reply
 

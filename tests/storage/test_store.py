@@ -6,7 +6,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from pagemill.errors import InputError, SettingsError, SourceChanged
+from pagemill.core.errors import InputError, SettingsError, SourceChanged
 from pagemill.storage import Fence, LeaseLost, normalize, open_source
 
 

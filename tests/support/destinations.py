@@ -4,18 +4,18 @@ import hashlib
 import json
 from pathlib import Path
 
-from pagemill.corpus.item import Item
+from pagemill.core.blocks import Block
+from pagemill.core.errors import InputError
 from pagemill.destination import ownership, sidecar
 from pagemill.destination.layout import run_report_path, sidecar_path
-from pagemill.errors import InputError
+from pagemill.destination.reading import Results
 from pagemill.kinds.base import Finished
-from pagemill.ocr.assembly import document_markdown, page_entry
-from pagemill.ocr.blocks import Block
-from pagemill.ocr.figures import Figures
-from pagemill.ocr.page import Page
-from pagemill.results import Results
+from pagemill.kinds.ocr.assembly import document_markdown, page_entry
+from pagemill.kinds.ocr.figures import Figures
+from pagemill.kinds.ocr.page import Page
 from pagemill.settings import JobSettings
 from pagemill.storage import Access, Entry, open_destination
+from pagemill.storage.item import Item
 from tests.support.text_jobs import FunctionModel, jsonl, last_text, make_kind, run_file
 
 FAILED = InputError("damaged", "The file is cut short.")

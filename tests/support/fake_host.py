@@ -5,8 +5,8 @@ import platform
 import shlex
 import shutil
 
-from pagemill.engines import host
-from pagemill.engines.install import PINS
+from pagemill.engines.launch import host
+from pagemill.engines.launch.install import PINS
 
 H100, B200, V100, T4 = ("H100", "9.0"), ("B200", "10.0"), ("V100", "7.0"), ("T4", "7.5")
 VARIABLES = (

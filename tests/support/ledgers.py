@@ -3,9 +3,9 @@
 from db import claims, completions, documents, jobs, runs, workers
 from db.completions import Completion
 from db.documents import Claimant
-from pagemill.recipes import Recipe
-from pagemill.runs.figures import Usage
+from pagemill.kinds.recipes import Recipe
 from pagemill.runs.machine import this_process
+from pagemill.runs.stats import Usage
 from pagemill.settings import JobSettings
 
 PAGES_IN_A_DOCUMENT = 10

@@ -10,8 +10,8 @@ from pathlib import Path
 
 from db import counts
 from flows.launch import run_untracked
-from flows.order import Caller, Order
 from pagemill.settings import JobSettings
+from tasks.runtime.request import Caller, Order
 from tests.support.scripted_engine import last_text
 from tests.support.scripted_engine_faults import Status
 

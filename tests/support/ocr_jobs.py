@@ -5,11 +5,12 @@ import json
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from pagemill.engines.messages import Image, Request
-from pagemill.environment import Environment
-from pagemill.errors import InputError, ReplyError
-from pagemill.kinds.base import Finished, Handoff, LocalFile, Unit, UnitPlan
-from pagemill.kinds.ocr import OcrKind
+from pagemill.core.environment import Environment
+from pagemill.core.errors import InputError, ReplyError
+from pagemill.core.messages import Image, Request
+from pagemill.core.types import LocalFile
+from pagemill.kinds.base import Finished, Handoff, Unit, UnitPlan
+from pagemill.kinds.ocr.kind import OcrKind
 from pagemill.settings import JobSettings
 from tests.support.text_jobs import FunctionModel
 

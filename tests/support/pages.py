@@ -5,7 +5,7 @@ from pathlib import Path
 from pagemill.documents.formats.page import Document
 from pagemill.documents.types import Prepared, Reading, Reroute, TextLayerMode, View
 from pagemill.documents.worker import operations
-from pagemill.documents.worker.shelf import Shelf
+from pagemill.documents.worker.open_documents import Shelf
 
 SENTENCE = "The mill stands where the river narrows, and it has made paper from rags for years. "
 

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from pagemill.engines.install import PINS, installed_executable
-from pagemill.engines.registry import ENGINES
+from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.launch.install import PINS, installed_executable
 from tests.support.real_engines import CACHE
 
 HOME = Path(os.environ.get("PAGEMILL_TEST_PINNED") or CACHE.with_name("pinned-engines"))

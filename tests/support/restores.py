@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psycopg
 
-from pagemill.environment import reveal
+from pagemill.core.environment import reveal
 
 
 def copy_folder(folder):

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import psutil
 
+from pagemill.core.errors import PagemillError
+from pagemill.core.messages import Launch, Message, Request, Sampling
 from pagemill.engines.group import EngineGroup
-from pagemill.engines.messages import Launch, Message, Request, Sampling
-from pagemill.errors import PagemillError
 from pagemill.settings import ModelSettings
 from tests.support.scripted_engine import MODEL, last_text
 

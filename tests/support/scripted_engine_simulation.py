@@ -6,8 +6,8 @@ import random
 from collections import deque
 from dataclasses import dataclass
 
-from pagemill.engines.offer import Load
-from pagemill.engines.throttle import Throttle
+from pagemill.engines.client.server_info import Load
+from pagemill.engines.client.throttle import Throttle
 
 TICK = 0.1
 

@@ -2,9 +2,9 @@
 
 from datetime import UTC, datetime, timedelta
 
-from pagemill.dashboard.snapshot import History, RunView, Snapshot, WorkerView
+from pagemill.reports.dashboard.snapshot import History, RunView, Snapshot, WorkerView
 from pagemill.runs.counts import Counts, DocumentCounts, UnitCounts
-from pagemill.runs.figures import Figures
+from pagemill.runs.stats import Figures
 from pagemill.settings import JobSettings
 
 NOW = datetime(2026, 3, 10, 4, 0, tzinfo=UTC)

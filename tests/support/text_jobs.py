@@ -7,12 +7,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from pagemill.engines.messages import Reply, Request
-from pagemill.environment import Environment
-from pagemill.errors import InputError, ReplyError
-from pagemill.kinds.base import BadLine, Finished, Kind, LocalFile, Unit, UnitPlan
-from pagemill.kinds.correct import CorrectKind
-from pagemill.kinds.generate import GenerateKind
+from pagemill.core.environment import Environment
+from pagemill.core.errors import InputError, ReplyError
+from pagemill.core.messages import Reply, Request
+from pagemill.core.types import BadLine, LocalFile
+from pagemill.kinds.base import Finished, Kind, Unit, UnitPlan
+from pagemill.kinds.correct.kind import CorrectKind
+from pagemill.kinds.generate.kind import GenerateKind
 from pagemill.settings import JobSettings
 
 

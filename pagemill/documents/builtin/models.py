@@ -13,9 +13,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pagemill.core.errors import SettingsError
 from pagemill.documents import clock
 from pagemill.documents.formats.page import Pixels
-from pagemill.errors import SettingsError
 
 Role = Literal["det", "rec", "cls"]
 Scores = NDArray[np.float32]

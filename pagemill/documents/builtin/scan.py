@@ -6,13 +6,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from pagemill.core.blocks import Box
 from pagemill.documents.builtin.detection import Trace, find_lines
 from pagemill.documents.builtin.leftovers import leftovers
 from pagemill.documents.builtin.lines import Line, read_line
 from pagemill.documents.formats.page import Page, extent
 from pagemill.documents.imaging.pixels import turned, without_idle_colour
 from pagemill.documents.layout.frame import Frame
-from pagemill.ocr.blocks import Box
 
 _READ_GLYPH = 22
 _FIND_GLYPH = 9

@@ -5,9 +5,9 @@ from typing import Literal, Protocol
 import numpy as np
 from numpy.typing import NDArray
 
+from pagemill.core.blocks import WHOLE_PAGE, Box
+from pagemill.core.errors import InputError
 from pagemill.documents.types import Geometry
-from pagemill.errors import InputError
-from pagemill.ocr.blocks import WHOLE_PAGE, Box
 
 Pixels = NDArray[np.uint8]
 """Rows by columns, with a third axis of red, green and blue unless the image is grey."""

@@ -11,11 +11,11 @@ from typing import Any, Literal, cast
 import numpy as np
 import pymupdf
 
+from pagemill.core.blocks import WHOLE_PAGE, Box
+from pagemill.core.errors import InputError
 from pagemill.documents import limits
 from pagemill.documents.formats import endings, jpeg2000
 from pagemill.documents.formats.page import Pixels, damaged
-from pagemill.errors import InputError
-from pagemill.ocr.blocks import WHOLE_PAGE, Box
 
 TextLine = dict[str, Any]
 """A line as PyMuPDF's `dict` and `rawdict` extraction give it."""

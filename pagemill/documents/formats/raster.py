@@ -8,12 +8,12 @@ from typing import Literal
 import numpy as np
 from PIL import ExifTags, Image, TiffImagePlugin, UnidentifiedImageError
 
+from pagemill.core.blocks import WHOLE_PAGE, Box
 from pagemill.documents import limits
 from pagemill.documents.formats import endings, jpeg2000
 from pagemill.documents.formats.colour import flattened, white_level
 from pagemill.documents.formats.page import Pixels, damaged
 from pagemill.documents.imaging.pixels import cut, resized
-from pagemill.ocr.blocks import WHOLE_PAGE, Box
 
 Image.MAX_IMAGE_PIXELS = None  # Our own limits apply.
 

@@ -2,7 +2,7 @@
 
 import re
 
-from pagemill.errors import InputError, NotADocument
+from pagemill.core.errors import InputError, NotADocument
 
 HEAD_BYTES = 8192
 

@@ -4,9 +4,9 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from pagemill.core.blocks import Box
 from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging.pixels import as_pixels, grey, morphed
-from pagemill.ocr.blocks import Box
 
 Marks = NDArray[np.int32]
 """A row for each connected mark: left, top, width, height and its number of pixels."""

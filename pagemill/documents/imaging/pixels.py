@@ -6,8 +6,8 @@ from typing import Any, cast
 import cv2
 import numpy as np
 
+from pagemill.core.blocks import Box
 from pagemill.documents.formats.page import Pixels
-from pagemill.ocr.blocks import Box
 
 cv2.setNumThreads(0)  # The pool has a process for each CPU already.
 

@@ -5,8 +5,8 @@ import struct
 import numpy as np
 from isal import isal_zlib
 
+from pagemill.core.messages import Image
 from pagemill.documents.formats.page import Pixels
-from pagemill.engines.messages import Image
 
 _SIGNATURE = b"\x89PNG\r\n\x1a\n"
 _GREY, _RGB = 0, 2

@@ -5,10 +5,10 @@ from typing import Literal
 
 import numpy as np
 
+from pagemill.core.blocks import WHOLE_PAGE, Box
 from pagemill.documents.formats.page import Page, Pixels
 from pagemill.documents.imaging import ink
 from pagemill.documents.imaging.letters import Letters
-from pagemill.ocr.blocks import WHOLE_PAGE, Box
 
 _MOST_TILES = 64
 _LARGE = {"pt": 1300, "px": 4000}

@@ -12,9 +12,9 @@ from pagemill.documents.layer.neighbours import Neighbours
 from pagemill.documents.layer.proof import ocr_agreement
 from pagemill.documents.layer.words import placed_words
 from pagemill.documents.layout.furniture import MARGIN
+from pagemill.documents.layout.graphics import Scenery, drawing_scale
 from pagemill.documents.layout.pieces import Rect, Sheet, Text, merged, usual_size
 from pagemill.documents.layout.rows import phrases
-from pagemill.documents.layout.scenery import Scenery, drawing_scale
 from pagemill.documents.scripts import word_count
 
 _LEAST_AGREEMENT = 0.96

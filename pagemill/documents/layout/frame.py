@@ -7,9 +7,9 @@ from functools import cached_property
 import cv2
 import numpy as np
 
+from pagemill.core.blocks import Box
 from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging.pixels import as_pixels, turned
-from pagemill.ocr.blocks import Box
 
 
 @dataclass(frozen=True)

@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby, pairwise
 
+from pagemill.core.blocks import Block
 from pagemill.documents.layout import gutters
 from pagemill.documents.layout.labels import CAPTION
 from pagemill.documents.layout.pieces import Piece, Rect, Sheet, Solid, Text, texts, usual_size
 from pagemill.documents.layout.rows import joined, rows
 from pagemill.documents.scripts import word_count
-from pagemill.ocr.blocks import Block
 
 MARGIN = 0.16
 """Nothing further than this from the top or bottom is a running head."""

@@ -4,10 +4,10 @@ import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
+from pagemill.core.escaping import escape_inline
 from pagemill.documents.layout.pieces import Text
 from pagemill.documents.layout.rows import joined, rows
 from pagemill.documents.layout.wrapping import Unwrapper
-from pagemill.ocr.escaping import escape_inline
 
 
 @dataclass(eq=False)

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Sequence
 
+from pagemill.core.blocks import Block
 from pagemill.documents.layout.paragraphs import LIST_ITEM
 from pagemill.documents.layout.pieces import Rect, Sheet, Text, usual_size
 from pagemill.documents.layout.rows import BULLET
 from pagemill.documents.scripts import word_count
-from pagemill.ocr.blocks import Block
 
 CAPTION = re.compile(
     r"(?:Fig(?:ure|ura|\.)?|Tab(?:le|leau|elle|la|\.)|Abb(?:ildung|\.)|Plate|Exhibit|Chart|[图圖図表])"

@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 
+from pagemill.core.blocks import Block
 from pagemill.documents.layout.figures import with_figures
 from pagemill.documents.layout.furniture import Furniture
 from pagemill.documents.layout.labels import Labeller
@@ -11,7 +12,6 @@ from pagemill.documents.layout.regions import regions
 from pagemill.documents.layout.rows import phrases
 from pagemill.documents.layout.tables import Tables
 from pagemill.documents.layout.wrapping import SOFT_HYPHEN, Unwrapper, ends_mid_word
-from pagemill.ocr.blocks import Block
 
 _PROSE = ("text", "list_item", "footnote", "caption")
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
-from pagemill.ocr.blocks import Block, Box
+from pagemill.core.blocks import Block, Box
 
 
 @dataclass(slots=True, eq=False)

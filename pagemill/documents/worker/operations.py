@@ -1,18 +1,18 @@
 """What a child can be asked to do. `DocumentPool` describes each."""
 
+from pagemill.core.blocks import Box
+from pagemill.core.errors import InputError
+from pagemill.core.messages import Image
 from pagemill.documents.formats.page import Document, Page, extent, geometry, turned_box
 from pagemill.documents.formats.pdf import Pdf, PdfPage
 from pagemill.documents.imaging import png
-from pagemill.documents.imaging.look import Look
+from pagemill.documents.imaging.page_image import Look
 from pagemill.documents.imaging.pixels import turned, without_idle_colour
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours, neighbours
 from pagemill.documents.layer.soundness import flaw
 from pagemill.documents.types import DocumentInfo, Prepared, Reading, Reroute, TextLayerMode, View
 from pagemill.documents.worker import reading, routing
-from pagemill.engines.messages import Image
-from pagemill.errors import InputError
-from pagemill.ocr.blocks import Box
 
 _FIGURE_PAGE_SIDE = 2400
 """Figures are cut as if from a page of this many pixels, which is about 200 dpi."""

@@ -3,24 +3,24 @@
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 
+from pagemill.core.blocks import WHOLE_PAGE, Block
 from pagemill.documents.builtin import words as recognised
 from pagemill.documents.builtin.lines import Line
 from pagemill.documents.builtin.scan import Scan
 from pagemill.documents.formats.page import Page, geometry, turned_box
 from pagemill.documents.formats.pdf import PdfPage
 from pagemill.documents.imaging import ink
-from pagemill.documents.imaging.look import Look
+from pagemill.documents.imaging.page_image import Look
 from pagemill.documents.imaging.pixels import grey
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours
 from pagemill.documents.layer.reader import LayerReader
 from pagemill.documents.layer.soundness import flaw
 from pagemill.documents.layout.frame import Frame
+from pagemill.documents.layout.graphics import Scenery, drawing_scale
 from pagemill.documents.layout.page import lay_out
 from pagemill.documents.layout.pieces import Sheet, usual_size
-from pagemill.documents.layout.scenery import Scenery, drawing_scale
 from pagemill.documents.types import Reading, Reroute
-from pagemill.ocr.blocks import WHOLE_PAGE, Block
 
 FOREIGN_SCRIPT = (
     "Some of this page is in a script or a hand that the built-in reader cannot read. It knows "

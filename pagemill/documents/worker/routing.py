@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pagemill.documents.formats.page import Page, damaged
 from pagemill.documents.formats.pdf import PdfPage
-from pagemill.documents.imaging.look import Look
+from pagemill.documents.imaging.page_image import Look
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.soundness import flaw
 from pagemill.documents.types import Route, TextLayerMode

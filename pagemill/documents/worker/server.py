@@ -13,13 +13,13 @@ from typing import Any
 import psutil
 import pymupdf
 
+from pagemill.core.errors import InputError, OutageError, PagemillError
 from pagemill.documents import clock, limits
 from pagemill.documents.formats.page import damaged
 from pagemill.documents.formats.pdf import release_caches
 from pagemill.documents.protocol import LENGTH, Answer, Call, Progress, encode
 from pagemill.documents.worker import operations
-from pagemill.documents.worker.shelf import Shelf
-from pagemill.errors import InputError, OutageError, PagemillError
+from pagemill.documents.worker.open_documents import Shelf
 
 _SLACK = 64 * 2**20
 """How far a child may grow before it drops its caches."""

@@ -1,0 +1,99 @@
+"""One ledger's pages in Prefect."""
+
+import asyncio
+import contextvars
+from collections import Counter
+from collections.abc import Awaitable, Callable
+from functools import partial
+from typing import Any
+
+from db import jobs, schema
+from db.connection import Transaction
+from flows.dashboard import artifacts
+from flows.dashboard.artifacts import Artifact
+from pagemill.core.environment import Environment
+from pagemill.reports.dashboard.address import job_key, local_review, overview_key, remember_link
+from pagemill.reports.dashboard.health import assess
+from pagemill.reports.dashboard.page import Links, gist, job_page, overview_page
+from pagemill.reports.dashboard.snapshot import Snapshot
+from pagemill.runs.summary import tally
+from tasks.snapshot import take_overview, take_snapshot
+
+Ledger = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
+
+LOCK_SECONDS = 12
+UNWRITTEN = "Nothing has run yet. This page fills in once a run begins."
+
+
+class Board:
+    def __init__(self, ledger: Ledger) -> None:
+        self._ledger = ledger
+        self._ledger_id: str | None = None
+        self._artifacts: dict[str, Artifact] = {}
+        self._home = Environment().home
+
+    async def link(self, destination: str) -> str:
+        return (await self._artifact(job_key(await self._id(), destination))).url
+
+    async def links(self, destination: str, review: str | None) -> Links:
+        overview = await self._artifact(overview_key(await self._id()))
+        return Links(artifacts.ui_url(), overview.url, await artifacts.forms(destination), review)
+
+    async def show(self, snapshot: Snapshot, page: str) -> str:
+        """Returns the link, which is new if somebody has deleted the old page."""
+        key = job_key(await self._id(), snapshot.settings.destination)
+        await self._write(key, gist(snapshot), page)
+        return self._artifacts[key].url
+
+    async def sweep(self) -> None:
+        """Write the overview, and each job's page that has fallen behind with no run to see it."""
+        ledger_id = await self._id()
+        every: list[Snapshot] = await self._ledger(take_overview)
+        by_key = {job_key(ledger_id, s.settings.destination): s for s in every}
+        found = await artifacts.find(by_key)
+        urls = {by_key[key].settings.destination: artifact.url for key, artifact in found.items()}
+        levels = tally(Counter(assess(snapshot).level for snapshot in every))
+        await self._write(overview_key(ledger_id), f"Jobs: {levels}.", overview_page(every, urls))
+        for key, snapshot in by_key.items():
+            is_current = key in found and found[key].description == gist(snapshot)
+            if not is_current and not any(run.flow_run for run in snapshot.running):
+                await self._catch_up(snapshot.settings.destination)
+
+    async def _catch_up(self, destination: str) -> None:
+        if job := await self._ledger(partial(jobs.find, destination=destination)):
+            links = await self.links(destination, local_review(destination))
+            snapshot = await self._ledger(partial(take_snapshot, job=job))
+            await self.show(snapshot, job_page(snapshot, links))
+
+    async def _id(self) -> str:
+        if self._ledger_id is None:
+            self._ledger_id = str(await self._ledger(schema.prepare))
+        return self._ledger_id
+
+    async def _artifact(self, key: str) -> Artifact:
+        if key not in self._artifacts:
+            artifact = (await artifacts.find([key])).get(key)
+            self._artifacts[key] = artifact = artifact or await self._create(key)
+            remember_link(self._home, key, artifact.url)
+        return self._artifacts[key]
+
+    async def _create(self, key: str) -> Artifact:
+        """Under the ledger's lock, since Prefect lets two processes each make one."""
+        loop, context = asyncio.get_running_loop(), contextvars.copy_context()
+
+        async def find_or_create() -> Artifact:
+            found = (await artifacts.find([key])).get(key)
+            return found or await artifacts.create(key, UNWRITTEN)
+
+        def in_turn(tx: Transaction) -> Artifact:
+            tx.lock(key)
+            made = context.run(asyncio.run_coroutine_threadsafe, find_or_create(), loop)
+            return made.result(LOCK_SECONDS)
+
+        artifact: Artifact = await self._ledger(in_turn)
+        return artifact
+
+    async def _write(self, key: str, description: str, page: str) -> None:
+        if not await artifacts.update(await self._artifact(key), description, page):
+            del self._artifacts[key]
+            await artifacts.update(await self._artifact(key), description, page)

@@ -1,0 +1,1 @@
+"""What differs between inference servers, in one file for each."""

@@ -1,0 +1,1 @@
+"""Sending requests to one server, and reading its replies and its load."""

@@ -1,0 +1,234 @@
+"""HTTP to one server. It reports what happened, and judges nothing."""
+
+import asyncio
+import contextlib
+import errno
+import re
+import time
+from collections.abc import Callable, Mapping
+
+import aiohttp
+
+from pagemill.core.errors import ReplyError, SettingsError
+from pagemill.core.messages import Reply, Request
+from pagemill.engines.backends.base import Engine
+from pagemill.engines.client.body import ImageBody, encode, texts
+from pagemill.engines.client.in_flight import Flight
+from pagemill.engines.client.request_errors import (
+    Broken,
+    Busy,
+    Doubt,
+    Refusal,
+    Setback,
+    Unfinished,
+    Unreachable,
+    read_error,
+    retry_after,
+    scrub,
+)
+from pagemill.engines.client.urls import proxy_for, root_url
+
+KEEP_ALIVE = 2.0
+"""Well under the 5 s after which the engines close an idle connection."""
+LOOP_CHECK_CHARACTERS = 400
+LONGEST_REST = 0.25
+REST_SHARE = 0.04
+
+_OUT_OF_SOCKETS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
+_FULL = re.compile(r"queue is full|too many requests|currently busy", re.IGNORECASE)
+
+
+class Client:
+    def __init__(
+        self, url: str, key: str | None, on_start: Callable[[Flight], None] | None = None
+    ) -> None:
+        self.url = root_url(url)
+        self._key = key.strip() if key else None
+        self._on_start = on_start
+        self._usual_seconds = 0.0
+        """For how long replies have lately streamed."""
+        self._pooled = self._session(aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE))
+        self._unpooled = self._session(aiohttp.TCPConnector(limit=0, force_close=True))
+
+    def _session(self, connector: aiohttp.TCPConnector) -> aiohttp.ClientSession:
+        headers = {"Content-Type": "application/json", "Accept-Encoding": "identity"}
+        if self._key:
+            headers["Authorization"] = f"Bearer {self._key}"
+        return aiohttp.ClientSession(
+            connector=connector,
+            headers=headers,
+            proxy=proxy_for(self.url),
+            cookie_jar=aiohttp.DummyCookieJar(),
+            timeout=aiohttp.ClientTimeout(total=None, sock_connect=30),
+        )
+
+    async def aclose(self) -> None:
+        await self._pooled.close()
+        await self._unpooled.close()
+
+    async def get(self, path: str, timeout: float = 10) -> tuple[int, bytes]:
+        if self._pooled.closed:
+            raise Unreachable("it was stopped")
+        try:
+            async with asyncio.timeout(timeout), self._pooled.get(self.url + path) as response:
+                return response.status, await response.read()
+        except (aiohttp.ClientError, OSError) as error:
+            raise self._not_reached(error) from None
+
+    async def send(
+        self, request: Request, engine: Engine, model: str, max_tokens: int, flight: Flight
+    ) -> Reply:
+        """Raises a `Setback`, or whatever the flight is interrupted with."""
+        path = "/v1/completions" if isinstance(request.content, str) else "/v1/chat/completions"
+        body = encode(request, engine, model, max_tokens)
+        try:
+            async with asyncio.timeout(None) as flight.timeout:
+                response = await self._post(self.url + path, body, flight)
+                try:
+                    await self._receive(response, request, flight)
+                except BaseException:
+                    response.close()  # This is what makes the engine stop generating.
+                    raise
+                response.release()
+        except (aiohttp.ClientError, OSError) as error:
+            if not flight.stream.finish_reason:
+                broken = Broken(f"the connection broke ({type(error).__name__})")
+                raise flight.interruption or broken from None
+        finally:
+            flight.timeout = None
+        return self._reply(request, flight)
+
+    async def _post(
+        self, url: str, body: bytes | ImageBody, flight: Flight
+    ) -> aiohttp.ClientResponse:
+        try:
+            return await self._pooled.post(url, data=body, allow_redirects=False)
+        except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
+            raise self._not_reached(error) from None
+        except aiohttp.ClientConnectionError:
+            if time.monotonic() - flight.sent > KEEP_ALIVE or self._unpooled.closed:
+                raise
+        # The server may have been closing an idle connection just as we took it from the pool.
+        return await self._unpooled.post(url, data=body, allow_redirects=False)
+
+    async def _receive(
+        self, response: aiohttp.ClientResponse, request: Request, flight: Flight
+    ) -> None:
+        if response.status != 200:
+            words, _ = read_error(await response.read())
+            raise self._refusal(response.status, words, request, response.headers)
+        kind = response.content_type
+        if kind == "text/html":
+            raise Refusal("it sent a web page", 404)
+        if kind == "application/json":
+            flight.stream.take(await response.read())
+            flight.stream.done = True
+            self._heard(flight, request, 0)
+        else:
+            await self._follow(response, request, flight)
+        if flight.stream.error is not None:
+            words, code = read_error(flight.stream.error)
+            raise self._refusal(code or (503 if _FULL.search(words) else 500), words, request, {})
+
+    async def _follow(
+        self, response: aiohttp.ClientResponse, request: Request, flight: Flight
+    ) -> None:
+        stream, content = flight.stream, response.content
+        unchecked, age = 0, 0.0
+        while stream.error is None and not stream.done and (data := await content.readany()):
+            pieces, shown = stream.pieces, len(stream.text)
+            stream.feed(data)
+            if stream.pieces == pieces and (flight.started or not stream.finish_reason):
+                continue
+            self._heard(flight, request, shown)
+            age = flight.heard - (flight.started or 0)
+            if stream.finish_reason:
+                continue
+            if request.loops:
+                unchecked += sum(map(len, stream.text[shown:]))
+                if unchecked >= LOOP_CHECK_CHARACTERS:
+                    unchecked = 0
+                    if request.loops("".join(stream.text)):
+                        raise ReplyError("loop", "the reply kept repeating itself, and was ended")
+            if not request.on_text:
+                await _rest(response, max(age, self._usual_seconds))
+        stream.feed(b"\n")
+        self._usual_seconds += (age - self._usual_seconds) / 8
+        if stream.done and not content.is_eof():
+            # Only a connection whose reply was read to its end can be used again.
+            with contextlib.suppress(TimeoutError):
+                async with asyncio.timeout(LONGEST_REST):
+                    await content.wait_eof()
+
+    def _heard(self, flight: Flight, request: Request, shown: int) -> None:
+        flight.heard = time.monotonic()
+        if flight.started is None:
+            flight.started = flight.heard
+            if self._on_start and flight.stream.error is None:
+                self._on_start(flight)
+        if request.on_text and (text := "".join(flight.stream.text[shown:])):
+            request.on_text(text)
+
+    def _reply(self, request: Request, flight: Flight) -> Reply:
+        stream = flight.stream
+        if stream.finish_reason is None:
+            raise (Unfinished if stream.done else Broken)("the reply ended with no finish reason")
+        if stream.finish_reason == "repetition":
+            raise ReplyError("loop", "the engine ended the reply because it kept repeating itself")
+        if stream.finish_reason not in ("stop", "length"):
+            raise Doubt(f"the reply ended as {scrub(stream.finish_reason, self._key)[:40]!r}")
+        return Reply(
+            "".join(stream.text),
+            stream.finish_reason,
+            "".join(stream.reasoning) or None,
+            *tokens_used(request, flight),
+        )
+
+    def _refusal(
+        self, status: int, words: str, request: Request, headers: Mapping[str, str]
+    ) -> Setback:
+        message = f"{status} {scrub(words, self._key, texts(request))}".strip()
+        if status in (429, 503, 529):
+            return Busy(message, retry_after(headers.get("Retry-After")))
+        return Refusal(message, status, words)
+
+    def _not_reached(self, error: Exception) -> Exception:
+        if isinstance(error, aiohttp.ClientSSLError):
+            return SettingsError(
+                f"no secure connection can be made to {self.url} ({type(error).__name__}); check "
+                "http:// against https://, or name its certificate authority in SSL_CERT_FILE"
+            )
+        if isinstance(error, aiohttp.ClientConnectorDNSError):
+            return Unreachable("its host name is unknown")
+        if isinstance(error, OSError) and error.errno in _OUT_OF_SOCKETS:
+            return Busy("this process is out of sockets")
+        if isinstance(error, TimeoutError):
+            return Unreachable("it does not answer")
+        if isinstance(error, OSError) and error.errno == errno.ECONNREFUSED:
+            return Unreachable("the connection was refused")
+        return Unreachable(f"the connection failed ({type(error).__name__})")
+
+
+async def _rest(response: aiohttp.ClientResponse, reply_seconds: float) -> None:
+    """Let tokens gather in the socket: waking up for each costs far more than parsing it.
+
+    The rest is a small share of a reply's time, so its end is never noticed much too late.
+    """
+    seconds = min(LONGEST_REST, reply_seconds * REST_SHARE)
+    transport = response.connection and response.connection.transport
+    if seconds > 0.002 and transport and transport.is_reading():
+        transport.pause_reading()
+        try:
+            await asyncio.sleep(seconds)
+        finally:
+            if not transport.is_closing():
+                transport.resume_reading()
+
+
+def tokens_used(request: Request, flight: Flight) -> tuple[int, int]:
+    """Prompt and reply tokens, estimated from the text if the server gave no count."""
+    stream = flight.stream
+    prompt = stream.count("prompt_tokens", -1)
+    if prompt < 0:
+        prompt = sum(map(len, texts(request))) // 4 + 1 if stream.pieces else 0
+    return prompt, stream.count("completion_tokens", stream.pieces)

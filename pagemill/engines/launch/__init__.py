@@ -1,0 +1,1 @@
+"""Installing an engine, checking its host, and starting and stopping its processes."""

@@ -1,0 +1,82 @@
+"""The `generate` kind: prompts and conversations in, replies out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
+from functools import partial
+
+from pagemill.core.environment import Environment
+from pagemill.core.errors import NotADocument
+from pagemill.core.types import Json
+from pagemill.core.unicode import fingerprint
+from pagemill.kinds.base import Finished, Source, Unit, UnitPlan
+from pagemill.kinds.generate.questions import Question, QuestionReader
+from pagemill.kinds.generate.stage import GenerateStage, Sample
+from pagemill.kinds.record_kind import RecordKind, failure
+from pagemill.settings import JobSettings
+from pagemill.source.records.occurrences import Occurrences
+from pagemill.source.records.record import Record
+from pagemill.source.records.segments import Entry
+
+_ASKED_BEFORE = "+"
+"""Ends a record's note, after its occurrence, if an earlier record asks the same question."""
+
+
+class GenerateKind(RecordKind):
+    result_field = "output"
+    keeps_files_apart = True
+
+    def __init__(self, settings: JobSettings, environment: Environment) -> None:
+        super().__init__(settings, unused=("prompt", "language"))
+        self._scratch = environment.home / "scratch"
+        self._questions = QuestionReader(settings)
+        self._stage = GenerateStage(settings, self._sample)
+        self._stage.recipe |= self._reading_recipe
+        self.stages = [self._stage]
+
+    async def plan(self, source: Source) -> Sequence[UnitPlan]:
+        if not source.is_part:
+            raise NotADocument("not-records", "it is not a JSONL, JSON, Parquet, CSV or TSV file")
+        return await super().plan(source)
+
+    def _has_input(self, record: Json) -> bool:
+        return self._questions.fits(record)
+
+    def _input(self, record: Json) -> Question:
+        return self._questions.read(record)
+
+    @contextmanager
+    def _notes(self) -> Iterator[Callable[[Record], str]]:
+        with closing(Occurrences(self._scratch)) as seen:
+            yield partial(self._note, seen)
+
+    def _note(self, seen: Occurrences, record: Record) -> str:
+        occurrence = str(seen.count(record.line))
+        if self._settings.seed is None or self._problem(record.fields):
+            return occurrence
+        asked_before = seen.count(repr(self._input(record.fields)))
+        return occurrence + _ASKED_BEFORE if asked_before else occurrence
+
+    def _plan_record(self, file: str, number: int, entry: Entry, spec: Json) -> list[UnitPlan]:
+        identity = fingerprint(file, entry.record.line, entry.note.removesuffix(_ASKED_BEFORE))
+        return [UnitPlan("chunk", self._stage.name, number, 1, identity, spec)]
+
+    def _result(self, record: Json, units: Sequence[Finished]) -> tuple[str, Json]:
+        [unit] = units
+        if unit.error or not unit.result:
+            return "", failure(unit)
+        status = {"status": "done", "recipe": unit.recipe, **unit.result}
+        return status.pop("output"), status
+
+    def _recover_record(self, number: int, text: str, status: Json, spec: Json) -> list[Finished]:
+        if status["status"] != "done":
+            return []
+        result = {name: status[name] for name in status if name not in ("id", "status", "recipe")}
+        done = self._stage.conclude({"output": text, **result})
+        return [Finished("chunk", number, 1, spec, done.method, status["recipe"], done.result)]
+
+    async def _sample(self, unit: Unit, source: Source) -> Sample:
+        entry = await self._entry(unit, source)
+        # Under one seed a repeated question would get the same reply, which is no new sample.
+        repeated = entry.note.endswith(_ASKED_BEFORE)
+        offset = int(fingerprint(entry.record.line, entry.note)[:7], 16) if repeated else 0
+        return Sample(self._input(entry.record.fields), offset)

@@ -1,0 +1,81 @@
+"""From finished units to the pages of KEY.json and the text of KEY.md, and back."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from pagemill.core.escaping import escape_inline, storable
+from pagemill.core.types import Json
+from pagemill.kinds.base import Finished
+from pagemill.kinds.ocr.chaining import apply_chunks
+from pagemill.kinds.ocr.figures import Figures
+from pagemill.kinds.ocr.markdown import to_markdown
+from pagemill.kinds.ocr.page import Page
+
+_FALLBACKS = {
+    "text-layer": "The text below is a fallback, from the page's embedded text.",
+    "builtin": "The text below is a fallback, from the built-in reader.",
+}
+
+
+def page_entry(
+    unit: Finished, chunks: Sequence[Finished] | None, figures: Figures, usual_method: str
+) -> Json:
+    """`chunks` is None without chained correction. A failed page reports `usual_method`."""
+    page = Page.from_json(unit.result)
+    page = replace(page, warnings=[*page.warnings, *figures.warnings])
+    error = unit.error and {"cause": unit.error.cause, "message": storable(unit.error.message)}
+    entry: Json = {
+        "number": unit.number,
+        "status": "failed" if error else "done",
+        "method": unit.method or usual_method,
+        "recipe": unit.recipe,
+        "error": error,
+        **({"member": unit.spec["member"]} if "member" in unit.spec else {}),
+        "text": to_markdown(page.blocks, figures.links),
+        **page.to_json(),
+    }
+    if chunks is not None:
+        entry |= _corrected(entry, page, chunks, figures)
+    for place, link in figures.links.items():
+        entry["blocks"][place]["image"] = link
+    return entry
+
+
+def _corrected(entry: Json, page: Page, chunks: Sequence[Finished], figures: Figures) -> Json:
+    corrected, decisions = apply_chunks(page.blocks, chunks)
+    blocks = replace(page, blocks=corrected).to_json()["blocks"]
+    for block, before in zip(blocks, entry["blocks"], strict=True):
+        if block != before:
+            block["uncorrected"] = before["text"]
+            if "markdown" in before:
+                block["uncorrected_markdown"] = before["markdown"]
+    text = to_markdown(corrected, figures.links)
+    return {"text": text, "uncorrected": entry["text"], "blocks": blocks, "chunks": decisions}
+
+
+def document_markdown(entries: Sequence[Json]) -> str:
+    parts = [part for entry in entries for part in (_marker(entry), entry["text"]) if part]
+    return "\n\n".join(parts) + "\n" if parts else ""
+
+
+def _marker(entry: Json) -> str:
+    if not entry["error"]:
+        return ""
+    cause = escape_inline(entry["error"]["cause"])
+    sequel = _FALLBACKS[entry["fallback"]] if entry["text"] else "Its text is missing."
+    return f"> **[pagemill: page {entry['number']} failed ({cause})]** {sequel}"
+
+
+def recover_pages(sidecar: Json) -> Iterator[Finished]:
+    """The pages that were done. One that has been edited out of shape is read again."""
+    pages = sidecar.get("pages")
+    for entry in pages if isinstance(pages, list) else ():
+        try:
+            if entry["status"] == "done":
+                spec = {"member": entry["member"]} if "member" in entry else {}
+                result = Page.from_json(entry).to_json()
+                yield Finished(
+                    "page", entry["number"], 0, spec, entry["method"], entry["recipe"], result
+                )
+        except (KeyError, TypeError, ValueError):
+            continue

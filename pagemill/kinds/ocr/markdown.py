@@ -1,0 +1,74 @@
+"""A page's blocks as Markdown. Nothing in a block can become a script or a remote image."""
+
+import re
+from collections.abc import Mapping, Sequence
+
+from pagemill.core.blocks import FURNITURE, Block
+from pagemill.core.escaping import disarm, escape, escape_inline, inert_latex, storable
+from pagemill.kinds.ocr.tables import TABLE_START, clean_table
+
+_LIST_MARKER = re.compile(r"(?:(?P<number>[0-9]{1,9}[.)])\s|[-*+–]\s|[•◦▪▫■□●○‣⁃·\uf0a7\uf0b7])\s*")
+_FORMULA = re.compile(r"\$\$([^$]*)\$\$|\$([^$]*)\$|\\\[((?:(?!\\\]).)*)\\\]", re.DOTALL)
+_FENCE_LANGUAGE = re.compile(r"```([\w+#-]+)\n")
+_PIPE_RULE = re.compile(r"^[ |:]*-[ |:-]*$", re.MULTILINE)
+
+
+def to_markdown(blocks: Sequence[Block], images: Mapping[int, str] | None = None) -> str:
+    """Running heads and page numbers are left out. `images` has URLs by a block's place."""
+    parts: list[str] = []
+    previous = None
+    for place, block in enumerate(blocks):
+        if images and place in images:
+            parts += ["\n\n", f"![Figure]({images[place]})"]
+            previous = None
+        if block.label not in FURNITURE and (markdown := _block_markdown(block)):
+            parts += ["\n" if block.label == previous == "list_item" else "\n\n", markdown]
+            previous = block.label
+    return "".join(parts[1:])
+
+
+def _block_markdown(block: Block) -> str:
+    text = storable(block.text).strip()
+    if block.label == "code" and text:
+        return _code(block)
+    if block.label == "table" and TABLE_START.match(text):
+        return clean_table(text)
+    if block.markdown is not None:
+        return disarm(block.markdown).strip("\n").rstrip()
+    if not text:
+        return ""
+    match block.label:
+        case "title":
+            return _title(text, block.level)
+        case "list_item":
+            return _list_item(text)
+        case "formula":
+            return _formula(text)
+        case "table" if "|" in text and _PIPE_RULE.search(text):
+            return disarm(text)
+    return escape(text)
+
+
+def _title(text: str, level: int | None) -> str:
+    words = escape_inline(" ".join(text.split()))
+    return "#" * min(max(level or 2, 1), 6) + " " + re.sub(r"(?<!\S)(?=#+$)", r"\\", words)
+
+
+def _list_item(text: str) -> str:
+    found = _LIST_MARKER.match(text)
+    marker = (found and found["number"]) or "-"
+    body = escape(text[found.end() :] if found else text)
+    return f"{marker} " + body.replace("\n", "\n" + " " * (len(marker) + 1))
+
+
+def _formula(text: str) -> str:
+    delimited = _FORMULA.fullmatch(text)
+    latex = "".join(delimited.groups("")) if delimited else text
+    return f"$${inert_latex(latex)}$$" if latex.strip() else escape(text)
+
+
+def _code(block: Block) -> str:
+    code = storable(block.text).strip("\n")
+    fence = "`" * max([3, *(len(run) + 1 for run in re.findall("`+", code))])
+    language = _FENCE_LANGUAGE.match(block.markdown or "")
+    return f"{fence}{language[1] if language else ''}\n{code}\n{fence}"

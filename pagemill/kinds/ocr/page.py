@@ -1,0 +1,66 @@
+"""What is known of a page once it is read, in the shape that the ledger and KEY.json hold."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Self
+
+from pagemill.core.blocks import Block
+from pagemill.core.escaping import storable
+from pagemill.core.types import Json
+from pagemill.documents.types import Geometry
+
+_GEOMETRY = ("width", "height", "unit", "rotation")
+
+
+@dataclass(frozen=True)
+class Page:
+    blocks: Sequence[Block] = ()
+    geometry: Geometry | None = None
+    reason: str | None = None
+    """Why it took its route."""
+    warnings: Sequence[str] = ()
+    fallback: str | None = None
+    """For a failed page, the method that gave its blocks."""
+
+    def to_json(self) -> Json:
+        geometry = asdict(self.geometry) if self.geometry else dict.fromkeys(_GEOMETRY)
+        return {
+            **geometry,
+            "reason": self.reason,
+            "warnings": [storable(warning) for warning in self.warnings],
+            **({"fallback": self.fallback} if self.fallback else {}),
+            "blocks": [_block_to_json(block) for block in self.blocks],
+        }
+
+    @classmethod
+    def from_json(cls, data: Json | None) -> Self:
+        """Also takes a page of KEY.json, and gives it as it was before any correction."""
+        if not data:
+            return cls()
+        geometry = Geometry(*(data[name] for name in _GEOMETRY)) if data["unit"] else None
+        blocks = [_block_from_json(block) for block in data["blocks"]]
+        return cls(blocks, geometry, data["reason"], data["warnings"], data.get("fallback"))
+
+
+def _block_to_json(block: Block) -> Json:
+    data: Json = {
+        "label": block.label,
+        "box": [round(min(1.0, max(0.0, edge)), 4) for edge in block.box],
+        "text": storable(block.text),
+    }
+    if block.level is not None:
+        data["level"] = block.level
+    if block.markdown is not None:
+        data["markdown"] = storable(block.markdown)
+    return data
+
+
+def _block_from_json(data: Json) -> Block:
+    left, top, right, bottom = data["box"]
+    return Block(
+        data["label"],
+        (left, top, right, bottom),
+        data["uncorrected" if "uncorrected" in data else "text"],
+        data.get("level"),
+        data.get("uncorrected_markdown", data.get("markdown")),
+    )

@@ -1,0 +1,207 @@
+"""The stages that a page may pass through."""
+
+import asyncio
+import threading
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from pagemill.core.blocks import WHOLE_PAGE, Block
+from pagemill.core.errors import Fault
+from pagemill.core.messages import Model, Request
+from pagemill.core.types import Json
+from pagemill.documents.pool import DocumentPool
+from pagemill.documents.types import Prepared, Reading, Reroute, TextLayerMode
+from pagemill.kinds.base import Done, Handoff, Source, Stage, Unit
+from pagemill.kinds.ocr import known_pages
+from pagemill.kinds.ocr.checks import check_against_layer
+from pagemill.kinds.ocr.page import Page
+from pagemill.kinds.ocr.planning import FIRST_STAGE, check_member, locate
+from pagemill.kinds.ocr.reader import ModelReader
+
+READERS_VERSION = 1
+"""Raise it when routing, the text-layer reader or the built-in reader changes results.
+
+That outdates the pages that the CPU read, and none that a model read.
+"""
+_MODEL_PAGES_VERSION = 1
+"""Raising it has every model read its pages again. What a model is asked is in its profile."""
+
+_TEXT_IN_PICTURES = "in pictures"
+"""In a route's reason, it means that the page shows more than its text layer holds."""
+_EXHAUSTING = {"render-timeout", "open-timeout", "too-much-memory"}
+"""A fallback for these would only run into the same limit again."""
+_AGAINST_LAYER = {"skipped-text", "invented-text"}
+_TYPESETTING = threading.Lock()
+
+
+class _PageStage(Stage):
+    unit_kind = "page"
+
+    def __init__(self, pool: DocumentPool, text_layer: TextLayerMode) -> None:
+        self._pool = pool
+        self._text_layer = text_layer
+        self.cpu_slots = pool.slots
+        self.recipe = {"task": self.name, "version": READERS_VERSION, "text_layer": text_layer}
+
+    async def fallback(self, unit: Unit, source: Source) -> Json | None:
+        if unit.last_cause not in _EXHAUSTING:
+            with suppress(Fault):
+                page = await self._salvage(*await locate(source, unit.number, unit.spec))
+                return page.to_json() if page else None
+        return None
+
+    async def _salvage(self, path: Path, index: int) -> Page | None:
+        if self._text_layer == "never" or not (text := await self._pool.plain_text(path, index)):
+            return None
+        with suppress(Fault):
+            reading = await self._pool.read_layer(path, index, has_model=False, force=True)
+            if isinstance(reading, Reading):
+                return replace(_page(reading), fallback="text-layer")
+        return Page([Block("text", WHOLE_PAGE, text)], fallback="text-layer")
+
+    async def _read_layer(self, path: Path, index: int, *, has_model: bool) -> Reading | Reroute:
+        force = self._text_layer == "always"
+        return await self._pool.read_layer(path, index, has_model=has_model, force=force)
+
+
+class BuiltinStage(_PageStage):
+    """All of a job that has no model."""
+
+    name = FIRST_STAGE
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
+        path, index = await locate(source, unit.number, unit.spec)
+        await check_member(self._pool, unit, path)
+        prepared = await self._pool.prepare(path, index, text_layer=self._text_layer, view=None)
+        if prepared.route == "blank":
+            return _blank(prepared)
+        reason = prepared.reason
+        if prepared.route == "text-layer":
+            reading = await self._read_layer(path, index, has_model=False)
+            if isinstance(reading, Reading):
+                return _done("text-layer", _page(reading), reason)
+            reason = reading.reason
+        reading = await self._pool.read_builtin(path, index, keep_layer=self._text_layer != "never")
+        return _done("builtin", _page(reading), reason)
+
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        async with _known_page(unit.number) as path:
+            await self._pool.read_builtin(path, 0)
+
+
+class TextStage(_PageStage):
+    """Layout analysis of text layers, apart from the stage that feeds the engine."""
+
+    name = "text"
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
+        path, index = await locate(source, unit.number, unit.spec)
+        reading = await self._read_layer(path, index, has_model=True)
+        if isinstance(reading, Reroute):
+            return Handoff(FIRST_STAGE, {**unit.spec, "reason": reading.reason, "rerouted": True})
+        return _done("text-layer", _page(reading), unit.spec.get("reason"))
+
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        async with _known_page(unit.number) as path:
+            await self._read_layer(path, 0, has_model=True)
+
+
+class _ModelStage(_PageStage):
+    def __init__(self, pool: DocumentPool, text_layer: TextLayerMode, reader: ModelReader) -> None:
+        super().__init__(pool, text_layer)
+        self._reader = reader
+        self.model = reader.settings
+        self.launch = reader.launch
+        self.recipe |= {"version": _MODEL_PAGES_VERSION}
+        self.former_recipes = [self.recipe | former for former in reader.former_recipes]
+        self.recipe |= reader.recipe
+
+    def canary(self, engine: str) -> Request:
+        return self._reader.canary(engine)
+
+    async def try_known_good(self, unit: Unit, model: Model) -> None:
+        async with _known_page(unit.number) as path:
+            # A page is held to its known text only if that is what the job's pages fail at.
+            text = known_pages.known_text(unit.number) if unit.last_cause in _AGAINST_LAYER else ""
+            prepared = await self._pool.render(path, 0, self._reader.approach(unit).view)
+            await self._ask(unit, path, 0, model, replace(prepared, layer_text=text))
+
+    async def _salvage(self, path: Path, index: int) -> Page | None:
+        if page := await super()._salvage(path, index):
+            return page
+        return replace(_page(await self._pool.read_builtin(path, index)), fallback="builtin")
+
+    async def _prepare(self, unit: Unit, path: Path, index: int) -> Prepared:
+        view = self._reader.approach(unit).view
+        return await self._pool.prepare(path, index, text_layer=self._text_layer, view=view)
+
+    async def _ask(
+        self, unit: Unit, path: Path, index: int, model: Model, prepared: Prepared
+    ) -> Page:
+        """Show the model the page, whatever its route."""
+        approach = self._reader.approach(unit)
+        render = partial(self._pool.render, path, index)
+        if not prepared.tiles:
+            prepared = replace(await render(approach.view), layer_text=prepared.layer_text)
+        page = await self._reader.read(prepared, approach, model, render)
+        if prepared.layer_text:
+            is_whole = _TEXT_IN_PICTURES not in unit.spec.get("reason", prepared.reason)
+            check_against_layer(page.blocks, prepared.layer_text, layer_is_whole=is_whole)
+        return page
+
+
+class ReadStage(_ModelStage):
+    """Routes each page, and shows the model those that need it."""
+
+    name = FIRST_STAGE
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
+        path, index = await locate(source, unit.number, unit.spec)
+        await check_member(self._pool, unit, path)
+        prepared = await self._prepare(unit, path, index)
+        if prepared.route == "blank":
+            return _blank(prepared)
+        if prepared.route == "text-layer" and not unit.spec.get("rerouted"):
+            return Handoff(TextStage.name, {**unit.spec, "reason": prepared.reason})
+        page = await self._ask(unit, path, index, model, prepared)
+        return _done("model", page, unit.spec.get("reason", prepared.reason))
+
+
+class SecondModelStage(_ModelStage):
+    """Reads each page that the first model failed, and hands none on."""
+
+    name = "second_model"
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
+        path, index = await locate(source, unit.number, unit.spec)
+        page = await self._ask(unit, path, index, model, await self._prepare(unit, path, index))
+        return _done("model", page, "the first model failed")
+
+
+@asynccontextmanager
+async def _known_page(number: int) -> AsyncIterator[Path]:
+    """A temporary PDF of one full page."""
+
+    def write(path: Path) -> None:
+        with _TYPESETTING:
+            known_pages.write_pdf(path, [number])
+
+    with TemporaryDirectory(prefix="pagemill-", ignore_cleanup_errors=True) as folder:
+        await asyncio.to_thread(write, path := Path(folder, "known.pdf"))
+        yield path
+
+
+def _page(reading: Reading) -> Page:
+    return Page(reading.blocks, reading.geometry, warnings=reading.warnings)
+
+
+def _blank(prepared: Prepared) -> Done:
+    return _done("blank", Page(geometry=prepared.geometry), prepared.reason)
+
+
+def _done(method: str, page: Page, reason: str | None) -> Done:
+    return Done(method, replace(page, reason=reason).to_json())

@@ -1,0 +1,177 @@
+"""The tables that the page and the terminal both show, as plain text."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+from pagemill.reports.dashboard.forecast import finish_in_words, progress_in_words
+from pagemill.reports.dashboard.health import LEVELS, assess, next_scheduled
+from pagemill.reports.dashboard.snapshot import RunView, Snapshot, WorkerView
+from pagemill.runs.stats import Figures
+from pagemill.runs.summary import command, count_lines, duration
+
+WORKERS_SHOWN, RUNS_SHOWN = 12, 7
+_NOTHING = "–"
+_WORKER_ORDER = ("silent", "lost", "live", "left")
+
+
+@dataclass(frozen=True)
+class Table:
+    headings: Sequence[str]
+    rows: list[list[str]]
+
+
+def progress(snapshot: Snapshot) -> dict[str, str]:
+    lines = {"Progress": progress_in_words(snapshot), "Finish": finish_in_words(snapshot)}
+    if due := next_scheduled(snapshot, snapshot.taken_at):
+        lines["Next run"] = f"due at {snapshot.when(due)}"
+    current = Figures.total(run.figures.as_json() for run in snapshot.current)
+    return lines | count_lines(snapshot.counts) | current.left_out_lines()
+
+
+def next_steps(snapshot: Snapshot, review: str | None) -> dict[str, str]:
+    """Commands, by what they are for."""
+    destination, steps = snapshot.settings.destination, {}
+    if snapshot.counts.has_failures:
+        steps["List the failures"] = command("failures", destination)
+        steps["Try them again"] = command("retry", destination)
+        steps["Accept them"] = command("dismiss", destination)
+    if snapshot.counts.documents.outdated:
+        steps["Redo outdated results"] = command("backfill", destination, "--outdated")
+    if not review:
+        steps["Check results by eye"] = command("review", destination)
+    return steps
+
+
+def workers(snapshot: Snapshot) -> Table:
+    """Those in trouble first."""
+    ranked = sorted(snapshot.workers, key=lambda worker: _WORKER_ORDER.index(worker.state))
+    rows = [
+        [
+            f"{worker.host} #{worker.id}",
+            worker.state,
+            # Not "3 s ago", which would stay on a page that nothing updates any more.
+            f"{snapshot.local(worker.heard_at):%b %d %H:%M:%S}",
+            f"{worker.figures.units_ended:,}",
+            "; ".join(_engine(engine, worker) for engine in worker.engines) or _NOTHING,
+            _busy(worker.figures),
+        ]
+        for worker in ranked[:WORKERS_SHOWN]
+    ]
+    if (more := len(ranked) - len(rows)) > 0:
+        rows.append([f"and {more:,} more", *[""] * 5])
+    unit = snapshot.unit.capitalize()
+    return Table(("Worker", "State", "Last heartbeat", unit, "Engine", "Busy"), rows)
+
+
+def usage(snapshot: Snapshot) -> Table:
+    price, unit = snapshot.settings.hourly_price, priced_unit(snapshot)
+    lines: dict[str, Callable[[Figures], str]] = {
+        f"{unit.capitalize()} done": lambda f: f"{getattr(f, f'{unit}_done'):,}"
+    }
+    lifetime = snapshot.history.lifetime
+    if lifetime.tokens or lifetime.gpu_seconds:
+        lines |= {
+            "Prompt tokens": lambda f: f"{f.prompt_tokens:,}",
+            "Reply tokens": lambda f: f"{f.completion_tokens:,}",
+            "Wasted tokens": lambda f: f"{f.wasted_tokens:,} ({_share(f.wasted_tokens, f.tokens)})",
+            "Engines busy": _busy,
+            "GPU hours": lambda f: _amount(f.gpu_seconds / 3600),
+        }
+        if price is not None:
+            lines[f"Cost at {price:g} an hour"] = lambda f: _amount(cost(snapshot, f))
+        lines[f"Cost per 1,000 {unit}"] = lambda f: (
+            "needs hourly_price" if price is None else _amount(cost_per_thousand(snapshot, f))
+        )
+    current = Figures.total(run.figures.as_json() for run in snapshot.current)
+    rows = [[name, line(current), line(lifetime)] for name, line in lines.items()]
+    return Table(("", "This run" if snapshot.running else "Last run", "All runs"), rows)
+
+
+def priced_unit(snapshot: Snapshot) -> str:
+    return "pages" if snapshot.settings.kind == "ocr" else "chunks"
+
+
+def cost(snapshot: Snapshot, figures: Figures) -> float | None:
+    price = snapshot.settings.hourly_price
+    return None if price is None else figures.gpu_seconds / 3600 * price
+
+
+def cost_per_thousand(snapshot: Snapshot, figures: Figures) -> float | None:
+    spent, done = cost(snapshot, figures), getattr(figures, f"{priced_unit(snapshot)}_done")
+    return 1000 * spent / done if done and spent is not None else None
+
+
+def runs(snapshot: Snapshot) -> Table:
+    rows = [
+        [
+            snapshot.when(run.started_at),
+            run.purpose,
+            _ending(run),
+            duration(run.seconds),
+            f"{run.figures.units_ended:,}",
+        ]
+        for run in snapshot.runs[:RUNS_SHOWN]
+    ]
+    return Table(("Started", "Run", "Outcome", "Took", snapshot.unit.capitalize()), rows)
+
+
+def worst_first(snapshots: Sequence[Snapshot]) -> list[Snapshot]:
+    return sorted(snapshots, key=lambda snapshot: LEVELS.index(assess(snapshot).level))
+
+
+def overview(snapshots: Sequence[Snapshot]) -> Table:
+    rows = [
+        [
+            snapshot.settings.job_name,
+            f"{(health := assess(snapshot)).level}: {health.state}",
+            progress_in_words(snapshot),
+            finish_in_words(snapshot),
+            _last_start(snapshot),
+            snapshot.settings.destination,
+        ]
+        for snapshot in snapshots
+    ]
+    return Table(("Job", "Health", "Progress", "Finish", "Last run", "Destination"), rows)
+
+
+def _last_start(snapshot: Snapshot) -> str:
+    """With the job's zone, since the jobs of one table may each have another."""
+    if not snapshot.runs:
+        return _NOTHING
+    started = snapshot.runs[0].started_at
+    return f"{snapshot.when(started)} {snapshot.local(started):%Z}"
+
+
+def _ending(run: RunView) -> str:
+    return f"stopped: {run.message}" if run.outcome == "stopped" else run.outcome
+
+
+def _engine(engine: Mapping[str, Any], worker: WorkerView) -> str:
+    if worker.state != "live":
+        return str(engine["engine"]) if engine["up_seconds"] else _NOTHING
+    if engine["state"] == "idle":
+        return "idle"
+    words = f"{engine['engine']} {engine['state']}, {engine['in_flight']:,} in flight"
+    # Workers of an earlier version do not report their copies.
+    if engine.get("copies", 0) > 1:
+        words = f"{words} on {engine['copies_ready']} of {engine['copies']} copies"
+    return words + (f", {engine['waiting']:,} queued" if engine["waiting"] else "")
+
+
+def _busy(figures: Figures) -> str:
+    held = figures.engine_seconds
+    return _share(figures.busy_seconds, held) if held else _NOTHING
+
+
+def _share(part: float, whole: float) -> str:
+    share = part / whole if whole else 0
+    return f"{share:.1%}" if 0 < share < 0.1 else f"{share:.0%}"
+
+
+def _amount(value: float | None) -> str:
+    if value is None:
+        return _NOTHING
+    if 0 < value < 0.1:
+        return f"{value:.4f}" if value >= 0.0001 else "under 0.0001"
+    return f"{value:,.2f}"

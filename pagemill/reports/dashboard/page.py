@@ -1,0 +1,155 @@
+"""A job's dashboard, and the overview of all jobs, as Markdown."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from pagemill.reports.dashboard import charts, facts
+from pagemill.reports.dashboard.forecast import forecast, progress_in_words
+from pagemill.reports.dashboard.health import Level, assess
+from pagemill.reports.dashboard.markdown import code, image, pasteable, table, text
+from pagemill.reports.dashboard.series import breakdowns, timelines
+from pagemill.reports.dashboard.snapshot import FAILURES_READ, Snapshot
+from pagemill.runs.failures import place, remedy
+from pagemill.runs.summary import command
+
+UPDATE_SECONDS = 30
+CAUSES_SHOWN = 8
+BAR_LENGTH = 30
+_LIGHTS: dict[Level, str] = {"healthy": "🟢", "needs attention": "🟠", "unhealthy": "🔴"}
+
+
+@dataclass(frozen=True)
+class Links:
+    ui: str | None = None
+    """The root of Prefect's UI."""
+    overview: str | None = None
+    forms: Mapping[str, str] = field(default_factory=dict)
+    """By action: retry, dismiss or backfill."""
+    review: str | None = None
+    """Where the review is, if one has been written."""
+
+
+def job_page(snapshot: Snapshot, links: Links) -> str:
+    sections = (
+        _health(snapshot),
+        _progress(snapshot),
+        _charts(snapshot),
+        _failures(snapshot),
+        _next_steps(snapshot, links),
+        _details(snapshot, links),
+    )
+    return "\n\n".join(block for section in sections for block in section) + "\n"
+
+
+def gist(snapshot: Snapshot) -> str:
+    """One line for Prefect's list of artifacts. A page whose gist still holds is current enough."""
+    health = assess(snapshot)
+    findings = "".join(
+        f" {finding.text.partition('. ')[0].rstrip('.')}." for finding in health.findings
+    )
+    name, progress = text(snapshot.settings.job_name), progress_in_words(snapshot)
+    return f"Job {name}: {health.level} ({health.state}); {progress}.{findings}"
+
+
+def overview_page(snapshots: Sequence[Snapshot], dashboards: Mapping[str, str]) -> str:
+    """`dashboards` are links, by destination."""
+    if not snapshots:
+        return "## All jobs\n\nNo job has run yet.\n"
+    snapshots = facts.worst_first(snapshots)
+    listed, rows = facts.overview(snapshots), []
+    for snapshot, (name, health, *others) in zip(snapshots, listed.rows, strict=True):
+        url = dashboards.get(snapshot.settings.destination)
+        verdict = f"[{health}]({url})" if url else health
+        rows.append(
+            [text(name), f"{_LIGHTS[assess(snapshot).level]} {verdict}", *map(text, others)]
+        )
+    updated = f"Updated {snapshots[0].taken_at.astimezone():%Y-%m-%d %H:%M:%S %Z}."
+    note = (
+        "Times in the table are in each job's own time zone. `pagemill status` is always current."
+    )
+    return f"## All jobs\n\n{updated} {note}\n\n{table(listed.headings, rows)}\n"
+
+
+def _health(snapshot: Snapshot) -> Iterator[str]:
+    health, settings = assess(snapshot), snapshot.settings
+    yield f"## {_LIGHTS[health.level]} {text(settings.job_name)}: {health.level} ({health.state})"
+    updated = f"**Updated {snapshot.local(snapshot.taken_at):%Y-%m-%d %H:%M:%S %Z}.**"
+    if snapshot.running:
+        updated += (
+            f" A live run rewrites this page every {UPDATE_SECONDS} s. If that time is still"
+            " minutes old after a reload, the run has died or lost Prefect."
+        )
+    yield updated
+    for finding in health.findings:
+        step = pasteable(finding.command) if finding.command else ""
+        yield f"{_LIGHTS[finding.level]} {text(finding.text)} {step}"
+        if finding.detail:
+            yield f"Its error: {code(finding.detail)}"
+
+
+def _progress(snapshot: Snapshot) -> Iterator[str]:
+    lines, settings = facts.progress(snapshot), snapshot.settings
+    filled = int(forecast(snapshot).share * BAR_LENGTH)
+    heading = f"{'█' * filled}{'░' * (BAR_LENGTH - filled)} {lines.pop('Progress')}"
+    rows = [[name, text(line)] for name, line in lines.items()]
+    job = f"{settings.kind}, from {code(settings.source)} to {code(settings.destination)}"
+    yield table(("Progress", heading), [*rows, ["Job", job]])
+
+
+def _charts(snapshot: Snapshot) -> Iterator[str]:
+    over_time, parts = timelines(snapshot), breakdowns(snapshot)
+    if titles := "; ".join(series.title for series in (*over_time, *parts)):
+        yield image(f"Charts: {titles}", charts.sheet(over_time, parts))
+
+
+def _failures(snapshot: Snapshot) -> Iterator[str]:
+    """Not a table, whose cells the older UI does not wrap."""
+    groups = snapshot.history.failures
+    if not groups:
+        return
+    yield "### What failed"
+    for group in groups[:CAUSES_SHOWN]:
+        yield f"{code(group.cause)}: **{group.count:,} failed.** {remedy(group.cause) or ''}"
+        yield "\n".join(
+            f"- {code(place(e))}: {text(_public(group.cause, e))}" for e in group.examples
+        )
+    if (more := len(groups) - CAUSES_SHOWN) > 0:
+        yield f"Rarer causes: {more}."
+    if not snapshot.history.has_every_failure:
+        yield f"Only the first {FAILURES_READ:,} failures are counted here."
+
+
+def _next_steps(snapshot: Snapshot, links: Links) -> Iterator[str]:
+    yield "### What to run"
+    watch = {"Follow the job": command("status", snapshot.settings.destination, "--watch")}
+    for purpose, step in (facts.next_steps(snapshot, links.review) | watch).items():
+        yield f"{purpose}: {pasteable(step)}"
+    if links.forms:
+        forms = " · ".join(f"[{action}]({url})" for action, url in links.forms.items())
+        yield f"Start from a form: {forms}"
+    if links.review:
+        yield f"To check results by eye, open {code(links.review)}."
+
+
+def _details(snapshot: Snapshot, links: Links) -> Iterator[str]:
+    for title, shown in (("Workers", facts.workers(snapshot)), ("Usage", facts.usage(snapshot))):
+        if shown.rows:
+            yield f"### {title}"
+            yield table(shown.headings, ([*map(text, row)] for row in shown.rows))
+    recent, rows = facts.runs(snapshot), []
+    for run, (started, *others) in zip(snapshot.runs, recent.rows, strict=False):
+        if links.ui and run.flow_run:
+            started = f"[{started}]({links.ui}/runs/flow-run/{run.flow_run})"
+        rows.append([started, *map(text, others)])
+    yield "### Latest runs"
+    yield table(recent.headings, rows)
+    if links.overview:
+        yield f"[All jobs]({links.overview})"
+
+
+def _public(cause: str, failure: dict[str, Any]) -> str:
+    """A list of a record's fields is document text if its table has no header."""
+    if cause in ("missing-field", "ambiguous-field"):
+        return "name the right field with --text-field; `pagemill failures` lists the fields"
+    return str(failure["message"] or "")

@@ -1,0 +1,128 @@
+"""What is known of a job at one moment."""
+
+from dataclasses import dataclass, field
+from datetime import datetime, timedelta
+from typing import Any, Literal
+from zoneinfo import ZoneInfo
+
+from pagemill.runs.counts import Counts
+from pagemill.runs.outcome import FailureGroup
+from pagemill.runs.stats import Figures
+from pagemill.settings import JobSettings
+
+NIGHTS = 14
+FAILURES_READ = 5000
+
+Minutes = list[tuple[datetime, int]]
+"""Pages and chunks ended in each minute in which any ended, oldest first."""
+
+
+@dataclass(frozen=True)
+class WorkerView:
+    id: int
+    host: str
+    state: Literal["live", "silent", "left", "lost"]
+    """A silent one has missed heartbeats, and still holds its lease."""
+    heard_at: datetime
+    figures: Figures
+    engines: list[dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class RunView:
+    id: int
+    purpose: str
+    outcome: str
+    """An `Ending`, `running` or `crashed`."""
+    message: str | None
+    """What stopped it, or its error."""
+    started_at: datetime
+    seconds: float
+    backlog: int | None
+    figures: Figures
+    workers: list[WorkerView]
+    flow_run: str | None
+
+    @property
+    def last_heard_at(self) -> datetime:
+        return self.started_at + timedelta(seconds=max(self.seconds, 0))
+
+
+@dataclass(frozen=True)
+class RunTotal:
+    started_at: datetime
+    backlog: int | None
+    units_done: int
+
+
+@dataclass(frozen=True)
+class History:
+    lifetime: Figures = field(default_factory=Figures)
+    runs: list[RunTotal] = field(default_factory=list)
+    """Those of the last nights, in the order in which they ended."""
+    failures: list[FailureGroup] = field(default_factory=list)
+
+    @property
+    def has_every_failure(self) -> bool:
+        return sum(group.count for group in self.failures) < FAILURES_READ
+
+
+@dataclass(frozen=True)
+class VacuumBlocker:
+    """Something in Postgres that holds an old snapshot, and so makes every claim slower."""
+
+    holder: str
+    transactions: int
+
+    REMEDY = "Let it finish, or end it. A long pg_dump or a lagging replica is the usual cause."
+
+    def __str__(self) -> str:
+        return f"{self.holder} holds a snapshot that is {self.transactions:,} transactions old"
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    settings: JobSettings
+    recipe: str
+    taken_at: datetime
+    """On the database's clock, as every time here is."""
+    counts: Counts
+    runs: list[RunView]
+    """The latest ones: those that are running, then the others by their ends, newest first."""
+    is_listing: bool = False
+    minutes: Minutes = field(default_factory=list)
+    history: History = field(default_factory=History)
+    """Empty in an overview."""
+    vacuum_blocker: VacuumBlocker | None = None
+
+    @property
+    def running(self) -> list[RunView]:
+        return [run for run in self.runs if run.outcome == "running"]
+
+    @property
+    def current(self) -> list[RunView]:
+        """The runs that are going on, or else the last one, and those that ran beside them.
+
+        A worker that is started by itself is a run of its own.
+        """
+        began = min((run.started_at for run in self.running or self.runs[:1]), default=None)
+        return [run for run in self.runs if began and run.last_heard_at >= began]
+
+    @property
+    def workers(self) -> list[WorkerView]:
+        return [worker for run in self.current for worker in run.workers]
+
+    @property
+    def unit(self) -> str:
+        """What the job's work is counted in."""
+        if self.settings.kind != "ocr":
+            return "chunks"
+        return "pages and chunks" if self.settings.correction else "pages"
+
+    def local(self, moment: datetime) -> datetime:
+        zone = self.settings.timezone
+        return moment.astimezone(ZoneInfo(zone) if zone else None)
+
+    def when(self, moment: datetime) -> str:
+        """With its date, since a page may be read days after it was written."""
+        return f"{self.local(moment):%Y-%m-%d %H:%M}"

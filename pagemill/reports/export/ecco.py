@@ -1,0 +1,40 @@
+"""The layout of TurkuNLP's corrected ECCO: each text with a list of its corrected chunks."""
+
+import gzip
+from collections.abc import Iterable, Iterator
+from typing import BinaryIO, cast
+
+from pagemill.core.types import Json
+from pagemill.core.unicode import sendable
+from pagemill.destination.reading import Document, Item, Results
+from pagemill.reports.export.shards import Written, fill_with_lines, write_shards
+from pagemill.storage import Store
+
+
+def write(results: Results, documents: Iterator[Document], store: Store) -> Written:
+    return write_shards(store, ".jsonl.gz", _fill, _rows(results, documents))
+
+
+def _rows(results: Results, documents: Iterator[Document]) -> Iterator[Json]:
+    for item in (item for document in documents for item in document.items()):
+        if item.original is None or "chunks" not in item.account:
+            results.left_out.add("no-text", item.name)
+            continue
+        text = sendable(item.text)
+        yield {
+            "url": sendable(_url(item)),
+            "len_orig": len(item.original),
+            "corrections": [text[c["corrected_start"] : c["corrected_end"]] for c in item.chunks],
+            "text-orig": sendable(item.original),
+        }
+
+
+def _url(item: Item) -> str:
+    if item.record is None:
+        return item.key
+    return str(item.record.get("url") or item.id or f"{item.key}#{item.number}")
+
+
+def _fill(file: BinaryIO, rows: Iterable[Json]) -> None:
+    with gzip.GzipFile("", "wb", compresslevel=5, fileobj=file, mtime=0) as packed:
+        fill_with_lines(cast(BinaryIO, packed), rows)

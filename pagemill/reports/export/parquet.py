@@ -1,0 +1,96 @@
+"""A row for each page, record or text file."""
+
+import json
+from collections.abc import Iterable, Iterator
+from functools import partial
+from typing import Any, BinaryIO
+
+from pagemill.core.types import Json
+from pagemill.core.unicode import first_surrogate, sendable
+from pagemill.destination.reading import Document, Item, Results
+from pagemill.reports.export.shards import Written, write_shards
+from pagemill.storage import Store
+
+_GROUP_ROWS = 10_000
+_GROUP_CHARACTERS = 8 * 2**20
+
+
+def write(results: Results, documents: Iterator[Document], store: Store) -> Written:
+    row = _page_row if results.job.kind == "ocr" else _record_row
+    rows = (row(item) for document in documents for item in document.items())
+    return write_shards(store, ".parquet", partial(_fill, _schema(results.job.kind)), rows)
+
+
+def _schema(kind: str) -> Any:
+    """Fixed for each kind, so that all files agree whatever their rows hold."""
+    import pyarrow as pa
+
+    text, whole, real = pa.string(), pa.int64(), pa.float64()
+    shared = dict.fromkeys(
+        ("status", "text", "original", "recipe", "error_cause", "error_message", "source_sha256"),
+        text,
+    )
+    if kind == "ocr":
+        block = pa.struct({"label": text, "box": pa.list_(real), "text": text})
+        page = {"method": text, "width": real, "height": real, "unit": text, "rotation": whole}
+        return pa.schema({"key": text, "page": whole, **shared, **page, "blocks": pa.list_(block)})
+    usage = {"finish_reason": text, "prompt_tokens": whole, "completion_tokens": whole}
+    return pa.schema(
+        {"key": text, "position": whole, "id": text, **shared, **usage, "record": text}
+    )
+
+
+def _shared(item: Item) -> Json:
+    error = item.error or {}
+    return {
+        "key": item.key,
+        "status": item.status,
+        "text": item.text,
+        "original": item.original,
+        "recipe": item.account.get("recipe"),
+        "error_cause": error.get("cause"),
+        "error_message": error.get("message"),
+        "source_sha256": item.source.get("sha256"),
+    }
+
+
+def _page_row(item: Item) -> Json:
+    copied = ("method", "width", "height", "unit", "rotation", "blocks")
+    return _shared(item) | {"page": item.number} | {name: item.account.get(name) for name in copied}
+
+
+def _record_row(item: Item) -> Json:
+    copied = ("finish_reason", "prompt_tokens", "completion_tokens")
+    row = _shared(item) | {name: item.account.get(name) for name in copied}
+    row |= {"position": item.number, "id": item.id, "record": _as_json(item.record)}
+    return {
+        name: sendable(value) if isinstance(value, str) else value for name, value in row.items()
+    }
+
+
+def _as_json(record: Json | None) -> str | None:
+    if record is None:
+        return None
+    text = json.dumps(record, ensure_ascii=False)
+    return text if first_surrogate(text) is None else json.dumps(record)
+
+
+def _fill(schema: Any, file: BinaryIO, rows: Iterable[Json]) -> None:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    with pq.ParquetWriter(file, schema, compression="zstd") as writer:
+        for group in _groups(rows):
+            writer.write_table(pa.Table.from_pylist(group, schema))
+
+
+def _groups(rows: Iterable[Json]) -> Iterator[list[Json]]:
+    group, size = [], 0
+    for row in rows:
+        group.append(row)
+        size += len(row["text"]) + len(row.get("record") or "")
+        if len(group) >= _GROUP_ROWS or size >= _GROUP_CHARACTERS:
+            yield group
+            group, size = [], 0
+    if group:
+        yield group

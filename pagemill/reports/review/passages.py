@@ -1,0 +1,88 @@
+"""An item's text, cut into labelled passages with its corrections marked."""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+from rapidfuzz.distance import Levenshtein
+
+from pagemill.core.types import Json
+from pagemill.destination.reading import Item
+from pagemill.kinds.ocr.tables import TABLE_START, without_tags
+
+_TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
+_MOST_CHUNKS = 6
+_MOST_CHARACTERS = 20_000
+
+Piece = tuple[Literal["same", "removed", "added"], str]
+
+
+@dataclass(frozen=True)
+class Passage:
+    label: str
+    pieces: list[Piece]
+    box: list[float] | None = None
+
+
+def passages(item: Item) -> list[Passage]:
+    if item.is_page:
+        return [_block(block) for block in item.account["blocks"]]
+    if item.chunks:
+        return list(_chunks(item))
+    given = [(name, _as_text(value)) for name, value in (item.record or {}).items()]
+    turns = [turn["output"] for turn in item.account.get("turns", ())] or [item.text]
+    replies = [("reasoning", item.account.get("reasoning")), *(("reply", turn) for turn in turns)]
+    return [Passage(label, [("same", _cut(text))]) for label, text in given + replies if text]
+
+
+def differences(old: str, new: str) -> list[Piece]:
+    """Word by word. The pieces that are not added spell `old`, and those not removed, `new`."""
+    old_tokens, new_tokens = _TOKEN.findall(_cut(old)), _TOKEN.findall(_cut(new))
+    pieces: list[Piece] = []
+    old_end = new_end = 0
+    for same in Levenshtein.opcodes(old_tokens, new_tokens).as_matching_blocks():
+        pieces += [
+            ("removed", "".join(old_tokens[old_end : same.a])),
+            ("added", "".join(new_tokens[new_end : same.b])),
+            ("same", "".join(old_tokens[same.a : same.a + same.size])),
+        ]
+        old_end, new_end = same.a + same.size, same.b + same.size
+    return [piece for piece in pieces if piece[1]]
+
+
+def _block(block: Json) -> Passage:
+    text: str = block["text"]
+    if block["label"] == "table" and TABLE_START.match(text):
+        rows = (re.split("</t[dh]>(?=.)", row) for row in text.split("</tr>"))
+        text = "\n".join(" │ ".join(without_tags(cell).strip() for cell in row) for row in rows)
+    pieces = differences(block.get("uncorrected", text), text)
+    return Passage(block["label"], pieces, block["box"])
+
+
+def _chunks(item: Item) -> Iterator[Passage]:
+    """Of a long text, the chunks that most need a look."""
+    urgency = {"failed": 0, "rejected": 1, "corrected": 2}
+    chunks = item.chunks
+    places = sorted(range(len(chunks)), key=lambda i: urgency.get(chunks[i]["decision"], 3))
+    for place in sorted(places[:_MOST_CHUNKS]):
+        chunk = chunks[place]
+        new = item.text[chunk["corrected_start"] : chunk["corrected_end"]]
+        old = new if item.original is None else item.original[chunk["start"] : chunk["end"]]
+        yield Passage(
+            f"chunk {place + 1} of {len(chunks)}: {_verdict(chunk)}", differences(old, new)
+        )
+
+
+def _verdict(chunk: Json) -> str:
+    is_usual = chunk.get("reason") in (None, "edits-accepted", "no-edits")
+    return str(chunk["decision"]) if is_usual else f"{chunk['decision']} ({chunk['reason']})"
+
+
+def _as_text(value: object) -> str:
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, indent=1)
+
+
+def _cut(text: str) -> str:
+    return text if len(text) <= _MOST_CHARACTERS else f"{text[:_MOST_CHARACTERS]} [… cut here]"

@@ -1,5 +1,0 @@
-"""A self-contained HTML report for checking results by eye."""
-
-from pagemill.review.report import Review, write_review
-
-__all__ = ["Review", "write_review"]

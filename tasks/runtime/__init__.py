@@ -1,0 +1,1 @@
+"""What the steps of a run share: its context, attempts, heartbeat and deadlines."""

@@ -1,0 +1,176 @@
+"""One try at one unit, and what its ending means for the unit."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import replace
+from typing import TYPE_CHECKING, Any, NoReturn
+
+from db.claims import Claimed
+from db.completions import Completion, Outcome
+from pagemill.core import jsontext
+from pagemill.core.errors import EngineCrash, Fault, InputError, SourceChanged
+from pagemill.core.messages import Request
+from pagemill.core.retries import CRASHES_TO_GIVE_UP, CRASHES_TO_RUN_ALONE, backoff
+from pagemill.kinds.base import Done, Handoff, Source, Stage
+from pagemill.runs.stats import Usage
+from pagemill.runs.streak import RecordingModel
+from tasks.rediscover import rediscover
+from tasks.runtime.batching import Batcher
+from tasks.runtime.run import Run
+
+if TYPE_CHECKING:
+    from pagemill.engines.group import Session
+
+
+class _NoModel:
+    async def engine(self) -> NoReturn:
+        raise RuntimeError("this stage has no model")
+
+    async def ask(self, request: Request) -> NoReturn:
+        await self.engine()
+
+
+@asynccontextmanager
+async def open_session(
+    run: Run, stage: Stage
+) -> AsyncIterator[tuple[RecordingModel, "Session | None"]]:
+    """One attempt's model, and the engine's session behind it if the stage has an engine."""
+    if engine := run.engines.get(stage.name):
+        async with engine.session() as session:
+            yield RecordingModel(session), session
+    else:
+        yield RecordingModel(_NoModel()), None
+
+
+class Attempt:
+    def __init__(
+        self, run: Run, stage: Stage, claimed: Claimed, completions: Batcher[Completion, None]
+    ) -> None:
+        self._run, self._stage, self._claimed = run, stage, claimed
+        self._completions = completions
+        self._session: Session | None = None
+        self._started = time.monotonic()
+        self.is_decided = False
+
+    @property
+    def waits_for_engine(self) -> bool:
+        """Whether giving it up would waste no inference."""
+        return not self.is_decided and self._session is not None and not self._session.asked
+
+    async def carry_out(self) -> None:
+        try:
+            try:
+                await self._try()
+            except SourceChanged:
+                await rediscover(self._run, self._claimed.document)
+        except Exception as error:
+            self._run.abort(error)
+
+    def release(self) -> None:
+        """Hand back a unit that was cut off. It spends no attempt."""
+        if not self.is_decided:
+            self._submit(self._ending("cut-off")).cancel()
+
+    async def _try(self) -> None:
+        run, claimed = self._run, self._claimed
+        if twin := claimed.reusable:
+            return await self._submit(self._ending("reused", state="done", **vars(twin)))
+        with run.cache.open(claimed.document.item) as source:
+            if verdict := self._verdict_without_trying():
+                return await self._submit(await self._give_up(verdict, source))
+            # The engine's slot is held until the result is safe, so that a crash repeats no more
+            # requests than were allowed in flight.
+            async with open_session(run, self._stage) as (model, self._session):
+                try:
+                    result = await self._stage.attempt(claimed.unit, source, model)
+                except EngineCrash as crash:
+                    ending = self._crashed(crash)
+                except Exception as error:
+                    await source.verify()
+                    fault = run.blame_input(error)
+                    ending = self._ending("error", error=fault, attempts=claimed.unit.attempts + 1)
+                else:
+                    await source.verify()
+                    ending = replace(self._succeeded(result), exchange=model.exchange)
+                    return await self._submit(ending)
+            return await self._submit(await self._retry_or_give_up(ending, source))
+
+    def _verdict_without_trying(self) -> Completion | None:
+        claimed = self._claimed
+        if claimed.crashes >= CRASHES_TO_GIVE_UP:
+            message = f"{claimed.crashes} workers or engines were lost while they held it"
+            return self._ending("crash", error=Fault("crash", message))
+        if claimed.unit.attempts >= self._run.settings.max_attempts:
+            fault = Fault(claimed.unit.last_cause or "attempts", "it has used up its attempts")
+            return self._ending("error", error=fault)
+        return None
+
+    def _succeeded(self, result: Done | Handoff) -> Completion:
+        if isinstance(result, Handoff):
+            return self._ending("handoff", stage=result.stage, spec=jsontext.dumps(result.spec))
+        if self._session is None or self._session.asked:
+            self._run.budget.observe(time.monotonic() - self._started)
+        return self._ending(
+            "done",
+            state="done",
+            method=result.method,
+            recipe=self._run.recipe.hashes[self._stage.name],
+            result=jsontext.dumps(result.result),
+        )
+
+    def _crashed(self, crash: EngineCrash) -> Completion:
+        crashes = self._claimed.crashes + 1
+        convicted = crashes > CRASHES_TO_RUN_ALONE
+        message = f"it brings the engine down even when sent alone: {crash}" if convicted else crash
+        return self._ending("crash", error=Fault("crash", str(message)), crashes=crashes)
+
+    async def _retry_or_give_up(self, ending: Completion, source: Source) -> Completion:
+        if ending.outcome == "crash":
+            exhausted = ending.crashes > CRASHES_TO_RUN_ALONE
+        else:
+            exhausted = ending.attempts >= self._run.settings.max_attempts
+        if exhausted or isinstance(ending.error, InputError):
+            return await self._give_up(ending, source)
+        return replace(ending, delay=backoff(max(ending.attempts, 1)))
+
+    async def _give_up(self, ending: Completion, source: Source) -> Completion:
+        stage = self._stage
+        if stage.on_failure and not isinstance(ending.error, InputError):
+            return replace(ending, stage=stage.on_failure, attempts=0, crashes=0)
+        try:
+            cause = ending.error.cause if ending.error else None
+            fallback = await stage.fallback(replace(self._claimed.unit, last_cause=cause), source)
+        except Exception as error:
+            self._run.blame_input(error)
+            fallback = None
+        result = None if fallback is None else jsontext.dumps(fallback)
+        return replace(
+            ending, state="failed", recipe=self._run.recipe.hashes[stage.name], result=result
+        )
+
+    def _ending(self, outcome: Outcome, **changes: Any) -> Completion:
+        claimed, session = self._claimed, self._session
+        usage = Usage(
+            session.prompt_tokens if session else 0,
+            session.completion_tokens if session else 0,
+            time.monotonic() - self._started,
+        )
+        unchanged: dict[str, Any] = {
+            "state": "pending",
+            "stage": claimed.stage,
+            "attempts": claimed.unit.attempts,
+            "crashes": claimed.crashes,
+            "was_asked": bool(session and session.asked),
+        }
+        return Completion(claimed, outcome, usage=usage, **(unchanged | changes))
+
+    def _submit(self, completion: Completion) -> asyncio.Future[None]:
+        self.is_decided = True
+        figures, usage = self._run.figures, completion.usage
+        figures.prompt_tokens += usage.prompt_tokens
+        figures.completion_tokens += usage.completion_tokens
+        if self._session and self._session.setbacks:
+            figures.attempts["outage"] += self._session.setbacks
+        return self._completions.submit(completion)
