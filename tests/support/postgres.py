@@ -42,6 +42,9 @@ class Cluster:
         name = f"test_{uuid.uuid4().hex}"
         with psycopg.connect(self.url, autocommit=True) as connection:
             connection.execute(f"CREATE DATABASE {name}")
+        return self.url_of(name)
+
+    def url_of(self, name: str) -> str:
         return self.url.replace(f"/{DATABASE}?", f"/{name}?", 1)
 
     def close(self) -> None:
