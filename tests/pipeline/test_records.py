@@ -79,6 +79,8 @@ def test_a_file_refused_for_its_field_is_read_once_the_field_is_named(mill, corr
 
 def test_an_empty_record_file_is_done(mill, correct):
     (mill.source / "r.jsonl").write_text("")
+    assert correct().exit_code == 2  # It is all that the source has.
+    (mill.source / "a.txt").write_text("Some words.")
     assert correct().exit_code == 0
     assert (mill.sidecar("r.jsonl")["status"], mill.records("r.jsonl")) == ("done", [])
 
