@@ -26,6 +26,11 @@ def begin(tx: Transaction, job_id: int, keep_seconds: float) -> None:
     )
 
 
+def has_begun(tx: Transaction, job_id: int) -> bool:
+    """Whether the job has ever been compacted."""
+    return bool(tx.value("SELECT compacted FROM jobs WHERE id = %(job)s", job=job_id))
+
+
 def last_owner(tx: Transaction) -> int:
     """The highest id that a document has, or had if its units are still here."""
     return max(documents.last_id(tx), tx.value("SELECT coalesce(max(document_id), 0) FROM units"))

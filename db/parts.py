@@ -10,6 +10,7 @@ from pagemill.core import jsontext
 from pagemill.core.errors import Fault, NotADocument
 from pagemill.core.types import BadLine
 from pagemill.destination.sidecar import Published
+from pagemill.kinds.base import Finished, UnitPlan
 
 
 @dataclass(frozen=True)
@@ -183,6 +184,42 @@ def _make_obsolete(tx: Transaction, ids: list[int]) -> None:
     planning.replace_faults(tx, dict.fromkeys(ids))
     units = tx.column("SELECT id FROM units WHERE document_id = ANY(%(ids)s::bigint[])", ids=ids)
     planning.retire(tx, units)
+
+
+def outdated_successes(
+    tx: Transaction, part: Document, units: Sequence[UnitPlan], recipes: Sequence[str]
+) -> dict[planning.Place, Finished]:
+    """The latest results that the file's other parts have for these units, under other recipes.
+
+    A unit that this part has done, or that can reuse a result of these `recipes`, needs none.
+    """
+    rows = tx.run(
+        """
+        SELECT wanted.position, twin.method, twin.recipe, twin.result
+        FROM unnest(%(identities)s::uuid[]) WITH ORDINALITY wanted(identity, position), LATERAL (
+            SELECT u.method, u.recipe, u.result, u.recipe = ANY(%(recipes)s::text[])
+                   OR u.document_id = %(id)s AND u.state = 'done' AS is_needless
+            FROM units u
+            WHERE u.identity = wanted.identity AND u.state IN ('done', 'retired')
+              AND u.result IS NOT NULL
+              AND (SELECT parent_id FROM documents WHERE id = u.document_id) = %(file)s
+            ORDER BY is_needless DESC, u.id DESC LIMIT 1) twin
+        WHERE NOT twin.is_needless
+          AND (SELECT published IS NOT NULL FROM documents WHERE id = %(file)s)
+        """,
+        id=part.id,
+        file=part.parent_id,
+        identities=[planning.identity(unit) for unit in units],
+        recipes=list(recipes),
+    )
+    found = {}
+    for position, method, recipe, result in rows:
+        unit = units[position - 1]
+        place = (unit.number, unit.index)
+        found[place] = Finished(
+            unit.kind, *place, unit.spec, method, recipe, jsontext.loads(result)
+        )
+    return found
 
 
 def results(tx: Transaction, file_id: int) -> list[PartResult]:

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from db import earlier, planning
+from db import compaction, earlier, parts, planning
 from db.documents import ANY_PRIORITY, Document
 from db.planning import Plan
 from pagemill.core.errors import InputError
@@ -31,6 +31,7 @@ class Planner:
         self._plans = Batcher(self._commit)
         self._adoption = recovery.Adoption(run)
         self._worst_priority, self._looked_at = ANY_PRIORITY, float("-inf")
+        self._may_be_compacted = run.job.compacted or run.job.adopting
 
     async def plan(self) -> None:
         """Goes on until it is cancelled."""
@@ -50,12 +51,16 @@ class Planner:
 
     async def _priority_needed(self) -> int:
         run = self._run
-        if run.purpose != "plan" and time.monotonic() > self._looked_at + 0.5:
+        if time.monotonic() < self._looked_at + 0.5:
+            return self._worst_priority
+        if not self._may_be_compacted:  # The job's first `compact` may come during this run.
+            self._may_be_compacted = await run.ledger(compaction.has_begun, run.job.id)
+        if run.purpose != "plan":
             lookahead = SHORT_LOOKAHEAD if run.cache.is_filling_up else LOOKAHEAD
             self._worst_priority = await run.ledger(
                 planning.priority_needed, run.claimant, run.kind.stages[0].name, lookahead
             )
-            self._looked_at = time.monotonic()
+        self._looked_at = time.monotonic()
         return self._worst_priority
 
     async def _plan(self, document: Document) -> None:
@@ -82,13 +87,23 @@ class Planner:
                 # A file that is being written or was just removed looks damaged.
                 await source.verify()
                 plan = replace(plan, units=(), error=run.blame_input(error))
-            await recovery.restore_compacted(run, document, plan.units)
+            if self._may_be_compacted:
+                await recovery.restore_compacted(run, document, plan.units)
             try:
                 await self._check_whole(plan, source)
             except InputError as error:
                 plan = replace(plan, units=(), error=error)
             await source.verify()
-        return await self._adoption.apply(plan)
+        return await self._keep_moved_records(await self._adoption.apply(plan))
+
+    async def _keep_moved_records(self, plan: Plan) -> Plan:
+        """Let records that an edit moved here from another part keep their outdated results."""
+        run, part = self._run, plan.document
+        if not part.item.is_part or plan.state or plan.content_hash == part.content_hash:
+            return plan
+        recipes = list(run.recipe.hashes.values())
+        moved = await run.ledger(parts.outdated_successes, part, plan.units, recipes)
+        return replace(plan, recovered={**moved, **plan.recovered})
 
     async def _split(self, document: Document, source: Source) -> Sequence[UnitPlan]:
         if document.first_key:

@@ -1,6 +1,6 @@
 """Reading results back from DEST: those of another ledger, and those that `compact` dropped."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import replace
 from functools import lru_cache, partial
 
@@ -43,11 +43,16 @@ def harmed_files(destination: Store, document: Document) -> list[str]:
 
 async def restore_compacted(run: Run, document: Document, units: Sequence[UnitPlan]) -> None:
     """Put back in the ledger the document's published results, and those its units can reuse."""
-    if not (run.job.compacted or run.job.adopting):
-        return
     recipes = list(run.recipe.hashes.values())
     for holder in await run.ledger(compaction.holders, run.job.id, document, units, recipes):
         await run.io(restore, run.database, run.destination, run.kind, holder)
+
+
+async def restore_replaced_parts(run: Run, file: Document, unchanged: Collection[str]) -> None:
+    """Put back the results of a file's other parts, since their records may be in new ones now."""
+    for part in await run.ledger(compaction.compacted_within, file.id):
+        if part.key not in unchanged:
+            await run.io(restore, run.database, run.destination, run.kind, part)
 
 
 def restore(database: Database, destination: Store, kind: Kind, holder: Document) -> None:

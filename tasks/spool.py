@@ -78,7 +78,10 @@ class Spooler:
             error = _cut_short(file, reader.breaks)
         if error and (has_results or earlier) and not isinstance(error, NotADocument):
             await run.ledger(parts.fail, file, error)
-        elif await run.ledger(parts.add, file, new, reader.breaks):
+            return run.ring("plan", "publish", "watch")
+        if earlier:
+            await recovery.restore_replaced_parts(run, file, set(keys) - {p.key for p in new})
+        if await run.ledger(parts.add, file, new, reader.breaks):
             await run.ledger(parts.set_encoding, file, reader.encoding)
             await run.ledger(parts.finish, file, keys, reader.content_hash, error)
         return run.ring("plan", "publish", "watch")

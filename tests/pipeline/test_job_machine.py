@@ -4,7 +4,7 @@ import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis.stateful import run_state_machine_as_test
 
-from pagemill.records import segments
+from pagemill.source.records import segments
 from tests.support.job_machine import JobMachine
 
 

@@ -16,6 +16,7 @@ from pagemill.kinds.correct.kind import CorrectKind
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.storage.job_stores import open_places
 from tasks import compact, prune
+from tasks.plan import Planner
 from tests.support.documents import encoded, page_image, scan_image, text_pdf
 from tests.support.mill import (
     asked,
@@ -112,6 +113,43 @@ def test_a_smaller_valid_file_is_a_change(mill, engine, correct):
     correct()
     write_lines(mill.source / "r.jsonl", RECORDS[:2])
     assert (correct().exit_code, len(mill.records("r.jsonl")), engine.count) == (0, 2, 12)
+
+
+@pytest.mark.parametrize("temperature", [None, 0.9], ids=["same recipe", "new recipe"])
+@pytest.mark.parametrize("edit", ["joins", "splits"])
+def test_records_that_an_edit_moves_to_another_part_keep_their_results(
+    mill, engine, correct, monkeypatch, edit, temperature
+):
+    def ends_segment(self, content):
+        return b"number 5." in content
+
+    monkeypatch.setattr("pagemill.source.records.segments.Cutter._ends_segment", ends_segment)
+    one_part = RECORDS[:5] + RECORDS[6:]
+    first, second = (RECORDS, one_part) if edit == "joins" else (one_part, RECORDS)
+    write_lines(mill.source / "r.jsonl", first)
+    correct()
+    compacted(mill)
+    asked(engine)
+    write_lines(mill.source / "r.jsonl", second)
+    assert correct(temperature=temperature).exit_code == 0
+    assert asked(engine, "number") == [r["text"] for r in second if r not in first]
+    if temperature:
+        mill.resume("backfill", OUTDATED)
+        assert len(asked(engine, "number")) == len(one_part)
+
+
+def test_the_first_compact_may_come_during_a_run(mill, engine, correct, monkeypatch):
+    write_texts(mill.source, "a.txt")
+    correct()
+    shutil.copy(mill.source / "a.txt", mill.source / "b.txt")
+    plan = Planner.plan
+
+    async def compact_and_plan(self):
+        compacted(mill)
+        await plan(self)
+
+    monkeypatch.setattr(Planner, "plan", compact_and_plan)
+    assert (correct().exit_code, asked(engine, "words of")) == (0, [text_of("a.txt")])
 
 
 def test_a_file_that_always_broke_off_gives_what_it_has_each_time(mill, correct):

@@ -17,12 +17,12 @@ import psycopg
 from hypothesis import strategies as st
 from hypothesis.stateful import RuleBasedStateMachine, rule
 
-from pagemill.environment import Environment
-from pagemill.errors import SettingsError
-from pagemill.places import open_places
+from pagemill.core.environment import Environment
+from pagemill.core.errors import SettingsError
 from pagemill.settings.choices import BackfillChoice, FailureChoice
+from pagemill.storage.job_stores import open_places
 from tasks import compact, prune, reconcile
-from tasks.workspace import Workspace
+from tasks.runtime.workspace import Workspace
 from tests.support import job_model as model
 from tests.support.job_model import Chunk, LedgerModel, done, passages_of, work_in
 from tests.support.mill import Mill
@@ -362,8 +362,11 @@ class JobMachine(RuleBasedStateMachine):
             kept = self.whole_files().keys() - self.ledger.compacted
             earlier += [item for item in self.ledger.published.items() if item[0] in kept]
         for key, chunks in earlier:
-            if self.files.get(key, passages_of(chunks)) == passages_of(chunks):
-                lost = done(chunks) - done(after.get(key, ()))
+            passages = self.files.get(key, passages_of(chunks))
+            # An edit leaves the file's other passages as they were, once it has been worked in.
+            is_known = is_finished and self.ledger.published.get(key) == chunks
+            if passages == passages_of(chunks) or (is_known and key in self.whole_files()):
+                lost = (done(chunks) & set(passages)) - done(after.get(key, ()))
                 assert not lost, f"{key} got worse: passages {lost} were done"
 
     def check_nothing_is_repeated(self, before, replies):
