@@ -9,6 +9,7 @@ from db import checkpoints, documents, failures, parts, recipes
 from db.connection import Transaction
 from pagemill.core import jsontext
 from pagemill.core.errors import SettingsError
+from pagemill.kinds import traits_of
 from pagemill.kinds.recipes import Recipe
 from pagemill.settings import JobSettings
 from pagemill.settings.loading import validated
@@ -134,8 +135,7 @@ def _apply_changes(tx: Transaction, before: Job, settings: JobSettings, recipe: 
         failures.reopen_refused_files(tx, before.id)
     if changed("max_attempts"):
         failures.grant_attempts(tx, before.id, before.settings.max_attempts, settings.max_attempts)
-    if changed("sample") or (settings.kind == "generate" and changed("seed", "template")):
-        # These decide what a record file's segments hold.
+    if changed(*traits_of(settings.kind).segment_settings):
         documents.plan_again(tx, _record_files(tx, before.id))
 
 

@@ -9,6 +9,7 @@ import typer
 
 from flows.launch import launch, run_untracked
 from pagemill.core.environment import Environment
+from pagemill.kinds import traits_of
 from pagemill.runs.budget import end_time, seconds_left
 from pagemill.runs.outcome import OTHER_WORK, Outcome
 from pagemill.runs.summary import command, count_lines, duration, plural, tally, verdict
@@ -44,7 +45,7 @@ def run_order(order: Order, as_json: bool) -> NoReturn:
             ends = end_time(settings, caller.started)
             with failed_start.recorded(workspace, order):
                 unless_stopped(partial(open_places, settings, environment), caller.stop, ends)
-        with ProgressDisplay("pages" if settings.kind == "ocr" else "chunks") as display:
+        with ProgressDisplay(traits_of(settings.kind).units) as display:
             caller.show = display.show
             if order.purpose == "worker":
                 outcome = run_untracked(workspace, order, caller)

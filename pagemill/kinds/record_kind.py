@@ -14,6 +14,7 @@ from pagemill.core.errors import Fault, InputError, SettingsError
 from pagemill.core.types import BadLine, Json, Segment
 from pagemill.core.unicode import fingerprint, printable
 from pagemill.kinds.base import Assembly, Finished, Kind, Source, Unit, UnitPlan
+from pagemill.kinds.traits import STATUS_FIELD
 from pagemill.settings import JobSettings
 from pagemill.settings.fields import flag
 from pagemill.source.records import encoding, fields, formats, segments
@@ -21,8 +22,6 @@ from pagemill.source.records.cache import DecodedFiles
 from pagemill.source.records.record import Numbered, Record
 from pagemill.source.records.sampling import sample
 from pagemill.source.records.segments import Entry
-
-STATUS_FIELD = "pagemill"
 
 _ENTRY_OVERHEAD = 300
 _LONGEST_LABEL = 100

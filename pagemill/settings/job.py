@@ -10,6 +10,9 @@ from pagemill.settings.model import CorrectionSettings, CorrectionStage, ModelSe
 from pagemill.settings.schedule import Schedule
 
 KindName = Literal["ocr", "correct", "generate"]
+"""Each is a folder of `pagemill/kinds`."""
+_KINDS_WITH_OWN_READER = {"ocr"}
+"""These work without a model, and have a default one for an engine. Every other kind needs one."""
 
 
 class Identity(Settings):
@@ -170,10 +173,11 @@ class JobSettings(
 
     @model_validator(mode="after")
     def _stages_have_models(self) -> Self:
-        if self.kind != "ocr" and not self.uses_model:
+        has_own_reader = self.kind in _KINDS_WITH_OWN_READER
+        if not (has_own_reader or self.uses_model):
             raise ValueError(f"{self.kind} needs a model; add --engine and --model, or --server")
-        writer = self.correction if self.kind == "ocr" else self
-        if writer and writer.engine and not writer.model:
+        text_stage = self.correction if has_own_reader else self
+        if text_stage and text_stage.engine and not text_stage.model:
             raise ValueError("an engine for text needs a model's name; add --model")
         for name in ("second_model", "correction"):
             stage: ModelSettings | None = getattr(self, name)

@@ -12,7 +12,7 @@ from pagemill.destination.reading.item import Item
 from pagemill.destination.reading.job import Job
 from pagemill.destination.reading.omissions import Omissions, Reason
 from pagemill.destination.reading.overlap import ahead
-from pagemill.kinds.record_kind import STATUS_FIELD
+from pagemill.kinds.traits import STATUS_FIELD
 from pagemill.source.records import fields
 from pagemill.storage import Store
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 from pagemill.core.environment import Environment
 from pagemill.core.types import Json
 from pagemill.kinds.base import Assembly, Finished, Source, Unit, UnitPlan
-from pagemill.kinds.correct import chunks, outcome
+from pagemill.kinds.correct import TRAITS, chunks, outcome
 from pagemill.kinds.correct.stage import CorrectStage, Passage
 from pagemill.kinds.record_kind import RecordKind
 from pagemill.settings import JobSettings
@@ -25,7 +25,7 @@ class _TextFile(NamedTuple):
 
 
 class CorrectKind(RecordKind):
-    result_field = "corrected"
+    result_field = TRAITS.result_field
 
     def __init__(self, settings: JobSettings, environment: Environment) -> None:
         super().__init__(settings, unused=("system_prompt", "template", "stop", "json_schema"))

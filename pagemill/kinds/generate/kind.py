@@ -9,6 +9,7 @@ from pagemill.core.errors import NotADocument
 from pagemill.core.types import Json
 from pagemill.core.unicode import fingerprint
 from pagemill.kinds.base import Finished, Source, Unit, UnitPlan
+from pagemill.kinds.generate import TRAITS
 from pagemill.kinds.generate.questions import Question, QuestionReader
 from pagemill.kinds.generate.stage import GenerateStage, Sample
 from pagemill.kinds.record_kind import RecordKind, failure
@@ -22,7 +23,7 @@ _ASKED_BEFORE = "+"
 
 
 class GenerateKind(RecordKind):
-    result_field = "output"
+    result_field = TRAITS.result_field
     keeps_files_apart = True
 
     def __init__(self, settings: JobSettings, environment: Environment) -> None:

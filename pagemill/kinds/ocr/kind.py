@@ -10,7 +10,7 @@ from pagemill.core.types import Json
 from pagemill.documents.pool import DocumentPool
 from pagemill.kinds.base import Assembly, Finished, Kind, Source, Stage, UnitPlan
 from pagemill.kinds.correct.stage import CorrectStage
-from pagemill.kinds.ocr import assembly, chaining, figures, planning
+from pagemill.kinds.ocr import TRAITS, assembly, chaining, figures, planning
 from pagemill.kinds.ocr.figures import Figures
 from pagemill.kinds.ocr.passwords import pdf_passwords
 from pagemill.kinds.ocr.reader import ModelReader
@@ -19,7 +19,7 @@ from pagemill.settings import JobSettings
 from pagemill.settings.fields import flag
 from pagemill.settings.model import CorrectionSettings, PromptSettings, VisionSettings
 
-_MARKDOWN = ".md"
+_MARKDOWN = TRAITS.text_suffix
 
 
 class OcrKind(Kind):

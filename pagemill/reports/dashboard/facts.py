@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from pagemill.kinds import traits_of
 from pagemill.reports.dashboard.forecast import finish_in_words, progress_in_words
 from pagemill.reports.dashboard.health import LEVELS, assess, next_scheduled
 from pagemill.reports.dashboard.snapshot import RunView, Snapshot, WorkerView
@@ -89,7 +90,7 @@ def usage(snapshot: Snapshot) -> Table:
 
 
 def priced_unit(snapshot: Snapshot) -> str:
-    return "pages" if snapshot.settings.kind == "ocr" else "chunks"
+    return traits_of(snapshot.settings.kind).units
 
 
 def cost(snapshot: Snapshot, figures: Figures) -> float | None:

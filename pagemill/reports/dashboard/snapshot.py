@@ -5,6 +5,7 @@ from datetime import datetime, timedelta
 from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
+from pagemill.kinds import traits_of
 from pagemill.runs.counts import Counts
 from pagemill.runs.outcome import FailureGroup
 from pagemill.runs.stats import Figures
@@ -115,9 +116,8 @@ class Snapshot:
     @property
     def unit(self) -> str:
         """What the job's work is counted in."""
-        if self.settings.kind != "ocr":
-            return "chunks"
-        return "pages and chunks" if self.settings.correction else "pages"
+        traits = traits_of(self.settings.kind)
+        return "pages and chunks" if traits.has_pages and self.settings.correction else traits.units
 
     def local(self, moment: datetime) -> datetime:
         zone = self.settings.timezone
