@@ -13,8 +13,16 @@ def test_the_version_in_the_file_names_is_alembics():
     assert ScriptDirectory(str(schema.MIGRATIONS)).get_current_head() == schema.CURRENT_VERSION
 
 
-def test_racing_first_users_set_up_one_ledger_in_its_own_schema(database_url):
-    databases = [Database(database_url, 10) for _ in range(4)]
+def test_the_suites_ledgers_are_migrated_and_have_ids_of_their_own(cluster, workspace):
+    other = Database(cluster.new_ledger(), 10)
+    assert other.run(schema.version) == schema.CURRENT_VERSION
+    assert other.run(schema.prepare) != workspace.ledger_id
+    assert other.run(lambda tx: tx.value("SHOW fsync")) == "off"
+
+
+def test_racing_first_users_set_up_one_ledger_in_its_own_schema(cluster):
+    empty = cluster.new_database()
+    databases = [Database(empty, 10) for _ in range(4)]
     with ThreadPoolExecutor(4) as threads:
         assert len(set(threads.map(lambda database: database.run(schema.prepare), databases))) == 1
     public = "SELECT count(*) FROM pg_tables WHERE schemaname = 'public'"

@@ -27,7 +27,7 @@ from tests.support.scripted_engine import last_text
 
 @pytest.fixture
 def lose_ledger(mill, cluster, tmp_path):
-    environment = Environment(home=tmp_path / "other", database_url=cluster.new_database())
+    environment = Environment(home=tmp_path / "other", database_url=cluster.new_ledger())
     with Workspace(environment) as other:
         yield lambda: setattr(mill, "workspace", other)
 

@@ -120,11 +120,11 @@ def test_a_deployment_runs_on_and_its_failures_can_be_retried(versions, engine, 
     assert new("status", job.out, "--json").json["documents"]["done"] == 3
 
 
-def test_a_database_of_ones_own_waits_for_migrate(versions, database_url, engine, tmp_path):
+def test_a_database_of_ones_own_waits_for_migrate(versions, cluster, engine, tmp_path):
     from db.schema import CURRENT_VERSION
 
-    old, new = versions
-    old.variables["PAGEMILL_DATABASE_URL"] = new.variables["PAGEMILL_DATABASE_URL"] = database_url
+    (old, new), empty = versions, cluster.new_database()
+    old.variables["PAGEMILL_DATABASE_URL"] = new.variables["PAGEMILL_DATABASE_URL"] = empty
     write_texts(tmp_path / "texts", "a.txt")
     job = ("correct", "texts", "out", "--server", engine.url)
     old(*job)

@@ -108,7 +108,6 @@ def test_a_deployed_run_upgrades_the_ledger_under_a_runner_that_is_up(home, engi
 
     def go_back(tx):
         ledger = tx.value("SELECT id FROM ledger")
-        tx.run("DROP SCHEMA pagemill CASCADE")
         make_old_ledger(tx)
         tx.run("UPDATE ledger SET id = %(id)s", id=ledger)
 

@@ -20,7 +20,8 @@ VALUES (1, 2, 'damaged', 'Večer', false);
 
 
 def make_old_ledger(tx, version="0001"):
-    """Set up an empty database at this version, with one small job. Returns the ledger's id."""
+    """Replace the ledger with one of this version that has one small job. Returns its id."""
+    tx.run("DROP SCHEMA IF EXISTS pagemill CASCADE")
     tx.run("CREATE SCHEMA pagemill")
     config = Config(attributes={"connection": tx.connection})
     config.set_main_option("script_location", str(schema.MIGRATIONS))
