@@ -8,7 +8,7 @@ import numpy as np
 import pymupdf
 from PIL import Image
 
-from bench.harness.replies import FRONT_MATTER, PAGE
+from bench.harness.replies import FRONT_MATTER, page_for
 from tests.support.documents import photograph
 from tests.support.scripted_engine import image_urls
 
@@ -21,17 +21,18 @@ def write_script(corpus, folder):
 
 
 def replier(folder):
-    thumbnails, replies = [], []
+    thumbnails, texts = [], []
     for path in Path(folder).iterdir():
         with pymupdf.open(path) as document:
             for page in document:
-                text = " ".join(page.get_text().split())
                 thumbnails.append(_thumbnail(photograph(page, dpi=50)))
-                replies.append(FRONT_MATTER + text if text else PAGE)
+                texts.append(" ".join(page.get_text().split()))
 
     def reply(body):
-        png = base64.b64decode(image_urls(body)[0].partition(",")[2])
-        return replies[np.argmax(np.stack(thumbnails) @ _thumbnail(Image.open(io.BytesIO(png))))]
+        url = image_urls(body)[0]
+        image = Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+        text = texts[np.argmax(np.stack(thumbnails) @ _thumbnail(image))]
+        return FRONT_MATTER + text if text else page_for(url)
 
     return reply
 

@@ -16,8 +16,12 @@ is_diagram: False
 PAGE = FRONT_MATTER + "\n\n".join(prose(number, 100) for number in range(6))
 
 
+def page_for(url):
+    """A page of text that differs by image, since one reply to all is taken for a stuck model."""
+    return f"{PAGE} It is sheet {zlib.crc32(url[::97].encode())}."
+
+
 def reply(body):
     if urls := image_urls(body):
-        # One reply to every page would be taken for a stuck model.
-        return f"{PAGE} It is sheet {zlib.crc32(urls[0][::97].encode())}."
+        return page_for(urls[0])
     return mended(last_text(body))
