@@ -1,86 +1,80 @@
-"""The encoding of the files that users bring. Every reader of such a file asks here."""
+"""Tells the encoding of a file that a user brings. Every reader of such a file asks here.
+
+chardet decides. The few rules around its one call each cover ordinary files that it misreads.
+"""
 
 import codecs
 import re
-from itertools import islice
 
 # Left out are encodings so rare that they would more often be chardet's mistake than be right.
-_OTHER_LATIN = ("cp1250", "cp1254", "cp1257", "iso8859-2", "cp850")
 _CANDIDATES = (
-    *("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-be", "utf-16-le"),
-    *("utf-32", "utf-32-be", "utf-32-le", "cp1252", "mac-roman", *_OTHER_LATIN),
+    *("utf-8", "utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"),
+    *("cp1252", "mac-roman", "cp1250", "cp1254", "cp1257", "iso8859-2", "cp850"),
     *("cp1251", "cp866", "koi8-r", "koi8-u", "iso8859-5", "cp1253", "cp1255", "cp1256", "cp1258"),
     *("cp874", "cp932", "euc_jis_2004", "cp949", "gb18030", "big5hkscs"),
 )
-_MARKS = (codecs.BOM_UTF8, codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
+_BYTE_ORDER_MARKS = {
+    "utf-8-sig": (codecs.BOM_UTF8,),
+    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
+    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
+}
 _CONTROLS = bytes([*range(9), *range(14, 26), *range(28, 32)])
-_NON_ASCII = re.compile(rb"[\x80-\xff]+")
-_CONTEXT, _MOST_RUNS = 100, 2000
+_LONE_UTF8 = re.compile(rb"(?<![\x80-\xff])(?:[\xc2-\xc5]|\xe2\x80)[\x80-\xbf](?![\x80-\xff])")
+"""One Latin letter or sign in UTF-8, with ASCII on both sides. That is hardly ever chance."""
+_PASSAGE = re.compile(rb"[^\0-\x1f]{1,200}[^\0- ]*")
+"""About 200 bytes of one line. It ends at a space, so no multibyte character is cut."""
+_LEAST_LEAD = 1.3
+"""By how much an encoding must beat Windows-1252, in chardet's confidence times bytes."""
 
 
 def encoding_of(sample: bytes, named: str | None = None) -> str | None:
-    """The codec for a file, given its start or a part that only ASCII precedes. None if binary.
+    """Return a file's codec, or None for binary data.
 
-    `named` is the user's word for a file that is neither UTF-8 nor UTF-16 or UTF-32.
+    `sample` is the file's start, or a part that only ASCII precedes. `named` is `--encoding`,
+    which applies to any file that is not UTF-8, UTF-16 or UTF-32.
     """
+    # chardet disbelieves a byte order mark if one later byte is bad.
+    for name, marks in _BYTE_ORDER_MARKS.items():
+        if sample.startswith(marks):
+            return name
+    # chardet can get the byte order of unmarked UTF-16 wrong. The place of the zeros cannot.
+    even, odd = sample[::2].count(0), sample[1::2].count(0)
+    if abs(even - odd) > max(len(sample) / 20, 8 * min(even, odd), 1):
+        return "utf-16-be" if even > odd else "utf-16-le"
+    # Many control bytes mean UTF-16, UTF-32 or binary data. A few do not make a text binary.
     controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    if sample.startswith(_MARKS) or controls > max(len(sample) / 20, 1):
-        found = _detect(sample * (1 + 10 // len(sample)))  # chardet needs ten bytes of UTF-16.
-        if found in ("utf-16-le", "utf-16-be"):  # chardet can take swapped Latin for Chinese.
-            return "utf-16-be" if sample[::2].count(0) > sample[1::2].count(0) else "utf-16-le"
-        # A few stray control characters do not make a short text binary.
-        if found or controls > 8:
-            return named if named and not (found or "").startswith("utf") else found
-    if sample.isascii():
-        return named or "utf-8"
-    if _is_utf8(sample, is_whole=False):
+    if controls > max(len(sample) / 20, 1):
+        if (found := _detect(sample)) and found.startswith("utf"):
+            return found
+        if controls > 8:
+            return named or found
+    # chardet rules UTF-8 out for one bad byte, which would garble a whole file for one bad line.
+    text, length = codecs.utf_8_decode(sample, "ignore", False)
+    good, bad = len(text) - len(text.encode("ascii", "ignore")), length - len(text.encode())
+    if named and (bad or not good):
+        return named
+    if sample.isascii() or (good and (good >= bad or 8 * len(_LONE_UTF8.findall(sample)) >= bad)):
         return "utf-8"
-    runs = list(islice(_NON_ASCII.finditer(sample), _MOST_RUNS))
-    # chardet rules UTF-8 out for one bad byte, which would garble all of a file for one bad line.
-    in_utf8 = sum(len(run[0]) for run in runs if _shows_utf8(run[0]))
-    is_mixed = in_utf8 * 8 >= sum(len(run[0]) for run in runs)
-    return named or ("utf-8" if is_mixed else _detect(_evidence(sample, runs)))
+    # chardet scores only 16 kB, so it is shown each passage that is not ASCII, once. The leading
+    # space keeps it from taking a text that begins "BM" or "OTTO" for a bitmap or a font.
+    passages = dict.fromkeys(p for p in _PASSAGE.findall(sample) if not p.isascii())
+    return _detect(b" " + b" ".join(passages))
 
 
 def decode(data: bytes) -> str:
-    """The text of a small file, such as a job file or a list of keys. Else `UnicodeError`."""
+    """Decode a small file, such as a job file or a list of keys, or raise `UnicodeError`."""
     if not (encoding := encoding_of(data)):
         raise UnicodeError("it holds binary data")
     return data.decode(encoding)
 
 
-def _detect(evidence: bytes) -> str | None:
+def _detect(data: bytes) -> str | None:
     import chardet
 
     guesses = chardet.detect_all(
-        evidence, ignore_threshold=True, include_encodings=_CANDIDATES, compat_names=False
+        data, ignore_threshold=True, include_encodings=_CANDIDATES, compat_names=False
     )
-    # A few accents fit many encodings, so the others must beat Windows-1252 by a lead that shrinks
-    # as evidence grows. The more of its letters one shares, the less it can ever lead by.
-    accents = max(sum(map(len, _NON_ASCII.findall(evidence))), 1)
-    leads: dict[str | None, float] = {"cp1252": 0, "mac-roman": 0.1}
-    leads |= dict.fromkeys(_OTHER_LATIN, 2 / accents)
-    best = max(guesses, key=lambda g: g["confidence"] - leads.get(g["encoding"], 2) / len(evidence))
-    return "utf-8" if best["encoding"] == "ascii" else best["encoding"]
-
-
-def _evidence(sample: bytes, runs: list[re.Match[bytes]]) -> bytes:
-    """The text around the bytes that are not ASCII. chardet scores only its input's first 16 kB."""
-    # With the space, a text that begins "BM" or "OTTO" is not taken for a bitmap or a font.
-    pieces, end = [b" "], 0
-    for run in runs:
-        start, end = max(end, run.start() - _CONTEXT), run.end() + _CONTEXT
-        pieces.append(sample[start:end])
-    return b"".join(pieces).translate(None, _CONTROLS + b"\x1a\x1b")
-
-
-def _shows_utf8(run: bytes) -> bool:
-    """Two bytes alone are often UTF-8 by chance, so they count only as a Latin letter or sign."""
-    return (len(run) > 2 or run[0] < 0xC6) and _is_utf8(run, is_whole=True)
-
-
-def _is_utf8(data: bytes, *, is_whole: bool) -> bool:
-    try:
-        return not codecs.utf_8_decode(data, "strict", is_whole)[0].isascii()
-    except UnicodeDecodeError:
-        return False
+    # A few accents fit many encodings, and Windows-1252 is by far the commonest of them.
+    bonus = _LEAST_LEAD / len(data)
+    best = max(guesses, key=lambda g: g["confidence"] + bonus * (g["encoding"] == "cp1252"))
+    return best["encoding"]

@@ -43,6 +43,18 @@ def test_a_few_western_words_are_read_rightly(encoding):
             assert user_files.decode(text.encode(encoding)) == text
 
 
+def test_repeating_a_line_adds_no_evidence():
+    for words in WESTERN[:-1]:
+        text = f"{words}\n" * 50
+        assert user_files.decode(text.encode("cp1252")) == text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8-sig", "utf-16", "utf-32"])
+def test_a_byte_order_mark_decides_in_spite_of_bad_bytes(encoding):
+    data = "text\n".encode(encoding) + b"\xd8" * 4 + b"a\0\0\0"
+    assert user_files.encoding_of(data) == encoding
+
+
 def test_utf8_with_one_foreign_line_stays_utf8():
     data = "A café\n".encode() + "déjà vu à côté\n".encode("cp1252")
     assert user_files.encoding_of(data) == "utf-8"
