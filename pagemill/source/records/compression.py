@@ -28,8 +28,8 @@ class _Decompressor(Protocol):
     def decompress(self, data: bytes, /) -> bytes: ...
 
 
-# Each with how many compressed bytes it is fed at a time. They are few where output has no
-# limit: gzip unpacks to a thousand times as many, and Zstandard to thirty thousand.
+# By magic bytes: a decompressor, and how many bytes it is fed at a time. Small feeds bound
+# memory, since gzip can unpack to a thousand times its size and Zstandard to thirty thousand.
 _FORMATS: dict[bytes, tuple[Callable[[], _Decompressor], int]] = {
     rb"\x1f\x8b": (lambda: zlib.decompressobj(31), 2**12),
     rb"\x28\xb5\x2f\xfd|[\x50-\x5f]\x2a\x4d\x18": (
@@ -46,21 +46,23 @@ def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
     stream.seek(0)
     blocks = iter(partial(stream.read, _BLOCK), b"")
     head = next(blocks, b"")
-    for magic, (start, sip) in _FORMATS.items():
+    for magic, (start, feed_size) in _FORMATS.items():
         if re.match(magic, head):
-            return _gathered(_unpacked(chain([head], blocks), start, sip))
+            return _gathered(_unpacked(chain([head], blocks), start, feed_size))
     return chain([head], blocks)
 
 
 def _unpacked(
-    blocks: Iterable[bytes], start: Callable[[], _Decompressor], sip: int
+    blocks: Iterable[bytes], start: Callable[[], _Decompressor], feed_size: int
 ) -> Iterator[bytes]:
-    # The libraries' file readers are not used. zstandard's takes a cut-off file for a whole one,
-    # bz2's and lzma's drop a damaged later member in silence, and PyArrow's refuses `zstd --long`.
+    """Unpack each member of a compressed stream in turn, skipping zeros that pad them."""
+    # The libraries' file readers would lose records. zstandard's takes a cut-off file for a whole
+    # one, and bz2's and lzma's stop in silence at padding or at a damaged later member. PyArrow's
+    # refuses padding and `zstd --long=28`, and drops the good bytes that precede an error.
     member = start()
     for block in blocks:
-        for at in range(0, len(block), sip):
-            data = block[at : at + sip]
+        for at in range(0, len(block), feed_size):
+            data = block[at : at + feed_size]
             while data := data.lstrip(b"\0") if member.eof else data:
                 member = start() if member.eof else member
                 try:
@@ -83,6 +85,7 @@ def _pieces(member: _Decompressor, data: bytes) -> Iterator[bytes]:
 
 
 def _gathered(pieces: Iterator[bytes]) -> Iterator[bytes]:
+    """Join pieces into blocks. What came before an error is yielded before it is raised."""
     block = bytearray()
     try:
         for piece in pieces:

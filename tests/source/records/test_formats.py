@@ -72,6 +72,19 @@ def test_compressed_files_may_have_several_members(pack):
     assert read("a.jsonl.gz", pack(JSONL.encode()) * 2) == RECORDS * 2
 
 
+@pytest.mark.parametrize("pack", [gzip.compress, zstandard.compress, bz2.compress, lzma.compress])
+def test_no_later_member_is_dropped_in_silence(pack):
+    member = pack(JSONL.encode())
+    assert read("a.jsonl.gz", (member + bytes(4)) * 2) == RECORDS * 2
+    assert read("a.jsonl.gz", member + b"XX" + member[2:]) == [*RECORDS, 3]
+
+
+def test_zstd_with_a_long_window():
+    parameters = zstandard.ZstdCompressionParameters(window_log=28)
+    packer = zstandard.ZstdCompressor(compression_params=parameters).compressobj()
+    assert read("a.jsonl.zst", packer.compress(JSONL.encode()) + packer.flush()) == RECORDS
+
+
 @pytest.mark.parametrize("pack", [gzip.compress, zstandard.compress])
 def test_a_cut_off_file_gives_what_it_has_and_a_failure(pack):
     data = pack("".join(f'{{"text": "{n**3}"}}\n' for n in range(50_000)).encode())
