@@ -1,6 +1,7 @@
 """What goes into the document pool and what comes out. Light enough for any process to import."""
 
 from dataclasses import dataclass
+from enum import StrEnum
 from typing import Literal
 
 from pagemill.core.blocks import Block, Box
@@ -9,6 +10,27 @@ from pagemill.documents.grid import Grid
 
 TextLayerMode = Literal["auto", "never", "always"]
 Route = Literal["blank", "text-layer", "image"]
+
+
+class Reason(StrEnum):
+    """Why a page took its route. The ledger and KEY.json store the values, so never reword one."""
+
+    BLANK = "nothing is on the page"
+    LAYERS_OFF = "text layers are turned off"
+    NO_LAYER = "no text layer"
+    LAYERS_FORCED = "text layers are always used"
+    SOUND_LAYER = "sound text layer"
+    SOUND_OCR = "sound OCR layer"
+    POOR_OCR = "the text layer is poor OCR"
+    UNMAPPED_GLYPHS = "the text layer has characters that its fonts do not map to Unicode"
+    REVERSED_LIGATURES = "the text layer reverses its right-to-left ligatures"
+    WRONG_LETTERS = "the text layer's letters are not those on the page"
+    STAMPED_SCAN = "most of the page's text is in pictures"
+    TEXT_IN_PICTURES = "the page has text in pictures or outlines"
+    FORMULAS = "the page has formulas, which its text layer would mangle"
+    TABLES = "the page has tables that its text layer would mangle"
+    RENDERED = "rendered on request"
+    FIRST_MODEL_FAILED = "the first model failed"
 
 
 @dataclass(frozen=True)
@@ -52,6 +74,7 @@ class Tile:
 class Prepared:
     route: Route
     reason: str
+    """A `Reason`, followed by a remark if part of the page could not be drawn."""
     geometry: Geometry
     """A scan's rotation is worked out only when it is rendered or read."""
     tiles: list[Tile]
@@ -74,4 +97,4 @@ class Reading:
 class Reroute:
     """On a closer look, the page must be read from its image."""
 
-    reason: str
+    reason: Reason

@@ -12,6 +12,7 @@ from pagemill.documents.layer.plausibility import looks_like_language, noise
 from pagemill.documents.layer.proof import agreement
 from pagemill.documents.layout.pieces import Text
 from pagemill.documents.scripts import has_right_to_left, word_count
+from pagemill.documents.types import Reason
 
 Span = dict[str, Any]
 
@@ -20,7 +21,7 @@ _MOST_NOISE = 0.06
 _MOST_FONTS_CHECKED = 4
 
 
-def flaw(layer: Layer) -> str | None:
+def flaw(layer: Layer) -> Reason | None:
     """Why the layer cannot be trusted. Only a font whose text looks odd is checked by sight."""
     fonts: defaultdict[str, list[Span]] = defaultdict(list)
     for line, _ in layer.lines:
@@ -29,19 +30,19 @@ def flaw(layer: Layer) -> str | None:
                 fonts[span["font"]].append(span)
     texts = {font: " ".join(map(span_text, spans)) for font, spans in fonts.items()}
     if _is_unmapped(" ".join(texts.values()), layer):
-        return "the text layer has characters that its fonts do not map to Unicode"
+        return Reason.UNMAPPED_GLYPHS
     if _has_reversed_ligatures(layer):
-        return "the text layer reverses its right-to-left ligatures"
+        return Reason.REVERSED_LIGATURES
     if layer.scanned:
         poor = word_count(layer.text) < 5 or noise(layer.text) > _MOST_NOISE
-        return "the text layer is poor OCR" if poor else None
+        return Reason.POOR_OCR if poor else None
     odd = [
         font
         for font, text in sorted(texts.items(), key=lambda item: -len(item[1]))
         if len(text) > min(24, 0.2 * layer.characters) and not looks_like_language(text)
     ]
     if any(_is_garbled(layer, fonts[font]) for font in odd[:_MOST_FONTS_CHECKED]):
-        return "the text layer's letters are not those on the page"
+        return Reason.WRONG_LETTERS
     return None
 
 

@@ -11,7 +11,15 @@ from pagemill.documents.imaging.pixels import turned, without_idle_colour
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours, neighbours
 from pagemill.documents.layer.soundness import flaw
-from pagemill.documents.types import DocumentInfo, Prepared, Reading, Reroute, TextLayerMode, View
+from pagemill.documents.types import (
+    DocumentInfo,
+    Prepared,
+    Reading,
+    Reason,
+    Reroute,
+    TextLayerMode,
+    View,
+)
 from pagemill.documents.worker import reading, routing
 
 _FIGURE_PAGE_SIDE = 2400
@@ -39,7 +47,7 @@ def prepare(document: Document, number: int, mode: TextLayerMode, view: View | N
 
 
 def render(document: Document, number: int, view: View) -> Prepared:
-    return _rendered(Look(_page(document, number), view), view, "rendered on request", None)
+    return _rendered(Look(_page(document, number), view), view, Reason.RENDERED, None)
 
 
 def read_layer(
@@ -48,7 +56,7 @@ def read_layer(
     page = _page(document, number)
     layer = routing.layer_of(page)
     if layer is None or not isinstance(document, Pdf):
-        return Reading([], geometry(page, 0)) if force else Reroute("no text layer")
+        return Reading([], geometry(page, 0)) if force else Reroute(Reason.NO_LAYER)
     nearby = (lambda: neighbours(document, number)) if look_around else Neighbours
     return reading.from_layer(layer, nearby, has_model, force)
 

@@ -20,7 +20,7 @@ from pagemill.documents.layout.frame import Frame
 from pagemill.documents.layout.graphics import Scenery, drawing_scale
 from pagemill.documents.layout.page import lay_out
 from pagemill.documents.layout.pieces import Sheet, usual_size
-from pagemill.documents.types import Reading, Reroute
+from pagemill.documents.types import Reading, Reason, Reroute
 
 FOREIGN_SCRIPT = (
     "Some of this page is in a script or a hand that the built-in reader cannot read. It knows "
@@ -44,15 +44,15 @@ def from_layer(
     reader = LayerReader(layer)
     if not force:
         if has_model and reader.has_formulas:
-            return Reroute("the page has formulas, which its text layer would mangle")
+            return Reroute(Reason.FORMULAS)
         if reader.is_poor_ocr():
-            return Reroute("the text layer is poor OCR")
+            return Reroute(Reason.POOR_OCR)
         if reader.lacks_text():
-            return Reroute("the page has text in pictures or outlines")
+            return Reroute(Reason.TEXT_IN_PICTURES)
     warnings = reader.warnings + [FORMULAS] * reader.has_formulas + _damage(layer.page)
     layout = lay_out(reader.sheet(nearby(), reader.labels))
     if has_model and not force and layout.doubtful_tables:
-        return Reroute("the page has tables that its text layer would mangle")
+        return Reroute(Reason.TABLES)
     return _reading(layer.page, layout.blocks, layer.frame, layer.rotation, warnings)
 
 

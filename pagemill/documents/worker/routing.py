@@ -7,13 +7,13 @@ from pagemill.documents.formats.pdf import PdfPage
 from pagemill.documents.imaging.page_image import Look
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.soundness import flaw
-from pagemill.documents.types import Route, TextLayerMode
+from pagemill.documents.types import Reason, Route, TextLayerMode
 
 
 @dataclass(frozen=True)
 class Decision:
     route: Route
-    reason: str
+    reason: Reason
     layer: Layer | None = None
     """The text layer, if it is sound or is to be used regardless."""
 
@@ -21,22 +21,18 @@ class Decision:
 def decide(look: Look, mode: TextLayerMode) -> Decision:
     layer = None if mode == "never" else layer_of(look.page)
     if layer is None:
-        if is_blank(look):
-            return Decision("blank", "nothing is on the page")
-        return Decision(
-            "image", "text layers are turned off" if mode == "never" else "no text layer"
-        )
+        return _by_image(look, Reason.LAYERS_OFF if mode == "never" else Reason.NO_LAYER)
     if mode == "always":
-        return Decision("text-layer", "text layers are always used", layer)
+        return Decision("text-layer", Reason.LAYERS_FORCED, layer)
     if reason := flaw(layer):
-        return (
-            Decision("blank", "nothing is on the page")
-            if is_blank(look)
-            else Decision("image", reason)
-        )
+        return _by_image(look, reason)
     if _is_stamped_scan(layer, look):
-        return Decision("image", "most of the page's text is in pictures", layer)
-    return Decision("text-layer", "sound OCR layer" if layer.scanned else "sound text layer", layer)
+        return Decision("image", Reason.STAMPED_SCAN, layer)
+    return Decision("text-layer", Reason.SOUND_OCR if layer.scanned else Reason.SOUND_LAYER, layer)
+
+
+def _by_image(look: Look, reason: Reason) -> Decision:
+    return Decision("blank", Reason.BLANK) if is_blank(look) else Decision("image", reason)
 
 
 def layer_of(page: Page) -> Layer | None:

@@ -14,7 +14,7 @@ from pagemill.core.errors import Fault
 from pagemill.core.messages import Model, Request
 from pagemill.core.types import Json
 from pagemill.documents.pool import DocumentPool
-from pagemill.documents.types import Prepared, Reading, Reroute, TextLayerMode
+from pagemill.documents.types import Prepared, Reading, Reason, Reroute, TextLayerMode
 from pagemill.kinds.base import Done, Handoff, Source, Stage, Unit
 from pagemill.kinds.ocr import known_pages
 from pagemill.kinds.ocr.checks import check_against_layer
@@ -30,8 +30,6 @@ That outdates the pages that the CPU read, and none that a model read.
 _MODEL_PAGES_VERSION = 1
 """Raising it has every model read its pages again. What a model is asked is in its profile."""
 
-_TEXT_IN_PICTURES = "in pictures"
-"""In a route's reason, it means that the page shows more than its text layer holds."""
 _EXHAUSTING = {"render-timeout", "open-timeout", "too-much-memory"}
 """A fallback for these would only run into the same limit again."""
 _AGAINST_LAYER = {"skipped-text", "invented-text"}
@@ -149,7 +147,7 @@ class _ModelStage(_PageStage):
             prepared = replace(await render(approach.view), layer_text=prepared.layer_text)
         page = await self._reader.read(prepared, approach, model, render)
         if prepared.layer_text:
-            is_whole = _TEXT_IN_PICTURES not in unit.spec.get("reason", prepared.reason)
+            is_whole = unit.spec.get("reason") != Reason.TEXT_IN_PICTURES
             check_against_layer(page.blocks, prepared.layer_text, layer_is_whole=is_whole)
         return page
 
@@ -179,7 +177,7 @@ class SecondModelStage(_ModelStage):
     async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
         path, index = await locate(source, unit.number, unit.spec)
         page = await self._ask(unit, path, index, model, await self._prepare(unit, path, index))
-        return _done("model", page, "the first model failed")
+        return _done("model", page, Reason.FIRST_MODEL_FAILED)
 
 
 @asynccontextmanager

@@ -155,3 +155,19 @@ def test_the_canary_is_a_tiny_request_of_the_usual_shape():
     assert canary.ngram_guard and canary.keep_special_tokens and canary.extra["images_config"]
     assert canary.sampling.max_tokens < 10
     assert max(PIL.Image.open(io.BytesIO(image_of(canary).data)).size) < 100
+
+
+@pytest.mark.parametrize(
+    ("stored_reason", "status"),
+    [("the page has text in pictures or outlines", "done"), ("it has formulas", "failed")],
+)
+async def test_a_reply_may_add_to_the_layer_only_for_text_in_pictures(
+    tmp_path, monkeypatch, stored_reason, status
+):
+    async def reroute(*arguments, **options):
+        return Reroute(stored_reason)
+
+    monkeypatch.setattr(DocumentPool, "read_layer", reroute)
+    reply = " ".join([WORDS, WORDS[::-1], WORDS.replace("e", "uq")])
+    job = await run_ocr(text_pdf(tmp_path / "a.pdf", [WORDS]), replying(reply, reply, reply))
+    assert job.pages[0]["status"] == status
