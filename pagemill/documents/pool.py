@@ -8,7 +8,7 @@ from pagemill.core.blocks import Box
 from pagemill.core.capacity import usable_cpus, usable_memory
 from pagemill.core.errors import InputError
 from pagemill.core.messages import Image
-from pagemill.documents.process_pool import Lane
+from pagemill.documents.process_pool import ProcessPool
 from pagemill.documents.protocol import Call
 from pagemill.documents.types import DocumentInfo, Prepared, Reading, Reroute, TextLayerMode, View
 
@@ -36,8 +36,8 @@ class DocumentPool:
         """How many calls each lane runs at once."""
         self._open_timeout = open_timeout
         self._render_timeout = render_timeout
-        self._quick = Lane(self.slots, passwords, niceness=0, patience=patience)
-        self._slow = Lane(self.slots, passwords, niceness=SLOW_NICENESS, patience=patience)
+        self._quick = ProcessPool(self.slots, passwords, niceness=0, patience=patience)
+        self._slow = ProcessPool(self.slots, passwords, niceness=SLOW_NICENESS, patience=patience)
 
     def expect_reading(self) -> None:
         """Say that the slow lane will probably be needed."""
@@ -60,17 +60,19 @@ class DocumentPool:
 
     async def check_whole(self, path: Path) -> None:
         """Raise `InputError` if the file is cut short, even where it can be opened."""
-        await self._on(self._quick, "check_whole", path)
+        await self._call(self._quick, "check_whole", path)
 
     async def prepare(
         self, path: Path, page: int, *, text_layer: TextLayerMode, view: View | None
     ) -> Prepared:
         """Route the page. If its image must be read and a view is given, render it too."""
-        return cast(Prepared, await self._on(self._quick, "prepare", path, page, text_layer, view))
+        return cast(
+            Prepared, await self._call(self._quick, "prepare", path, page, text_layer, view)
+        )
 
     async def render(self, path: Path, page: int, view: View) -> Prepared:
         """Render the page upright, whatever its route."""
-        return cast(Prepared, await self._on(self._quick, "render", path, page, view))
+        return cast(Prepared, await self._call(self._quick, "render", path, page, view))
 
     async def read_layer(
         self, path: Path, page: int, *, has_model: bool, force: bool = False
@@ -78,10 +80,10 @@ class DocumentPool:
         """Turn the text layer into blocks. With `force`, the page is never rerouted."""
         arguments = (path, page, has_model, force)
         try:
-            answer = await self._on(self._slow, "read_layer", *arguments, True)
+            answer = await self._call(self._slow, "read_layer", *arguments, True)
         except InputError:
             # The pages nearby are opened to find running heads, and one of them may be at fault.
-            answer = await self._on(self._slow, "read_layer", *arguments, False)
+            answer = await self._call(self._slow, "read_layer", *arguments, False)
         return cast(Reading | Reroute, answer)
 
     async def read_builtin(self, path: Path, page: int, *, keep_layer: bool = False) -> Reading:
@@ -90,24 +92,26 @@ class DocumentPool:
         Pass `keep_layer=True` after a `Reroute`: a sound text layer then keeps its exact words,
         and only what it lacks, such as the text in pictures, is read from the image.
         """
-        return cast(Reading, await self._on(self._slow, "read_builtin", path, page, keep_layer))
+        return cast(Reading, await self._call(self._slow, "read_builtin", path, page, keep_layer))
 
     async def plain_text(self, path: Path, page: int) -> str:
         """The page's embedded text if it is sound, and otherwise nothing."""
-        return cast(str, await self._on(self._quick, "plain_text", path, page))
+        return cast(str, await self._call(self._quick, "plain_text", path, page))
 
     async def crop(self, path: Path, page: int, rotation: int, box: Box) -> Image:
         """A PNG of a box on the page, given the rotation in the page's `Geometry`."""
-        return cast(Image, await self._on(self._quick, "crop", path, page, rotation, box))
+        return cast(Image, await self._call(self._quick, "crop", path, page, rotation, box))
 
     async def close(self) -> None:
         await self._quick.close()
         await self._slow.close()
 
-    async def _on(self, lane: Lane, operation: str, path: Path, *arguments: Any) -> object:
+    async def _call(
+        self, processes: ProcessPool, operation: str, path: Path, *arguments: Any
+    ) -> object:
         try:
             call = Call(operation, path.absolute(), arguments)
-            return await lane.call(call, self._render_timeout)
+            return await processes.call(call, self._render_timeout)
         except TimeoutError:
             raise InputError(
                 "render-timeout",

@@ -15,12 +15,12 @@ from pagemill.documents.protocol import Call
 logger = logging.getLogger(__name__)
 
 
-class Lane:
+class ProcessPool:
     def __init__(self, size: int, passwords: Sequence[str], niceness: int, patience: float) -> None:
         self._patience = patience
         self._passwords = passwords
         self._niceness = niceness
-        self._turns = asyncio.Semaphore(size)
+        self._slots = asyncio.Semaphore(size)
         self._idle: dict[Child, Path] = {}
         """Each idle child, with the file that it read last."""
         self._busy: set[Child] = set()
@@ -43,7 +43,7 @@ class Lane:
                 await asyncio.sleep(min(backoff(next(tries)), left))
 
     async def _call_once(self, call: Call, timeout: float) -> object:
-        async with self._turns:
+        async with self._slots:
             try:
                 return await self._run(self._idle_child(call.path) or self._start(), call, timeout)
             except Crash as crash:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from pagemill.core.blocks import Block, Box
 from pagemill.core.messages import Image
-from pagemill.documents.grid import Grid
+from pagemill.documents.model_grid import Grid
 
 TextLayerMode = Literal["auto", "never", "always"]
 Route = Literal["blank", "text-layer", "image"]

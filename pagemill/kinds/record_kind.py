@@ -18,7 +18,7 @@ from pagemill.kinds.traits import STATUS_FIELD
 from pagemill.settings import JobSettings
 from pagemill.settings.fields import flag
 from pagemill.source.records import encoding, fields, formats, segments
-from pagemill.source.records.cache import DecodedFiles
+from pagemill.source.records.decoded_files import DecodedFiles
 from pagemill.source.records.record import Numbered, Record
 from pagemill.source.records.sampling import sample
 from pagemill.source.records.segments import Entry

@@ -45,7 +45,7 @@ class Listing:
         taken = (_storable(entry) for entry in entries if self._selection.takes(entry.key))
         items = self._grouped(taken) if self._settings.group else map(self._item, taken)
         if self._settings.sample:
-            items = iter(heapq.nsmallest(self._settings.sample, items, key=_lot))
+            items = iter(heapq.nsmallest(self._settings.sample, items, key=_sample_rank))
         yield from batched(items, BATCH)
 
     def would_show(self, item: Item) -> bool:
@@ -135,7 +135,7 @@ def read_keys(path: str, source: str) -> list[str]:
     return list(dict.fromkeys(filter(None, keys)))
 
 
-def _lot(item: Item) -> bytes:
+def _sample_rank(item: Item) -> bytes:
     """The same for a key in every run, so that two models get the same sample."""
     return hashlib.sha256(item.entry.key.encode()).digest()
 

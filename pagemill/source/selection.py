@@ -9,7 +9,7 @@ from pagemill.settings import JobSettings
 from pagemill.source.globs import matcher
 from pagemill.storage import Store
 
-_LITTER = re.compile(
+_SYSTEM_FILES = re.compile(
     rf"""(?:^|/)(?:
         (?:\.DS_Store|[Tt]humbs\.db|[Dd]esktop\.ini|Icon\r|\.directory|\.gitkeep|_SUCCESS
            |\._[^/]*|~\$[^/]*|\.~lock\.[^/]*\#)\Z
@@ -41,7 +41,7 @@ class Selection:
     def _refuses(self, key: str) -> bool:
         if self._results and key.startswith(self._results):
             return True
-        return bool(_LITTER.search(key) or (self._settings.exclude and self._excluded(key)))
+        return bool(_SYSTEM_FILES.search(key) or (self._settings.exclude and self._excluded(key)))
 
     def _links_to_results(self, folder: str) -> bool:
         if self._settings.source.startswith("s3://"):

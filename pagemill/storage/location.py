@@ -5,7 +5,7 @@ import re
 from pathlib import Path
 
 from pagemill.core.errors import SettingsError
-from pagemill.storage.folder import Folder
+from pagemill.storage.folder.store import Folder
 from pagemill.storage.names import to_key
 from pagemill.storage.store import Access, Store
 
@@ -44,7 +44,7 @@ def open_source(location: str, access: Access, patience: float) -> Store:
     """A folder, a prefix, or one file or object, whose key is then its base name."""
     location = normalize(location)
     if location.startswith("s3://"):
-        from pagemill.storage.bucket import Bucket
+        from pagemill.storage.s3.store import Bucket
 
         return Bucket.source(location, access, patience)
     path = Path(location)
@@ -65,7 +65,7 @@ def open_destination(location: str, access: Access, patience: float) -> Store:
     """A folder or a prefix. Nothing is created until the first write."""
     location = normalize(location)
     if location.startswith("s3://"):
-        from pagemill.storage.bucket import Bucket
+        from pagemill.storage.s3.store import Bucket
 
         return Bucket.destination(location, access, patience)
     try:

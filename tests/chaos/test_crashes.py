@@ -8,7 +8,7 @@ import threading
 import pytest
 
 from db import workers
-from pagemill.storage import folder
+from pagemill.storage.folder import store as folder
 from tests.support.mill import (
     files_in,
     numbered_records,

@@ -9,7 +9,7 @@ from PIL import Image
 
 from pagemill.core.errors import InputError
 from pagemill.documents.worker import operations
-from pagemill.documents.worker.open_documents import Shelf
+from pagemill.documents.worker.open_documents import OpenDocumentCache
 from tests.support.documents import text_pdf
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
@@ -17,7 +17,7 @@ pytestmark = pytest.mark.filterwarnings("ignore::UserWarning")
 
 def check(path, data):
     path.write_bytes(data)
-    operations.check_whole(Shelf([]).get(path))
+    operations.check_whole(OpenDocumentCache([]).get(path))
 
 
 def image_bytes(image_format, frames=1, **options):

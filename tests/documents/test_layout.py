@@ -8,7 +8,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pagemill.documents.layout.page import lay_out
-from pagemill.documents.layout.pieces import Rect, Sheet, Text
+from pagemill.documents.layout.pieces import PageWords, Rect, Text
 from pagemill.documents.layout.wrapping import Unwrapper
 
 TABLE = [("Item", "Sacks", "Price"), ("Rags", "12", "4.50"), ("Felt", "30", "0.75")]
@@ -32,7 +32,7 @@ def typed(*lines: str) -> list[Text]:
 
 
 def blocks(*lines: str, rules=()) -> list[tuple[str, str]]:
-    layout = lay_out(Sheet(612, 792, typed(*lines), digital=False, rules=rules))
+    layout = lay_out(PageWords(612, 792, typed(*lines), digital=False, rules=rules))
     return [(block.label, block.text) for block in layout.blocks]
 
 
@@ -108,13 +108,15 @@ def test_a_grid_without_level_rules_still_has_rows():
 
 def test_a_large_initial_rejoins_its_word():
     initial = Text(50, 200, 70, 224, "T", 24)
-    sheet = Sheet(612, 792, [initial, *typed("he mill stands where the", "river narrows.")], False)
-    assert lay_out(sheet).blocks[0].text == "The mill stands where the river narrows."
+    page = PageWords(
+        612, 792, [initial, *typed("he mill stands where the", "river narrows.")], False
+    )
+    assert lay_out(page).blocks[0].text == "The mill stands where the river narrows."
 
 
 def test_a_wide_table_is_not_cut_at_the_gutter_of_the_columns_around_it():
     columns = [
-        "the rags are sorted and then       and the sheets are hung in a",
+        "the rags are sorted and then       and the pages are hung in a",
         "left to soften in the water        loft until they are dry, and",
         "until the hammers beat them        then are sized and pressed a",
         "to a pulp for the great vat        second time before the sale.",
@@ -189,7 +191,7 @@ def letters(text: str) -> Counter[str]:
 def test_no_layout_loses_or_repeats_a_word(words, rules, pictures, digital):
     for order, word in enumerate(words):
         word.order = order
-    layout = lay_out(Sheet(230, 190, words, digital, rules, pictures))
+    layout = lay_out(PageWords(230, 190, words, digital, rules, pictures))
     assert letters(" ".join(block.text for block in layout.blocks)) == letters(
         " ".join(word.text for word in words)
     )

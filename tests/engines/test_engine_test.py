@@ -10,7 +10,7 @@ from PIL import Image
 
 from pagemill.core.environment import Environment
 from pagemill.engines.group import EngineStats
-from pagemill.kinds.ocr.known_pages import known_text, page_png
+from pagemill.kinds.known_pages import known_text, page_png
 from pagemill.reports.engine_test.bottleneck import Bottleneck, find_bottleneck
 from pagemill.settings import JobSettings
 from tasks.engine_test import try_models

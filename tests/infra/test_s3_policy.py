@@ -6,7 +6,7 @@ import boto3
 import pytest
 from botocore.exceptions import ClientError
 
-from pagemill.storage.object_writer import PART
+from pagemill.storage.s3.writer import PART
 from tests.support.s3 import KEY, MINIO, SECRET
 
 pytestmark = [

@@ -73,7 +73,7 @@ def test_lost_replies_to_our_own_writes(bucket, proxy, tmp_path, monkeypatch):
     fail_once(proxy, "lose-reply")
     assert not bucket.create("a", b"new")
 
-    monkeypatch.setattr("pagemill.storage.object_writer.PART", 5 * 2**20)
+    monkeypatch.setattr("pagemill.storage.s3.writer.PART", 5 * 2**20)
     (tmp_path / "large").write_bytes(bytes(5 * 2**20 + 1))
     unspent = fail_once(proxy, "lose-reply", lambda r: r.method == "POST" and "uploadId" in r.path)
     bucket.upload("large", tmp_path / "large")

@@ -10,8 +10,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pagemill.storage import Entry, IncompleteListing
-from pagemill.storage.bucket_listing import BucketListing
-from pagemill.storage.bucket_page import Page, is_aws
+from pagemill.storage.s3.listing import BucketListing
+from pagemill.storage.s3.listing_page import Page, is_aws
 from tests.support.s3 import MOTO
 
 
@@ -101,10 +101,12 @@ def put_all(server, bucket, keys):
 @pytest.mark.parametrize("as_aws", [False, True] if MOTO else [False])
 def test_paging_on_a_real_server(server, bucket, proxy, monkeypatch, as_aws):
     if as_aws:
-        monkeypatch.setattr("pagemill.storage.bucket_page.is_aws", lambda endpoint, server: True)
+        monkeypatch.setattr(
+            "pagemill.storage.s3.listing_page.is_aws", lambda endpoint, server: True
+        )
     keys = sorted(f"d{n // 5}{' +%' if n % 3 else ''}/é{n}" for n in range(110))
     put_all(server, bucket, keys)
-    monkeypatch.setattr("pagemill.storage.bucket_listing.PAGE", 4)
+    monkeypatch.setattr("pagemill.storage.s3.listing.PAGE", 4)
     for prefix, skipped in [("", "none"), ("d1", "none"), ("", "d1")]:
         batches = bucket.list(prefix, lambda folder, skipped=skipped: folder.startswith(skipped))
         assert sorted(entry.key for batch in batches for entry in batch) == [
@@ -131,7 +133,7 @@ def test_only_aws_is_trusted_to_start_after_any_key(endpoint, server, trusted):
 @pytest.mark.parametrize("stuck", [False, True])
 def test_a_listing_that_cannot_go_on_is_incomplete(server, bucket, proxy, monkeypatch, stuck):
     put_all(server, bucket, "abcde")
-    monkeypatch.setattr("pagemill.storage.bucket_listing.PAGE", 2)
+    monkeypatch.setattr("pagemill.storage.s3.listing.PAGE", 2)
     replies = []
 
     def rewrite(request, reply):
@@ -160,7 +162,7 @@ def test_folders_whose_names_begin_alike_are_all_listed(server, bucket, monkeypa
     )
     put_all(server, bucket, keys)
     for page in (3, 7, 10):
-        monkeypatch.setattr("pagemill.storage.bucket_listing.PAGE", page)
+        monkeypatch.setattr("pagemill.storage.s3.listing.PAGE", page)
         assert sorted(entry.key for batch in bucket.list() for entry in batch) == keys
 
 

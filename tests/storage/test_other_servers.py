@@ -94,7 +94,7 @@ def test_a_directory_bucket_is_a_destination(server, proxy, access, tmp_path, mo
     sent = base64.b64decode(proxy.requests[-1].headers["x-amz-checksum-crc32"])
     assert int.from_bytes(sent) == zlib.crc32(b"first")
 
-    monkeypatch.setattr("pagemill.storage.object_writer.PART", 5 * 2**20)
+    monkeypatch.setattr("pagemill.storage.s3.writer.PART", 5 * 2**20)
     (tmp_path / "large").write_bytes(bytes(5 * 2**20 + 1))
     store.upload("large", tmp_path / "large")
     parts = [request for request in proxy.requests if "partNumber" in request.path]

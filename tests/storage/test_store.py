@@ -106,7 +106,7 @@ def test_only_the_first_create_counts(store):
 
 
 def test_upload_in_parts(store, tmp_path, monkeypatch):
-    monkeypatch.setattr("pagemill.storage.object_writer.PART", 5 * 2**20)
+    monkeypatch.setattr("pagemill.storage.s3.writer.PART", 5 * 2**20)
     data = random.Random(2).randbytes(5 * 2**20 + 3)
     (tmp_path / "large").write_bytes(data)
     store.upload("large", tmp_path / "large")

@@ -5,13 +5,13 @@ from pathlib import Path
 from pagemill.documents.formats.page import Document
 from pagemill.documents.types import Prepared, Reading, Reroute, TextLayerMode, View
 from pagemill.documents.worker import operations
-from pagemill.documents.worker.open_documents import Shelf
+from pagemill.documents.worker.open_documents import OpenDocumentCache
 
 SENTENCE = "The mill stands where the river narrows, and it has made paper from rags for years. "
 
 
 def opened(path: Path, *passwords: str) -> Document:
-    return Shelf(passwords).get(path)
+    return OpenDocumentCache(passwords).get(path)
 
 
 def prepare(

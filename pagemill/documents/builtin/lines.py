@@ -13,7 +13,7 @@ from pagemill.documents.builtin.detection import Trace
 from pagemill.documents.builtin.recognition import HEIGHT, Transcript, recognise
 from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging.pixels import grey
-from pagemill.documents.scripts import is_unspaced, script, word_count
+from pagemill.documents.writing_systems import is_unspaced, script, word_count
 
 _CAP_HEIGHT = 0.7
 """Of the font size."""

@@ -8,8 +8,8 @@ import numpy as np
 
 from pagemill.core.blocks import Box
 from pagemill.documents.builtin.detection import Trace, find_lines
-from pagemill.documents.builtin.leftovers import leftovers
 from pagemill.documents.builtin.lines import Line, read_line
+from pagemill.documents.builtin.missed_text import find_missed_text
 from pagemill.documents.formats.page import Page, extent
 from pagemill.documents.imaging.pixels import turned, without_idle_colour
 from pagemill.documents.layout.frame import Frame
@@ -66,7 +66,7 @@ class Scan:
         for trace in traces:
             lines.append(read_line(self.pixels, trace))
             yield self._on_page(lines[-1])
-        for trace in leftovers(self.pixels, lines):
+        for trace in find_missed_text(self.pixels, lines):
             line = read_line(self.pixels, trace)
             if line.confidence > 0.95 and abs(line.angle) < 20 and any(map(str.isalnum, line.text)):
                 yield self._on_page(line)

@@ -10,7 +10,7 @@ from pagemill.documents.builtin.lines import Line, Word
 from pagemill.documents.formats.page import Page
 from pagemill.documents.layout.frame import Frame
 from pagemill.documents.layout.pieces import Text
-from pagemill.documents.scripts import is_unspaced
+from pagemill.documents.writing_systems import is_unspaced
 
 _LEVEL = 20
 _CLOSING = re.compile(r"[;:!?,][\"'’”)]?")

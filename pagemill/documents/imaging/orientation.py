@@ -15,7 +15,7 @@ from pagemill.documents.builtin.recognition import HEIGHT, Transcript, recognise
 from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging.letters import Letters, survey
 from pagemill.documents.imaging.pixels import as_pixels, grey, morphed, resized, turned
-from pagemill.documents.scripts import is_unspaced
+from pagemill.documents.writing_systems import is_unspaced
 
 Snippets = dict[int, list[Pixels]]
 """Pieces of lines, as they look when the page is turned by so many degrees."""

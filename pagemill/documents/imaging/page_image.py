@@ -18,7 +18,7 @@ _USABLE_SIDES = range(1000, 1700)
 _MOST_ENLARGED = 3
 
 
-class Look:
+class PageImage:
     def __init__(self, page: Page, view: View | None = None) -> None:
         self.page = page
         self._drawn: dict[tuple[float, Box], Pixels] = {}

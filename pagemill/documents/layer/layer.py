@@ -12,7 +12,7 @@ from pagemill.documents.formats.pdf import PdfPage, TextLine
 from pagemill.documents.layer import glyphs
 from pagemill.documents.layout.frame import Frame
 from pagemill.documents.layout.pieces import Rect
-from pagemill.documents.scripts import is_unspaced
+from pagemill.documents.writing_systems import is_unspaced
 
 _LEVEL = 8
 _PAINTED = pymupdf.mupdf.FZ_STEXT_FILLED | pymupdf.mupdf.FZ_STEXT_STROKED

@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 
-from pagemill.documents.scripts import script
+from pagemill.documents.writing_systems import script
 
 _COMMON_LATIN = frozenset("aeinorstlduchm")
 _COMMON_CYRILLIC = frozenset("оеаиінтсрвлкмдя")

@@ -9,13 +9,13 @@ from pagemill.documents.builtin.scan import Scan
 from pagemill.documents.imaging.pixels import grey
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours
-from pagemill.documents.layer.proof import ocr_agreement
+from pagemill.documents.layer.proofreading import ocr_agreement
 from pagemill.documents.layer.words import placed_words
 from pagemill.documents.layout.furniture import MARGIN
-from pagemill.documents.layout.graphics import Scenery, drawing_scale
-from pagemill.documents.layout.pieces import Rect, Sheet, Text, merged, usual_size
+from pagemill.documents.layout.graphics import Graphics, drawing_scale
+from pagemill.documents.layout.pieces import PageWords, Rect, Text, merged, usual_size
 from pagemill.documents.layout.rows import phrases
-from pagemill.documents.scripts import word_count
+from pagemill.documents.writing_systems import word_count
 
 _LEAST_AGREEMENT = 0.96
 _FORMULA_CHARACTERS = 10
@@ -33,7 +33,7 @@ class LayerReader:
         self._em = usual_size(self._words)
         scale = drawing_scale(*layer.frame.size, self._em)
         self._pixels = layer.frame.image(grey(layer.page.draw(scale)))
-        self._scenery = self._survey(self._words)
+        self._graphics = self._find_graphics(self._words)
         if not layer.scanned:
             self._drop_hidden_words()
 
@@ -67,16 +67,16 @@ class LayerReader:
         for region in self._unread_regions():
             yield from self._read(region)
 
-    def sheet(self, nearby: Neighbours, lines: Sequence[Line]) -> Sheet:
+    def page_words(self, nearby: Neighbours, lines: Sequence[Line]) -> PageWords:
         """The layer's words, and those of lines that were read from the image."""
         layer = self._layer
         extra = recognised.placed_words(lines, layer.frame, first=len(self._words) * 2)
         words = self._words + extra
-        scenery = self._survey(words) if extra else self._scenery
+        graphics = self._find_graphics(words) if extra else self._graphics
         digital = not layer.scanned and len(extra) < len(self._words)
         width, height = layer.frame.size
         images = [Rect(*layer.frame.box(image.box)) for image in layer.pictures]
-        drawn = scenery.pictures()
+        drawn = graphics.pictures()
         # An image's own edges are truer than those of its ink.
         images = [
             image
@@ -85,22 +85,22 @@ class LayerReader:
         ]
         sparse = layer.characters < 200 and nearby.body_size
         body = nearby.body_size if sparse else max(self._em, min(nearby.body_size, 1.5 * self._em))
-        return Sheet(
+        return PageWords(
             width,
             height,
             words,
             digital,
-            scenery.rules,
+            graphics.rules,
             drawn + images,
             nearby.margins,
             body if digital else None,
         )
 
-    def _survey(self, words: Sequence[Text]) -> Scenery:
-        return Scenery(self._pixels, self._layer.frame.size[0], words, not self._layer.scanned)
+    def _find_graphics(self, words: Sequence[Text]) -> Graphics:
+        return Graphics(self._pixels, self._layer.frame.size[0], words, not self._layer.scanned)
 
     def _drop_hidden_words(self) -> None:
-        shown = [word for word in self._words if self._scenery.shows(word)]
+        shown = [word for word in self._words if self._graphics.shows(word)]
         hidden = _count(self._words) - _count(shown)
         if shown and hidden:
             self.warnings.append(f"Words that are not visible on the page were left out: {hidden}.")
@@ -109,7 +109,7 @@ class LayerReader:
     def _unread_regions(self) -> list[Rect]:
         width, height = self._layer.frame.size
         regions = []
-        for patch in merged(self._scenery.patches(), reach=2 * self._em):
+        for patch in merged(self._graphics.patches(), reach=2 * self._em):
             marginal = min(patch.y1, height - patch.y0) < MARGIN * height
             logo = marginal and patch.width < 0.3 * width
             if patch.width > 3 * self._em and not logo:

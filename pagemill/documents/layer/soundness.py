@@ -9,10 +9,10 @@ from typing import Any
 from pagemill.documents.layer import glyphs
 from pagemill.documents.layer.layer import Layer, span_text
 from pagemill.documents.layer.plausibility import looks_like_language, noise
-from pagemill.documents.layer.proof import agreement
+from pagemill.documents.layer.proofreading import agreement
 from pagemill.documents.layout.pieces import Text
-from pagemill.documents.scripts import has_right_to_left, word_count
 from pagemill.documents.types import Reason
+from pagemill.documents.writing_systems import has_right_to_left, word_count
 
 Span = dict[str, Any]
 

@@ -13,7 +13,7 @@ from pagemill.documents.formats.pdf import TextLine
 from pagemill.documents.layer import glyphs
 from pagemill.documents.layer.layer import Layer, span_text
 from pagemill.documents.layout.pieces import Text
-from pagemill.documents.scripts import SUPERSCRIPTS, has_right_to_left, is_unspaced
+from pagemill.documents.writing_systems import SUPERSCRIPTS, has_right_to_left, is_unspaced
 
 
 @dataclass(slots=True)

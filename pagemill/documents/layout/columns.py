@@ -7,11 +7,11 @@ from statistics import median
 
 from pagemill.documents.layout import gutters
 from pagemill.documents.layout.gutters import Span
-from pagemill.documents.layout.pieces import Piece, Rect, Solid, Text, texts
+from pagemill.documents.layout.pieces import AtomicBlock, Piece, Rect, Text, texts
 from pagemill.documents.layout.rows import BULLET, is_number, joined, rows
-from pagemill.documents.scripts import word_count
+from pagemill.documents.writing_systems import word_count
 
-_LIKELY, _SOLID, _PROSE, _CERTAIN = 1, 2, 3, 4
+_LIKELY, _BESIDE_BLOCK, _PROSE, _CERTAIN = 1, 2, 3, 4
 
 
 class Columns:
@@ -42,8 +42,8 @@ class Columns:
         left = [line for lines in self._lines[: place + 1] for line in lines]
         right = [line for lines in self._lines[place + 1 :] for line in lines]
         before, after = self._columns[place : place + 2]
-        if _is_mostly_solid(before, beside=after) or _is_mostly_solid(after, beside=before):
-            return _PROSE if any(map(self._is_prose, near)) else _SOLID
+        if _is_mostly_atomic(before, beside=after) or _is_mostly_atomic(after, beside=before):
+            return _PROSE if any(map(self._is_prose, near)) else _BESIDE_BLOCK
         apart = self._digital and _painted_apart(left, right)
         prose = [self._is_prose(lines) for lines in near]
         if all(prose):
@@ -91,10 +91,10 @@ class Columns:
         )
 
 
-def _is_mostly_solid(column: Sequence[Piece], beside: Sequence[Piece]) -> bool:
-    solids = [piece for piece in column if isinstance(piece, Solid)]
+def _is_mostly_atomic(column: Sequence[Piece], beside: Sequence[Piece]) -> bool:
+    blocks = [piece for piece in column if isinstance(piece, AtomicBlock)]
     height = sum(
-        solid.height for solid in solids if any(solid.shared_height(other) > 0 for other in beside)
+        block.height for block in blocks if any(block.shared_height(other) > 0 for other in beside)
     )
     return height > sum(line.height for line in texts(column))
 

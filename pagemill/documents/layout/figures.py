@@ -4,26 +4,26 @@ from collections.abc import Sequence
 
 from pagemill.documents.layout.labels import CAPTION
 from pagemill.documents.layout.pieces import (
+    AtomicBlock,
+    PageWords,
     Piece,
     Rect,
-    Sheet,
-    Solid,
     Text,
     merged,
     texts,
     usual_size,
 )
 from pagemill.documents.layout.rows import joined, rows
-from pagemill.documents.scripts import word_count
+from pagemill.documents.writing_systems import word_count
 
 
-def with_figures(sheet: Sheet, pieces: Sequence[Piece]) -> list[Piece]:
-    em = usual_size(sheet.words)
+def with_figures(page: PageWords, pieces: Sequence[Piece]) -> list[Piece]:
+    em = usual_size(page.words)
     pieces = list(pieces)
     # Panels that stand close together are one figure, unless there is text between them.
-    for rect in dict.fromkeys([*merged(sheet.pictures, 5 * em), *merged(sheet.pictures)]):
-        solids = [piece for piece in pieces if isinstance(piece, Solid)]
-        if any(rect.shared_area(solid) > 0.3 * min(rect.area, solid.area) for solid in solids):
+    for rect in dict.fromkeys([*merged(page.pictures, 5 * em), *merged(page.pictures)]):
+        blocks = [piece for piece in pieces if isinstance(piece, AtomicBlock)]
+        if any(rect.shared_area(block) > 0.3 * min(rect.area, block.area) for block in blocks):
             continue
         labels = [
             piece for piece in texts(pieces) if rect.holds(piece) or _is_tick(piece, rect, em)
@@ -31,7 +31,7 @@ def with_figures(sheet: Sheet, pieces: Sequence[Piece]) -> list[Piece]:
         if _are_labels(labels, rect, em):
             text = "\n".join(joined(row).text for row in rows(labels))
             pieces = [piece for piece in pieces if piece not in labels]
-            pieces.append(Solid(*Rect.around([rect, *labels]).box, "figure", text))
+            pieces.append(AtomicBlock(*Rect.around([rect, *labels]).box, "figure", text))
     return pieces
 
 

@@ -8,9 +8,17 @@ from itertools import groupby, pairwise
 from pagemill.core.blocks import Block
 from pagemill.documents.layout import gutters
 from pagemill.documents.layout.labels import CAPTION
-from pagemill.documents.layout.pieces import Piece, Rect, Sheet, Solid, Text, texts, usual_size
+from pagemill.documents.layout.pieces import (
+    AtomicBlock,
+    PageWords,
+    Piece,
+    Rect,
+    Text,
+    texts,
+    usual_size,
+)
 from pagemill.documents.layout.rows import joined, rows
-from pagemill.documents.scripts import word_count
+from pagemill.documents.writing_systems import word_count
 
 MARGIN = 0.16
 """Nothing further than this from the top or bottom is a running head."""
@@ -46,9 +54,9 @@ class _Edge:
 class Furniture:
     """Takes the furniture out of a page's pieces, and leaves `body`."""
 
-    def __init__(self, sheet: Sheet, pieces: Sequence[Piece]) -> None:
-        self._sheet = sheet
-        self._em = sheet.body_size or usual_size(sheet.words)
+    def __init__(self, page: PageWords, pieces: Sequence[Piece]) -> None:
+        self._page = page
+        self._em = page.body_size or usual_size(page.words)
         self.body = list(pieces)
         self.before: list[Block] = []
         self.after: list[Block] = []
@@ -66,7 +74,7 @@ class Furniture:
         level = [piece for piece in texts(self.body) if not piece.tilt]
         if len(level) < 3:
             return
-        extent, width = Rect.around(level), self._sheet.width
+        extent, width = Rect.around(level), self._page.width
         left, right = min(extent.x0, 0.1 * width), max(extent.x1, 0.9 * width)
         for piece in [piece for piece in texts(self.body) if piece.tilt]:
             marginal = piece.x1 < left or piece.x0 > right
@@ -118,11 +126,13 @@ class Furniture:
         rest = [piece for piece in self.body if piece not in group]
         inner = [piece for piece in rest if (piece.y > rect.y1 if top else piece.y < rect.y0)]
         outer = set(rest).difference(inner)
-        if not inner or any(isinstance(piece, Solid) and piece.label == "table" for piece in outer):
+        if not inner or any(
+            isinstance(piece, AtomicBlock) and piece.label == "table" for piece in outer
+        ):
             return None
         gap = min(-rect.shared_height(piece) for piece in inner) / self._em
-        reach = (rect.y1 if top else self._sheet.height - rect.y0) / self._sheet.height
-        others = sum(5 if isinstance(piece, Solid) else 1 for piece in inner)
+        reach = (rect.y1 if top else self._page.height - rect.y0) / self._page.height
+        others = sum(5 if isinstance(piece, AtomicBlock) else 1 for piece in inner)
         return _Edge(top, gap, reach, others, following[:1].islower())
 
     def _is_furniture(self, lines: list[list[Text]], edge: _Edge, number_taken: bool) -> bool:
@@ -132,16 +142,16 @@ class Furniture:
         if _PAGE_NUMBER.fullmatch(text):
             apart = edge.reach < 0.3 and edge.gap > 0.6 and edge.others > 4
             return size < 1.6 and (edge.reach < MARGIN or apart) and not number_taken
-        margin = MARGIN if self._sheet.digital else _SCANNED_MARGIN
+        margin = MARGIN if self._page.digital else _SCANNED_MARGIN
         if edge.reach > margin or edge.gap < 0.35 or CAPTION.match(text):
             return False
         parts = [part.text for line in lines for part in _parts(line, self._em)]
         numbers = list(filter(_PAGE_NUMBER.fullmatch, parts))
         numbered = len(numbers) == 1 and len(parts) <= 4 * len(lines) and not number_taken
-        if self._sheet.digital and all(map(self._is_repeated, pieces)):
+        if self._page.digital and all(map(self._is_repeated, pieces)):
             outer = edge.reach < _OUTER and size < 1.25
             return outer or (edge.gap > 0.8 and (numbered or size < 0.96))
-        large = size > (1.12 if self._sheet.digital else 1.35)
+        large = size > (1.12 if self._page.digital else 1.35)
         note = not edge.top and any(map(_NOTE.match, parts))
         if large or note or edge.others < 4 or word_count(text) > 22 * len(lines):
             return False
@@ -162,7 +172,7 @@ class Furniture:
 
     def _is_book_head(self, text: str, size: float, edge: _Edge) -> bool:
         """On a scan, a line apart that breaks into a sentence or carries a number."""
-        if self._sheet.digital or not edge.top or not (text.isupper() or edge.gap > 0.9):
+        if self._page.digital or not edge.top or not (text.isupper() or edge.gap > 0.9):
             return False
         if any(block.label == "header" for block in self.before):
             return False
@@ -172,7 +182,7 @@ class Furniture:
     def _corner_number(self, line: list[Text], edge: _Edge) -> Text | None:
         """A page number that shares its row with something else, as on a slide."""
         last = line[-1]
-        cornered = edge.reach < _OUTER and last.x0 > 0.88 * self._sheet.width
+        cornered = edge.reach < _OUTER and last.x0 > 0.88 * self._page.width
         alone = len(line) == 2 and last.x0 - line[0].x1 > 2 * self._em
         counting = last.text.isdecimal() and self._is_repeated(last)
         return last if cornered and alone and counting else None
@@ -180,7 +190,7 @@ class Furniture:
     def _is_repeated(self, piece: Text) -> bool:
         """Whether a page nearby has the same at this height, apart from its numbers."""
         level = [
-            other.text for other in self._sheet.running if abs(other.y - piece.y) < 0.6 * piece.size
+            other.text for other in self._page.running if abs(other.y - piece.y) < 0.6 * piece.size
         ]
         return bool(level) and _shape(piece.text) in "".join(map(_shape, level))
 

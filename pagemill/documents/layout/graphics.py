@@ -25,7 +25,7 @@ def drawing_scale(width: float, height: float, em: float) -> float:
     return min(wanted, math.sqrt(_MOST_PIXELS / (width * height)), 30_000 / max(width, height))
 
 
-class Scenery:
+class Graphics:
     def __init__(self, pixels: Pixels, width: float, words: Sequence[Text], digital: bool) -> None:
         """`pixels` is a grey image of a sheet that is `width` wide."""
         self._pixels = pixels

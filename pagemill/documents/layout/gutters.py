@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 from math import inf
 
-from pagemill.documents.layout.pieces import Piece, Rect, Solid
+from pagemill.documents.layout.pieces import AtomicBlock, Piece, Rect
 
 Band = list[Piece]
 """Pieces that no level line can be drawn between."""
@@ -143,7 +143,8 @@ def _goes_on(below: list[Piece], second: list[Piece], channel: Channel) -> bool:
     if below[0].x > channel.x0:
         return False
     orders = [
-        [piece.order for piece in part if not isinstance(piece, Solid)] for part in (below, second)
+        [piece.order for piece in part if not isinstance(piece, AtomicBlock)]
+        for part in (below, second)
     ]
     return not orders[0] or max(orders[0]) < min(orders[1], default=-1)
 
@@ -154,7 +155,7 @@ def _is_real(channel: Channel, stack: Sequence[Band], em: float) -> bool:
     sides = divided(pieces, [(channel.x0, channel.x1)])
     if not all(sides) or Rect.around(sides[0]).shared_height(Rect.around(sides[1])) < 0.3 * em:
         return False
-    if any(isinstance(piece, Solid) for piece in pieces):
+    if any(isinstance(piece, AtomicBlock) for piece in pieces):
         return True
     lines = [len(bands(side)) for side in sides]
     width = (min(piece.x0 for piece in sides[1]) - max(piece.x1 for piece in sides[0])) / em

@@ -5,9 +5,9 @@ from collections.abc import Sequence
 
 from pagemill.core.blocks import Block
 from pagemill.documents.layout.paragraphs import LIST_ITEM
-from pagemill.documents.layout.pieces import Rect, Sheet, Text, usual_size
+from pagemill.documents.layout.pieces import PageWords, Rect, Text, usual_size
 from pagemill.documents.layout.rows import BULLET
-from pagemill.documents.scripts import word_count
+from pagemill.documents.writing_systems import word_count
 
 CAPTION = re.compile(
     r"(?:Fig(?:ure|ura|\.)?|Tab(?:le|leau|elle|la|\.)|Abb(?:ildung|\.)|Plate|Exhibit|Chart|[图圖図表])"
@@ -19,11 +19,11 @@ _NOTE = re.compile(r"[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉᶠᵍ*∗†‡§]|\d{1,3}
 
 
 class Labeller:
-    def __init__(self, sheet: Sheet) -> None:
-        self._sheet = sheet
-        self._body = sheet.body_size or usual_size(sheet.words)
-        letters = sum(len(word.text) for word in sheet.words)
-        self._mostly_bold = sum(len(word.text) for word in sheet.words if word.bold) > 0.6 * letters
+    def __init__(self, page: PageWords) -> None:
+        self._page = page
+        self._body = page.body_size or usual_size(page.words)
+        letters = sum(len(word.text) for word in page.words)
+        self._mostly_bold = sum(len(word.text) for word in page.words if word.bold) > 0.6 * letters
 
     def block(self, lines: Sequence[Text], text: str) -> Block:
         rect = Rect.around(lines)
@@ -32,13 +32,13 @@ class Labeller:
             return Block("caption", rect.box, text)
         if (
             all(line.monospaced for line in lines)
-            and not self._sheet.typewritten
+            and not self._page.typewritten
             and (len(lines) > 1 or re.search(r"[=(){}\\$]", text))
         ):
             return Block("code", rect.box, _code(lines))
         if level := self._level(lines, text, size):
             return Block("title", rect.box, " ".join(text.split()), level)
-        low = rect.y0 / self._sheet.height
+        low = rect.y0 / self._page.height
         if _NOTE.match(text) and ((size < 0.92 and low > 0.65) or (text[0] in "*†‡" and low > 0.8)):
             return Block("footnote", rect.box, text)
         return Block("list_item" if _is_item(text) else "text", rect.box, text)
@@ -53,13 +53,13 @@ class Labeller:
         section = _SECTION.match(text)
         depth = section[1].count(".") if section else 0
         running = (
-            not self._sheet.digital
+            not self._page.digital
             and size < 1.8
             and max(word_count(line.text) for line in lines) > 9
         )
         sentence = text[-1] in ".。" and not text.isupper()
         if (
-            size > (1.14 if self._sheet.digital else 1.3)
+            size > (1.14 if self._page.digital else 1.3)
             and not (sentence and words > 6)
             and not running
         ):

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import pairwise, product, takewhile
 
-from pagemill.documents.layout.grid import Cell
+from pagemill.documents.layout.cells import Cell
 from pagemill.documents.layout.pieces import Rect, Text
 from pagemill.documents.layout.rows import is_number
 from pagemill.documents.layout.rows import rows as text_rows

@@ -7,7 +7,7 @@ from pagemill.documents.layout.figures import with_figures
 from pagemill.documents.layout.furniture import Furniture
 from pagemill.documents.layout.labels import Labeller
 from pagemill.documents.layout.paragraphs import Column
-from pagemill.documents.layout.pieces import Rect, Sheet, Solid, usual_size
+from pagemill.documents.layout.pieces import AtomicBlock, PageWords, Rect, usual_size
 from pagemill.documents.layout.regions import regions
 from pagemill.documents.layout.rows import phrases
 from pagemill.documents.layout.tables import Tables
@@ -23,27 +23,27 @@ class Layout:
     doubtful_tables: bool
 
 
-def lay_out(sheet: Sheet) -> Layout:
-    unwrapper = Unwrapper(word.text for word in sheet.words)
-    tables = Tables(sheet, unwrapper)
-    pieces = with_figures(sheet, tables.ruled(phrases(sheet.words, sheet.rules)))
-    furniture = Furniture(sheet, pieces)
-    labeller = Labeller(sheet)
+def lay_out(page: PageWords) -> Layout:
+    unwrapper = Unwrapper(word.text for word in page.words)
+    tables = Tables(page, unwrapper)
+    pieces = with_figures(page, tables.ruled(phrases(page.words, page.rules)))
+    furniture = Furniture(page, pieces)
+    labeller = Labeller(page)
     body: list[Block] = []
     doubtful = tables.irregular
-    for region in regions(furniture.body, tables, sheet.digital):
-        if isinstance(region, Solid):
+    for region in regions(furniture.body, tables, page.digital):
+        if isinstance(region, AtomicBlock):
             body.append(region.block())
             doubtful |= region.doubtful
         else:
-            column = Column(region, sheet.digital)
+            column = Column(region, page.digital)
             body += [
                 labeller.block(lines, column.text(lines, unwrapper))
                 for lines in column.paragraphs()
             ]
     blocks = [
         *furniture.before,
-        *_mended(body, unwrapper, usual_size(sheet.words)),
+        *_mended(body, unwrapper, usual_size(page.words)),
         *furniture.after,
     ]
     return Layout(

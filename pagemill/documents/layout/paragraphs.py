@@ -8,7 +8,7 @@ from pagemill.documents.layout.gutters import gaps
 from pagemill.documents.layout.pieces import Rect, Text
 from pagemill.documents.layout.rows import BULLET, NUMBERING, joined, rows
 from pagemill.documents.layout.wrapping import Unwrapper, ends_mid_word
-from pagemill.documents.scripts import is_right_to_left, is_unspaced, word_count
+from pagemill.documents.writing_systems import is_right_to_left, is_unspaced, word_count
 
 LIST_ITEM = re.compile(rf"{BULLET}|(?:[-–*]|{NUMBERING}) +\S")
 _NOTE_MARK = re.compile("[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉᶠᵍ*∗†‡§]")

@@ -82,7 +82,7 @@ class Text(Rect):
 
 
 @dataclass(slots=True, eq=False)
-class Solid(Rect):
+class AtomicBlock(Rect):
     """A finished table or figure, which the text flows around."""
 
     label: str
@@ -94,11 +94,11 @@ class Solid(Rect):
         return Block(self.label, self.box, self.text)
 
 
-Piece = Text | Solid
+Piece = Text | AtomicBlock
 
 
 @dataclass(frozen=True)
-class Sheet:
+class PageWords:
     width: float
     height: float
     words: list[Text]

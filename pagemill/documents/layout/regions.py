@@ -8,11 +8,11 @@ from pagemill.documents.layout import gutters
 from pagemill.documents.layout.columns import Columns
 from pagemill.documents.layout.gutters import Band, Channel, Span
 from pagemill.documents.layout.labels import CAPTION
-from pagemill.documents.layout.pieces import Piece, Rect, Solid, Text, texts, usual_size
+from pagemill.documents.layout.pieces import AtomicBlock, Piece, Rect, Text, texts, usual_size
 from pagemill.documents.layout.tables import Tables
-from pagemill.documents.scripts import is_right_to_left, word_count
+from pagemill.documents.writing_systems import is_right_to_left, word_count
 
-Region = list[Text] | Solid
+Region = list[Text] | AtomicBlock
 Part = list[Piece]
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from pagemill.documents.layout.pieces import Rect, Text, usual_size
-from pagemill.documents.scripts import (
+from pagemill.documents.writing_systems import (
     SUPERSCRIPTS,
     has_right_to_left,
     is_right_to_left,

@@ -4,30 +4,30 @@ from collections.abc import Iterator, Sequence
 from itertools import pairwise
 
 from pagemill.documents.layout import gutters
-from pagemill.documents.layout.alignment import aligned_cells
+from pagemill.documents.layout.cells import Cell, Grid
 from pagemill.documents.layout.columns import Columns
-from pagemill.documents.layout.grid import Cell, Grid
 from pagemill.documents.layout.labels import CAPTION
 from pagemill.documents.layout.lattices import Lattice, lattices
-from pagemill.documents.layout.pieces import Piece, Rect, Sheet, Solid, Text, usual_size
+from pagemill.documents.layout.pieces import AtomicBlock, PageWords, Piece, Rect, Text, usual_size
 from pagemill.documents.layout.rows import is_number, rows
+from pagemill.documents.layout.unruled_tables import aligned_cells
 from pagemill.documents.layout.wrapping import Unwrapper
-from pagemill.documents.scripts import is_right_to_left, word_count
+from pagemill.documents.writing_systems import is_right_to_left, word_count
 
 
 class Tables:
-    def __init__(self, sheet: Sheet, unwrapper: Unwrapper) -> None:
-        self._sheet = sheet
+    def __init__(self, page: PageWords, unwrapper: Unwrapper) -> None:
+        self._page = page
         self._unwrapper = unwrapper
-        self._em = usual_size(sheet.words)
+        self._em = usual_size(page.words)
         self.irregular = False
         """Whether the page has a grid, such as a form's, that no table could be made of."""
 
     def ruled(self, phrases: Sequence[Text]) -> list[Piece]:
         """The phrases, with those in ruled tables replaced by their tables."""
-        found: list[Solid] = []
+        found: list[AtomicBlock] = []
         loose = list(phrases)
-        grids = sorted(lattices(self._sheet.rules, self._em), key=lambda grid: grid.rect.area)
+        grids = sorted(lattices(self._page.rules, self._em), key=lambda grid: grid.rect.area)
         frames: list[tuple[Rect, Lattice | None]] = [(grid.rect, grid) for grid in grids]
         frames += [(slab, None) for slab in self._slabs(phrases)]
         for rect, lattice in frames:
@@ -40,10 +40,10 @@ class Tables:
                 loose = [phrase for phrase in loose if phrase not in taken]
         return [*found, *loose]
 
-    def aligned(self, phrases: Sequence[Text]) -> Solid | None:
-        if all(phrase.monospaced for phrase in phrases) and not self._sheet.typewritten:
+    def aligned(self, phrases: Sequence[Text]) -> AtomicBlock | None:
+        if all(phrase.monospaced for phrase in phrases) and not self._page.typewritten:
             return None
-        grid = Grid(aligned_cells(phrases, self._sheet.rules))
+        grid = Grid(aligned_cells(phrases, self._page.rules))
         letters = sum(len(phrase.text) for phrase in phrases)
         if sum(phrase.maths for phrase in phrases) > 0.25 * letters or not grid.is_table:
             return None
@@ -52,7 +52,7 @@ class Tables:
         # Rows that were run together show that the columns were not understood.
         if sum(map(self._has_columns, grid.cells)) > 1:
             return None
-        return self._solid(grid, phrases, doubtful=grid.spanning > 0 or grid.fill < 0.75)
+        return self._as_block(grid, phrases, doubtful=grid.spanning > 0 or grid.fill < 0.75)
 
     def _without_title(self, phrases: list[Text]) -> list[Text]:
         """A table's frame may take in its title."""
@@ -65,7 +65,7 @@ class Tables:
             del lines[0]
         return [phrase for line in lines for phrase in line]
 
-    def _gridded(self, lattice: Lattice, phrases: list[Text]) -> Solid | None:
+    def _gridded(self, lattice: Lattice, phrases: list[Text]) -> AtomicBlock | None:
         grid = Grid(lattice.completed(phrases).cells(phrases))
         if len(grid.cells) < 3:
             return None
@@ -81,7 +81,7 @@ class Tables:
             return None
         # A form is irregular, but its boxes still keep each label with its value.
         doubtful = crowded > 0.1 or grid.spanning > max(4, 0.3 * len(grid.cells))
-        return self._solid(grid, phrases, doubtful)
+        return self._as_block(grid, phrases, doubtful)
 
     def _has_columns(self, cell: Cell) -> bool:
         """Whether a cell holds columns that have no rule between them."""
@@ -91,7 +91,7 @@ class Tables:
         numbers = any(sum(is_number(phrase.text) for phrase in line) > 1 for line in parted)
         return numbers or sum(bool(gutters.gaps(line, 1.5 * self._em)) for line in parted) > 1
 
-    def _between_rules(self, phrases: list[Text]) -> Solid | None:
+    def _between_rules(self, phrases: list[Text]) -> AtomicBlock | None:
         lines = rows(phrases)
         divided = [line for line in lines if gutters.gaps(line, 0.45 * self._em)]
         if len(divided) < max(2, 0.3 * len(lines)):
@@ -99,7 +99,7 @@ class Tables:
         # Rules also run above and below columns of prose, and between lines of it.
         body = [phrase for line in divided for phrase in line]
         if gutters.gaps(body, 0.45 * self._em):
-            if Columns(body, self._em, self._sheet.digital).has_prose_apart():
+            if Columns(body, self._em, self._page.digital).has_prose_apart():
                 return None
         elif sum(word_count(phrase.text) > 4 for phrase in body) > 0.15 * len(body):
             return None
@@ -108,7 +108,7 @@ class Tables:
     def _slabs(self, phrases: Sequence[Text]) -> Iterator[Rect]:
         """Stretches between level rules of one width, as far as they hold no paragraph."""
         level = sorted(
-            (rule for rule in self._sheet.rules if rule.width > 8 * self._em),
+            (rule for rule in self._page.rules if rule.width > 8 * self._em),
             key=lambda rule: rule.y,
         )
         while level:
@@ -151,9 +151,9 @@ class Tables:
             wide < 2 and not caption and not airy and (len(single) < len(lines) or len(lines) < 2)
         )
 
-    def _solid(self, grid: Grid, phrases: Sequence[Text], doubtful: bool) -> Solid:
+    def _as_block(self, grid: Grid, phrases: Sequence[Text], doubtful: bool) -> AtomicBlock:
         backwards = is_right_to_left("".join(phrase.text for phrase in phrases))
-        return Solid(
+        return AtomicBlock(
             *Rect.around(phrases).box, "table", grid.markup(self._unwrapper, backwards), doubtful
         )
 

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-from pagemill.documents.scripts import is_unspaced
+from pagemill.documents.writing_systems import is_unspaced
 
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 _BROKEN = re.compile(r"((?:[^\W\d_]+-)*[^\W\d_]+)[-‐¬]$")

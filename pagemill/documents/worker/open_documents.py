@@ -14,7 +14,7 @@ from pagemill.documents.formats.signatures import HEAD_BYTES, identify
 _OPEN_DOCUMENTS = 4
 
 
-class Shelf:
+class OpenDocumentCache:
     def __init__(self, passwords: Sequence[str]) -> None:
         self._passwords = passwords
         self._open: dict[tuple[int, ...], Document] = {}

@@ -6,7 +6,7 @@ from pagemill.core.messages import Image
 from pagemill.documents.formats.page import Document, Page, extent, geometry, turned_box
 from pagemill.documents.formats.pdf import Pdf, PdfPage
 from pagemill.documents.imaging import png
-from pagemill.documents.imaging.page_image import Look
+from pagemill.documents.imaging.page_image import PageImage
 from pagemill.documents.imaging.pixels import turned, without_idle_colour
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours, neighbours
@@ -37,27 +37,27 @@ def check_whole(document: Document) -> None:
 
 
 def prepare(document: Document, number: int, mode: TextLayerMode, view: View | None) -> Prepared:
-    look = Look(_page(document, number), view)
-    decision = routing.decide(look, mode)
-    text = _reference(decision.layer)
+    image = PageImage(_page(document, number), view)
+    decision = routing.decide(image, mode)
+    text = _reference_text(decision.layer)
     if decision.route == "image" and view:
-        return _rendered(look, view, decision.reason, text)
+        return _rendered(image, view, decision.reason, text)
     rotation = decision.layer.rotation if decision.layer else 0
-    return Prepared(decision.route, decision.reason, geometry(look.page, rotation), [], text)
+    return Prepared(decision.route, decision.reason, geometry(image.page, rotation), [], text)
 
 
 def render(document: Document, number: int, view: View) -> Prepared:
-    return _rendered(Look(_page(document, number), view), view, Reason.RENDERED, None)
+    return _rendered(PageImage(_page(document, number), view), view, Reason.RENDERED, None)
 
 
 def read_layer(
-    document: Document, number: int, has_model: bool, force: bool, look_around: bool
+    document: Document, number: int, has_model: bool, force: bool, use_neighbours: bool
 ) -> Reading | Reroute:
     page = _page(document, number)
     layer = routing.layer_of(page)
     if layer is None or not isinstance(document, Pdf):
         return Reading([], geometry(page, 0)) if force else Reroute(Reason.NO_LAYER)
-    nearby = (lambda: neighbours(document, number)) if look_around else Neighbours
+    nearby = (lambda: neighbours(document, number)) if use_neighbours else Neighbours
     return reading.from_layer(layer, nearby, has_model, force)
 
 
@@ -72,7 +72,7 @@ def read_builtin(document: Document, number: int, keep_layer: bool) -> Reading:
         and not flaw(layer)
     ):
         return reading.from_layer_and_image(layer)
-    return reading.from_image(Look(page))
+    return reading.from_image(PageImage(page))
 
 
 def plain_text(document: Document, number: int) -> str:
@@ -96,15 +96,15 @@ def _page(document: Document, number: int) -> Page:
     return document.page(number)
 
 
-def _rendered(look: Look, view: View, reason: str, text: str | None) -> Prepared:
-    tiles = look.tiles(view)
-    if isinstance(look.page, PdfPage) and look.page.incomplete:
+def _rendered(image: PageImage, view: View, reason: str, text: str | None) -> Prepared:
+    tiles = image.tiles(view)
+    if isinstance(image.page, PdfPage) and image.page.incomplete:
         reason += "; part of the page is damaged and could not be drawn"
-    upright = geometry(look.page, (look.rotation + view.turn) % 360)
-    has_print = look.has_print or (look.letters.sideways and look.letters.plenty)
+    upright = geometry(image.page, (image.rotation + view.turn) % 360)
+    has_print = image.has_print or (image.letters.sideways and image.letters.plenty)
     return Prepared("image", reason, upright, tiles, text, has_print)
 
 
-def _reference(layer: Layer | None) -> str | None:
+def _reference_text(layer: Layer | None) -> str | None:
     """Old OCR is no standard to hold a model to, nor is a layer that pictures may add to."""
     return layer.text if layer and not layer.scanned and layer.pictured < _MOST_PICTURED else None

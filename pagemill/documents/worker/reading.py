@@ -10,16 +10,16 @@ from pagemill.documents.builtin.scan import Scan
 from pagemill.documents.formats.page import Page, geometry, turned_box
 from pagemill.documents.formats.pdf import PdfPage
 from pagemill.documents.imaging import ink
-from pagemill.documents.imaging.page_image import Look
+from pagemill.documents.imaging.page_image import PageImage
 from pagemill.documents.imaging.pixels import grey
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours
 from pagemill.documents.layer.reader import LayerReader
 from pagemill.documents.layer.soundness import flaw
 from pagemill.documents.layout.frame import Frame
-from pagemill.documents.layout.graphics import Scenery, drawing_scale
+from pagemill.documents.layout.graphics import Graphics, drawing_scale
 from pagemill.documents.layout.page import lay_out
-from pagemill.documents.layout.pieces import Sheet, usual_size
+from pagemill.documents.layout.pieces import PageWords, usual_size
 from pagemill.documents.types import Reading, Reason, Reroute
 
 FOREIGN_SCRIPT = (
@@ -50,7 +50,7 @@ def from_layer(
         if reader.lacks_text():
             return Reroute(Reason.TEXT_IN_PICTURES)
     warnings = reader.warnings + [FORMULAS] * reader.has_formulas + _damage(layer.page)
-    layout = lay_out(reader.sheet(nearby(), reader.labels))
+    layout = lay_out(reader.page_words(nearby(), reader.labels))
     if has_model and not force and layout.doubtful_tables:
         return Reroute(Reason.TABLES)
     return _reading(layer.page, layout.blocks, layer.frame, layer.rotation, warnings)
@@ -59,30 +59,32 @@ def from_layer(
 def from_layer_and_image(layer: Layer) -> Reading:
     reader = LayerReader(layer)
     lines, warnings = _sifted(list(reader.pictured_lines()))
-    blocks = lay_out(reader.sheet(Neighbours(), lines)).blocks
+    blocks = lay_out(reader.page_words(Neighbours(), lines)).blocks
     warnings += reader.warnings + _damage(layer.page)
     return _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
 
 
-def from_image(look: Look) -> Reading:
-    page, found = look.page, look.overview_ink
+def from_image(image: PageImage) -> Reading:
+    page, found = image.page, image.overview_ink
     glyph = max(_SMALLEST_GLYPH, ink.glyph_height(found) or 10)
     # Faint text may lie outside the ink that was noticed, so only a vast page is cropped.
-    box = ink.bounds(found, 12 * glyph) if found.size > 3 * look.ink.size else WHOLE_PAGE
-    scan = Scan(page, box, look.rotation, glyph * page.width / found.shape[1], _LEAST_SIDE)
+    box = ink.bounds(found, 12 * glyph) if found.size > 3 * image.ink.size else WHOLE_PAGE
+    scan = Scan(page, box, image.rotation, glyph * page.width / found.shape[1], _LEAST_SIDE)
     lines, warnings = _sifted(list(scan.lines()))
     warnings += _damage(page)
     if not lines:
-        figure = Block("figure", turned_box(ink.bounds(found, 0), look.rotation), "")
-        blocks, warnings = ([], warnings) if look.blank else ([figure], warnings or [NO_TEXT])
-        return Reading(blocks, geometry(page, look.rotation), tuple(warnings))
-    frame = recognised.levelling_frame(page, lines, look.rotation)
+        figure = Block("figure", turned_box(ink.bounds(found, 0), image.rotation), "")
+        blocks, warnings = ([], warnings) if image.blank else ([figure], warnings or [NO_TEXT])
+        return Reading(blocks, geometry(page, image.rotation), tuple(warnings))
+    frame = recognised.levelling_frame(page, lines, image.rotation)
     words = recognised.placed_words(lines, frame)
     pixels = frame.image(grey(page.draw(drawing_scale(*frame.size, usual_size(words)))))
-    scenery = Scenery(pixels, frame.size[0], words, digital=False)
-    sheet = Sheet(*frame.size, words, False, scenery.rules, scenery.pictures())
-    rotation = look.rotation if recognised.is_vertical(lines, frame, look.rotation) else frame.turn
-    return _reading(page, lay_out(sheet).blocks, frame, rotation, warnings)
+    graphics = Graphics(pixels, frame.size[0], words, digital=False)
+    page_words = PageWords(*frame.size, words, False, graphics.rules, graphics.pictures())
+    rotation = (
+        image.rotation if recognised.is_vertical(lines, frame, image.rotation) else frame.turn
+    )
+    return _reading(page, lay_out(page_words).blocks, frame, rotation, warnings)
 
 
 def _sifted(lines: Sequence[Line]) -> tuple[list[Line], list[str]]:

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from pagemill.documents.formats.page import Page, damaged
 from pagemill.documents.formats.pdf import PdfPage
-from pagemill.documents.imaging.page_image import Look
+from pagemill.documents.imaging.page_image import PageImage
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.soundness import flaw
 from pagemill.documents.types import Reason, Route, TextLayerMode
@@ -18,21 +18,21 @@ class Decision:
     """The text layer, if it is sound or is to be used regardless."""
 
 
-def decide(look: Look, mode: TextLayerMode) -> Decision:
-    layer = None if mode == "never" else layer_of(look.page)
+def decide(image: PageImage, mode: TextLayerMode) -> Decision:
+    layer = None if mode == "never" else layer_of(image.page)
     if layer is None:
-        return _by_image(look, Reason.LAYERS_OFF if mode == "never" else Reason.NO_LAYER)
+        return _by_image(image, Reason.LAYERS_OFF if mode == "never" else Reason.NO_LAYER)
     if mode == "always":
         return Decision("text-layer", Reason.LAYERS_FORCED, layer)
     if reason := flaw(layer):
-        return _by_image(look, reason)
-    if _is_stamped_scan(layer, look):
+        return _by_image(image, reason)
+    if _is_stamped_scan(layer, image):
         return Decision("image", Reason.STAMPED_SCAN, layer)
     return Decision("text-layer", Reason.SOUND_OCR if layer.scanned else Reason.SOUND_LAYER, layer)
 
 
-def _by_image(look: Look, reason: Reason) -> Decision:
-    return Decision("blank", Reason.BLANK) if is_blank(look) else Decision("image", reason)
+def _by_image(image: PageImage, reason: Reason) -> Decision:
+    return Decision("blank", Reason.BLANK) if is_blank(image) else Decision("image", reason)
 
 
 def layer_of(page: Page) -> Layer | None:
@@ -40,19 +40,19 @@ def layer_of(page: Page) -> Layer | None:
     return layer if layer and layer.characters else None
 
 
-def is_blank(look: Look) -> bool:
+def is_blank(image: PageImage) -> bool:
     """A page that is empty because it could not be drawn is a failure, and not blank."""
-    page = look.page
-    if not look.blank or not isinstance(page, PdfPage):
-        return look.blank
+    page = image.page
+    if not image.blank or not isinstance(page, PdfPage):
+        return image.blank
     if page.incomplete:
         raise damaged("the page's content cannot be decoded")
     # Only a scan has dust.
-    return page.has_images or int(look.pixels.max()) - int(look.pixels.min()) < 3
+    return page.has_images or int(image.pixels.max()) - int(image.pixels.min()) < 3
 
 
-def _is_stamped_scan(layer: Layer, look: Look) -> bool:
+def _is_stamped_scan(layer: Layer, image: PageImage) -> bool:
     """A scan under a digital running head or stamp shows many more letters than it holds."""
     if layer.pictured < 0.3 or layer.characters > 500:
         return False
-    return look.letters.upright and look.letters.beside > layer.characters + 100
+    return image.letters.upright and image.letters.beside > layer.characters + 100

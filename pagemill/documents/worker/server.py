@@ -19,11 +19,11 @@ from pagemill.documents.formats.page import damaged
 from pagemill.documents.formats.pdf import release_caches
 from pagemill.documents.protocol import LENGTH, Answer, Call, Progress, encode
 from pagemill.documents.worker import operations
-from pagemill.documents.worker.open_documents import Shelf
+from pagemill.documents.worker.open_documents import OpenDocumentCache
 
 _SLACK = 64 * 2**20
 """How far a child may grow before it drops its caches."""
-_WORN_OUT = 400 * 2**20
+_MOST_RETAINED = 400 * 2**20
 """A child that stays above this with its caches dropped is replaced."""
 _FILE_ERRORS = (errno.EINVAL, errno.EOVERFLOW)
 _NO_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
@@ -33,7 +33,7 @@ class Server:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._reader = channel.makefile("rb")
-        self._shelf = Shelf(self._receive())
+        self._documents = OpenDocumentCache(self._receive())
         self._usage = psutil.Process()
         self._settled = self._usage.memory_info().rss
         clock.listen(lambda timed: channel.sendall(encode(Progress(timed))))
@@ -44,7 +44,7 @@ class Server:
             while True:
                 value = self._answer(self._receive())
                 # A failed import may leave modules half loaded, so a fresh child tries again.
-                retiring = isinstance(value, OutageError) or self._tidy()
+                retiring = isinstance(value, OutageError) or self._release_memory()
                 self._channel.sendall(encode(Answer(value, retiring=retiring)))
 
     def _receive(self) -> Any:
@@ -56,7 +56,9 @@ class Server:
     def _answer(self, call: Call) -> object:
         clock.restart()
         try:
-            return getattr(operations, call.operation)(self._shelf.get(call.path), *call.arguments)
+            return getattr(operations, call.operation)(
+                self._documents.get(call.path), *call.arguments
+            )
         except PagemillError as error:
             return error.with_traceback(None)
         except MemoryError:
@@ -64,17 +66,17 @@ class Server:
         except Exception as error:
             return _outage(error, call.path) or _input_error(error)
 
-    def _tidy(self) -> bool:
+    def _release_memory(self) -> bool:
         """Whether too much memory is left even so."""
         if self._usage.memory_info().rss > self._settled + _SLACK:
             release_caches()
             _trim_heap()
-            if self._usage.memory_info().rss > 0.7 * _WORN_OUT:
-                self._shelf.clear()
+            if self._usage.memory_info().rss > 0.7 * _MOST_RETAINED:
+                self._documents.clear()
                 gc.collect()
                 _trim_heap()
             self._settled = self._usage.memory_info().rss
-        return self._settled > _WORN_OUT
+        return self._settled > _MOST_RETAINED
 
 
 def _outage(error: Exception, document: Path) -> OutageError | None:

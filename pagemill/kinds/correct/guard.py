@@ -16,9 +16,9 @@ from pagemill.kinds.correct import alignment
 from pagemill.kinds.correct.alignment import Edit, Flat
 from pagemill.kinds.correct.chunks import WORD
 from pagemill.kinds.correct.edits import Risk, assess
-from pagemill.kinds.correct.glyphs import keep_old_forms
-from pagemill.kinds.correct.layout import lay_out
+from pagemill.kinds.correct.line_breaks import restore_breaks
 from pagemill.kinds.correct.markup import Markup
+from pagemill.kinds.correct.old_letters import keep_old_forms
 
 Level = Literal["off", "standard", "strict"]
 
@@ -113,7 +113,7 @@ def _changes(chunk: str, flat: Flat, edits: Sequence[Edit]) -> list[_Change]:
     changes = []
     for edit in edits:
         start, end = flat.origin(edit.start), flat.origin(edit.end)
-        text = lay_out(chunk[start:end], keep_old_forms(edit.old, edit.new))
+        text = restore_breaks(chunk[start:end], keep_old_forms(edit.old, edit.new))
         if text != chunk[start:end]:
             barred = edit.is_gap or markup.is_touched(start, end, text)
             risk = Risk.REWRITE if barred else assess(edit.old, " ".join(text.split()))
@@ -123,8 +123,8 @@ def _changes(chunk: str, flat: Flat, edits: Sequence[Edit]) -> list[_Change]:
 
 def _accept(changes: Sequence[_Change], policy: _Policy) -> list[_Change] | None:
     """A model that takes many liberties is editing, and then even its small edits are suspect."""
-    liberties = sum(change.risk >= Risk.DOUBTFUL for change in changes)
-    share = liberties / (len(changes) + _PRIOR_EDITS)
+    risky = sum(change.risk >= Risk.DOUBTFUL for change in changes)
+    share = risky / (len(changes) + _PRIOR_EDITS)
     highest = next((risk for most, risk in policy.risks if share <= most), None)
     if highest is None:
         return None

@@ -14,7 +14,7 @@ from pagemill.kinds.correct.stage import CorrectStage, Passage
 from pagemill.kinds.record_kind import RecordKind
 from pagemill.settings import JobSettings
 from pagemill.source.records import fields, formats
-from pagemill.source.records.cache import DecodedFiles
+from pagemill.source.records.decoded_files import DecodedFiles
 from pagemill.source.records.segments import Entry
 
 

@@ -18,14 +18,14 @@ from pagemill.kinds.correct import chunks, guard, outcome
 from pagemill.kinds.correct.guard import Verdict
 from pagemill.kinds.correct.prompt import INSTRUCTION, Prompt, token_limit
 from pagemill.kinds.empty_replies import check_answered
-from pagemill.kinds.ocr.known_pages import known_text
+from pagemill.kinds.known_pages import known_text
 from pagemill.kinds.repetition import is_looping
 from pagemill.settings import CorrectionStage, JobSettings
 
 _SMALLEST_PIECE = 48
 """In characters. If even this does not fit, the instruction is what fills the context."""
 _LARGEST_JUDGED_INLINE = 8000
-_RETRY_WARMING = 0.1
+_RETRY_TEMPERATURE_STEP = 0.1
 
 
 @dataclass(frozen=True)
@@ -106,7 +106,7 @@ class CorrectStage(Stage):
         sampling = replace(
             self._sampling,
             max_tokens=self._settings.max_tokens or token_limit(passage.text),
-            temperature=min(2.0, self._sampling.temperature + _RETRY_WARMING * attempts),
+            temperature=min(2.0, self._sampling.temperature + _RETRY_TEMPERATURE_STEP * attempts),
         )
         return Request(
             self._prompt.messages(passage.text, passage.context),

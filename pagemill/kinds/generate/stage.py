@@ -11,13 +11,13 @@ from pagemill.core.types import Json
 from pagemill.kinds.base import Done, Source, Stage, Unit
 from pagemill.kinds.empty_replies import EMPTY_REPLY, check_answered
 from pagemill.kinds.generate.questions import Question
-from pagemill.kinds.ocr.known_pages import known_text
+from pagemill.kinds.known_pages import known_text
 from pagemill.settings import JobSettings
 
 if TYPE_CHECKING:
     from pagemill.kinds.generate.schema import ReplySchema
 
-_RETRY_WARMING = 0.2
+_RETRY_TEMPERATURE_STEP = 0.2
 _SEEDS = 2**31
 _USUAL_MAX_TOKENS = 1024
 _LABEL = re.compile(r"[^\W_][\w-]{0,23}[.!]?")
@@ -109,7 +109,7 @@ class GenerateStage(Stage):
         would_recur = unit.attempts > 0 and unit.last_cause in ("schema", EMPTY_REPLY)
         if would_recur and sampling.temperature < 1:
             # The first retry is no warmer, so a greedy job stays greedy if it can.
-            warmer = sampling.temperature + _RETRY_WARMING * (unit.attempts - 1)
+            warmer = sampling.temperature + _RETRY_TEMPERATURE_STEP * (unit.attempts - 1)
             sampling = replace(sampling, temperature=min(1.0, warmer))
         return sampling
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Image, Launch, Message, NgramGuard, Request, Sampling
-from pagemill.documents.grid import Grid
+from pagemill.documents.model_grid import Grid
 from pagemill.documents.types import View
 
 ImageMode = Literal["gundam", "base"]

@@ -13,10 +13,10 @@ from pagemill.core.types import Json
 from pagemill.documents.types import Prepared, Tile, View
 from pagemill.kinds.base import Unit
 from pagemill.kinds.ocr import checks, retries
-from pagemill.kinds.ocr.choice import announce_fallback, choose_profile, former_profiles
 from pagemill.kinds.ocr.page import Page
 from pagemill.kinds.ocr.parsers import Size
 from pagemill.kinds.ocr.profile import Profile
+from pagemill.kinds.ocr.profile_choice import announce_fallback, choose_profile, former_profiles
 from pagemill.kinds.ocr.retries import Approach
 from pagemill.kinds.repetition import has_loop, is_looping
 from pagemill.settings import ModelSettings

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 from pagemill.documents.types import View
 from pagemill.kinds.ocr.profile import ImageMode, Profile
 
-_WARMING = (0.0, 0.1, 0.2, 0.4, 0.6, 0.8)
+_ADDED_TEMPERATURE = (0.0, 0.1, 0.2, 0.4, 0.6, 0.8)
 _MOST_DOUBLINGS = 4
 _SHRINKING = 0.75
 _SMALLEST_SIDE = 512
@@ -27,12 +27,14 @@ def approach(profile: Profile, attempts: int, cause: str | None, *, fixed_limit:
     if not attempts:
         return Approach(profile, profile.view())
     sampling = profile.sampling
-    warmer = sampling.temperature + _WARMING[min(attempts, len(_WARMING) - 1)]
+    temperature = (
+        sampling.temperature + _ADDED_TEMPERATURE[min(attempts, len(_ADDED_TEMPERATURE) - 1)]
+    )
     # The client lowers a limit that the context has no room for.
     doublings = min(attempts, _MOST_DOUBLINGS) if cause == "cut-off" and not fixed_limit else 0
     sampling = replace(
         sampling,
-        temperature=round(min(warmer, 2.0), 3),
+        temperature=round(min(temperature, 2.0), 3),
         seed=None if sampling.seed is None else sampling.seed + attempts,
         max_tokens=sampling.max_tokens * 2**doublings,
     )

@@ -15,8 +15,8 @@ from pagemill.core.messages import Model, Request
 from pagemill.core.types import Json
 from pagemill.documents.pool import DocumentPool
 from pagemill.documents.types import Prepared, Reading, Reason, Reroute, TextLayerMode
+from pagemill.kinds import known_pages
 from pagemill.kinds.base import Done, Handoff, Source, Stage, Unit
-from pagemill.kinds.ocr import known_pages
 from pagemill.kinds.ocr.checks import check_against_layer
 from pagemill.kinds.ocr.page import Page
 from pagemill.kinds.ocr.planning import FIRST_STAGE, check_member, locate

@@ -8,7 +8,7 @@ from typing import Protocol
 from pagemill.core.messages import Message, Model
 from pagemill.core.types import LocalFile
 from pagemill.kinds.base import Done, Stage, Unit
-from pagemill.kinds.ocr.known_pages import known_text, write_pdf
+from pagemill.kinds.known_pages import known_text, write_pdf
 from pagemill.kinds.ocr.page import Page
 
 _COPY_PROMPT = "Copy the following text exactly. Write nothing else.\n\n"

@@ -11,7 +11,7 @@ from rapidfuzz.distance import Prefix
 from pagemill.core.errors import EngineCrash, Fault
 from pagemill.engines.group import EngineGroup, EngineStats
 from pagemill.kinds.base import Stage
-from pagemill.kinds.ocr.known_pages import known_text
+from pagemill.kinds.known_pages import known_text
 from pagemill.reports.engine_test.bottleneck import find_bottleneck
 from pagemill.reports.engine_test.report import MOST_ERRORS, Report
 from pagemill.reports.engine_test.samples import Samples

@@ -19,10 +19,10 @@ def sample(items: Iterable[Numbered | BadLine], size: int) -> Iterator[Numbered 
             elif item.breaks_off:
                 breaks.append(item)
 
-    chosen = heapq.nsmallest(size, enumerate(records()), key=lambda record: _lot(record[0]))
+    chosen = heapq.nsmallest(size, enumerate(records()), key=lambda record: _sample_rank(record[0]))
     yield from (record for _, record in sorted(chosen, key=lambda record: record[0]))
     yield from breaks
 
 
-def _lot(position: int) -> bytes:
+def _sample_rank(position: int) -> bytes:
     return hashlib.blake2b(position.to_bytes(8), digest_size=8).digest()

@@ -5,8 +5,8 @@ import pytest
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Image, NgramGuard
 from pagemill.kinds.ocr import profiles
-from pagemill.kinds.ocr.choice import choose_profile
 from pagemill.kinds.ocr.parsers import PARSERS
+from pagemill.kinds.ocr.profile_choice import choose_profile
 from pagemill.kinds.ocr.reader import ModelReader
 from pagemill.settings import ModelSettings
 

@@ -9,9 +9,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from pagemill.core.blocks import WHOLE_PAGE
-from pagemill.documents.imaging.page_image import Look
+from pagemill.documents.imaging.page_image import PageImage
 from pagemill.kinds.ocr import profiles
-from pagemill.kinds.ocr.choice import choose_profile
+from pagemill.kinds.ocr.profile_choice import choose_profile
 from pagemill.kinds.ocr.retries import approach
 from pagemill.settings import ModelSettings
 from tests.support.documents import save
@@ -56,7 +56,9 @@ class Sheet:
 
 
 def planned(width, height, unit="pt", view=None, rotation=0):
-    scale = Look(Sheet(width, height, unit))._scale(view or DEFAULT.view(), WHOLE_PAGE, rotation)
+    scale = PageImage(Sheet(width, height, unit))._scale(
+        view or DEFAULT.view(), WHOLE_PAGE, rotation
+    )
     return round(width * scale), round(height * scale)
 
 

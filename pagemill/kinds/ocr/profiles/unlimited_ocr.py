@@ -6,7 +6,7 @@ from typing import Any
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Launch, NgramGuard, Sampling
-from pagemill.documents.grid import Grid
+from pagemill.documents.model_grid import Grid
 from pagemill.documents.types import View
 from pagemill.kinds.ocr.profile import Profile
 from pagemill.kinds.ocr.profiles.deepseek_ocr import vllm_launch

@@ -6,9 +6,9 @@ import os
 from typing import Any
 
 from pagemill.core.errors import InputError, PagemillError, SettingsError, SourceChanged
-from pagemill.storage.connection import BROKEN_TRANSFER, Connection, Refusal
+from pagemill.storage.s3.connection import BROKEN_TRANSFER, Connection, Refusal
+from pagemill.storage.s3.transcoding import as_stored, is_unpacked, stored_size
 from pagemill.storage.store import ARCHIVED, Entry
-from pagemill.storage.transcoding import as_stored, is_unpacked, stored_size
 
 _SMALLEST_RANGE = 256 * 1024
 LARGEST_RANGE = 16 * 1024 * 1024

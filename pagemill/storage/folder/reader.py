@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from pagemill.core.errors import InputError, OutageError, PagemillError, SourceChanged
-from pagemill.storage.folder_listing import ABSENT, stamp_of
+from pagemill.storage.folder.listing import ABSENT, stamp_of
 from pagemill.storage.store import Entry
 
 _MACHINE_TROUBLE = (errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.ENOTCONN, errno.ETIMEDOUT)

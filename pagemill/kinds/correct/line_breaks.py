@@ -10,7 +10,7 @@ _BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029\t]")
 """Tabs count, because they hold a table's columns apart."""
 
 
-def lay_out(original: str, new: str) -> str:
+def restore_breaks(original: str, new: str) -> str:
     """`new`, which is flat, with each of the original's line breaks where it was."""
     if original.isprintable() and "  " not in original:
         return new

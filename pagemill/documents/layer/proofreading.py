@@ -10,7 +10,7 @@ from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging.pixels import cut, turned
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layout.pieces import Rect, Text, usual_size
-from pagemill.documents.scripts import script
+from pagemill.documents.writing_systems import script
 
 _READABLE = ("LATIN", "CJK", "DIGIT", "FULLWIDTH")
 _SAMPLES = 6

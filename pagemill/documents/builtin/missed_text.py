@@ -16,7 +16,7 @@ _EM = 18
 _MOST = 80
 
 
-def leftovers(pixels: Pixels, lines: Sequence[Line]) -> list[Trace]:
+def find_missed_text(pixels: Pixels, lines: Sequence[Line]) -> list[Trace]:
     """Level marks of the text's own height that stand alone and that no line accounts for."""
     level = [line for line in lines if line.legible and abs(line.angle) < 20]
     if len(level) <= sum(line.foreign for line in lines):

@@ -15,9 +15,9 @@ from botocore.parsers import ResponseParserError
 from tenacity import RetryCallState, Retrying, retry_if_exception, wait_random_exponential
 
 from pagemill.core.errors import OutageError, SettingsError
-from pagemill.storage.s3_client import customer_key_parameters, kms_parameters, make_client
+from pagemill.storage.s3.client import customer_key_parameters, kms_parameters, make_client
+from pagemill.storage.s3.transcoding import accept_gzip, as_stored
 from pagemill.storage.store import Access
-from pagemill.storage.transcoding import accept_gzip, as_stored
 
 log = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -32,7 +32,7 @@ BROKEN_TRANSFER = (
     ResponseParserError,
     ParseError,
 )
-_PASSING = {
+_TRANSIENT = {
     "BadDigest",
     "ConditionalRequestConflict",
     "IncompleteBody",
@@ -80,9 +80,9 @@ class Refusal(Exception):
         return self.status == 507 or self.code in _FULL
 
     @property
-    def passing(self) -> bool:
+    def is_transient(self) -> bool:
         busy = self.status in (408, 429) or (self.status >= 500 and self.status != 501)
-        return (busy or self.code in _PASSING) and not self.full
+        return (busy or self.code in _TRANSIENT) and not self.full
 
 
 class Connection:
@@ -107,7 +107,7 @@ class Connection:
     def call(self, request: Callable[[], T], before: Callable[[], None] = lambda: None) -> T:
         """Repeat `before` and `request` until the server answers. Raises `Refusal` for a no."""
         retrying = Retrying(
-            retry=retry_if_exception(_passes),
+            retry=retry_if_exception(_is_transient),
             wait=wait_random_exponential(0.1, max=min(self._patience / 4, 5)),
             stop=self._out_of_patience,
             sleep=self._sleep,
@@ -117,7 +117,7 @@ class Connection:
 
         def attempt() -> T:
             before()
-            return self._abandonable(request)
+            return self._interruptible(request)
 
         try:
             return retrying(attempt)
@@ -136,7 +136,7 @@ class Connection:
             self.call(lambda: self.client.get_object(Range="bytes=0-0", **place)["Body"].close())
             raise
 
-    def _abandonable(self, request: Callable[[], T]) -> T:
+    def _interruptible(self, request: Callable[[], T]) -> T:
         """Run in a thread, since nothing else can take a caller out of a hung socket."""
         future: Future[T] = Future()
 
@@ -160,7 +160,7 @@ class Connection:
     def _refusal(self, error: aws.ClientError) -> Exception:
         refusal = Refusal(error)
         remedy = _WRONG_SETTINGS.get(refusal.code)
-        if not remedy and not refusal.passing:
+        if not remedy and not refusal.is_transient:
             remedy = self._sign_in_remedy(error.operation_name)
         return self._unusable(str(refusal), remedy) if remedy else refusal
 
@@ -182,7 +182,7 @@ class Connection:
                 f"the AWS credentials for {self.location} cannot be sent; look for a line break "
                 "or another stray character in them"
             )
-        if _passes(error):
+        if _is_transient(error):
             return OutageError(
                 f"{self.location} stayed unavailable ({error}); check the endpoint and the "
                 "network, then run again"
@@ -209,9 +209,9 @@ def _is_malformed(error: BaseException) -> bool:
     return type(cause) in (ValueError, UnicodeEncodeError)
 
 
-def _passes(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     if isinstance(error, Refusal):
-        return error.passing
+        return error.is_transient
     if _is_malformed(error):
         return False
     if isinstance(error, aws.SSLError) and "CERTIFICATE_VERIFY_FAILED" in str(error):

@@ -15,10 +15,10 @@ from typing import BinaryIO
 
 from pagemill.core.errors import OutageError, PagemillError, SourceChanged
 from pagemill.core.types import LocalFile
-from pagemill.storage.file_reader import FileReader, read_error
-from pagemill.storage.folder_listing import FolderListing, entry_at
+from pagemill.storage.folder.listing import FolderListing, entry_at
+from pagemill.storage.folder.reader import FileReader, read_error
+from pagemill.storage.folder.renames import link, make_folder, place, remove_earlier_staged
 from pagemill.storage.names import is_unicode, to_key, to_name
-from pagemill.storage.renames import disarm_earlier, link, make_folder, place
 from pagemill.storage.store import Entry, Fence, Skip, Store, lease_lost, unwritable
 
 TEMPORARY = "_pagemill/tmp"
@@ -101,7 +101,7 @@ class Folder(Store):
     def write(self, key: str, data: bytes, fence: Fence | None = None) -> None:
         with self._staged(key, lambda file: file.write(data), fence) as (temporary, path):
             if fence:
-                disarm_earlier(temporary, fence.number)
+                remove_earlier_staged(temporary, fence.number)
                 fence.check(key)
             try:
                 place(temporary, path, os.replace)

@@ -14,7 +14,7 @@ from pathlib import Path, PurePosixPath
 from typing import Any
 
 from pagemill.core.errors import PagemillError
-from pagemill.storage.connection import Connection, Refusal
+from pagemill.storage.s3.connection import Connection, Refusal
 from pagemill.storage.store import UNFENCED
 
 log = logging.getLogger(__name__)

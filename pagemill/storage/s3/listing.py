@@ -11,7 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from pagemill.storage.bucket_page import Page, Pages
+from pagemill.storage.s3.listing_page import Page, Pages
 from pagemill.storage.store import Entry, IncompleteListing, Skip
 
 THREADS = 16

@@ -9,7 +9,7 @@ from pathlib import Path
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
-def disarm_earlier(temporary: Path, number: int) -> None:
+def remove_earlier_staged(temporary: Path, number: int) -> None:
     """Take away what earlier publishers staged, so that one that wakes has nothing to rename."""
     for name in os.listdir(temporary.parent):  # noqa: PTH208
         stem, _, suffix = name.partition(".")

@@ -11,7 +11,7 @@ from urllib.parse import unquote_plus, urlsplit
 from xml.etree import ElementTree
 
 from pagemill.core.errors import SettingsError
-from pagemill.storage.connection import Connection
+from pagemill.storage.s3.connection import Connection
 from pagemill.storage.store import ARCHIVED, Entry
 
 _COLD = ("GLACIER", "DEEP_ARCHIVE")

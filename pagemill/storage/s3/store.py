@@ -11,20 +11,20 @@ from typing import Any, BinaryIO, Self
 
 from pagemill.core.errors import OutageError, SettingsError, SourceChanged
 from pagemill.core.types import LocalFile
-from pagemill.storage.bucket_listing import PAGE, BucketListing
-from pagemill.storage.bucket_page import Pages, object_entry
-from pagemill.storage.connection import Connection, Refusal
 from pagemill.storage.names import is_unicode
-from pagemill.storage.object_reader import (
+from pagemill.storage.s3.connection import Connection, Refusal
+from pagemill.storage.s3.listing import PAGE, BucketListing
+from pagemill.storage.s3.listing_page import Pages, object_entry
+from pagemill.storage.s3.reader import (
     LARGEST_RANGE,
     NOT_AS_STORED,
     ObjectReader,
     read_error,
     refused_read,
 )
-from pagemill.storage.object_writer import ObjectWriter
+from pagemill.storage.s3.transcoding import stored_size
+from pagemill.storage.s3.writer import ObjectWriter
 from pagemill.storage.store import Access, Entry, Fence, Skip, Store, unwritable
-from pagemill.storage.transcoding import stored_size
 
 _LONGEST_KEY = 1024
 _BUFFER = 64 * 1024

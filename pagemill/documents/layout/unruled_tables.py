@@ -4,7 +4,7 @@ from bisect import bisect
 from collections.abc import Sequence
 from itertools import accumulate, pairwise
 
-from pagemill.documents.layout.grid import Cell
+from pagemill.documents.layout.cells import Cell
 from pagemill.documents.layout.gutters import gaps
 from pagemill.documents.layout.pieces import Rect, Text, usual_size
 from pagemill.documents.layout.rows import is_number, rows

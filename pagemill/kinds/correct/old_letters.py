@@ -3,7 +3,7 @@
 import re
 import unicodedata
 
-from pagemill.kinds.correct.layout import places
+from pagemill.kinds.correct.line_breaks import places
 
 _OLD_FORM = re.compile("[aouAOU]\u0364|[ſꝛ⸗æœÆŒßﬀ-ﬆ]")
 _MODERN = {"ꝛ": "r", "⸗": "-", "æ": "ae", "œ": "oe", "Æ": "Ae", "Œ": "Oe", "ß": "ss"}

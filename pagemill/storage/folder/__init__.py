@@ -1,0 +1,1 @@
+"""The store for a local or mounted file system."""

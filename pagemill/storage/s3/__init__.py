@@ -1,0 +1,1 @@
+"""The store for S3, or any server that speaks its protocol."""
