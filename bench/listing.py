@@ -19,7 +19,7 @@ from pagemill.core.environment import Environment
 from pagemill.settings import JobSettings
 from pagemill.storage import Access, open_source
 from pagemill.storage.item import Item
-from tasks.runtime.request import Caller, Order
+from tasks.runtime.request import RunControl, RunRequest
 from tasks.runtime.workspace import Workspace
 from tests.support.mill import PAGEMILL
 
@@ -53,7 +53,7 @@ def main():
         os.environ["PAGEMILL_HOME"] = f"{name}/home"
         with Workspace(Environment()) as workspace:
             settings = JobSettings(kind="ocr", source=str(source), destination=str(destination))
-            run_untracked(workspace, Order("run", settings), Caller())
+            run_untracked(workspace, RunRequest("run", settings), RunControl())
             make_files(source, count)
             record_as_done(workspace, store := open_source(str(source), Access(), 10), destination)
             workspace.services.prefect()

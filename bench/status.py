@@ -24,7 +24,7 @@ from flows.server import use_prefect
 from pagemill.core.environment import Environment
 from pagemill.kinds import build_kind
 from pagemill.kinds.recipes import Recipe
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
 from pagemill.settings import JobSettings
 from tasks.runtime.workspace import Workspace
 from tasks.snapshot import take_snapshot
@@ -58,7 +58,7 @@ def add_documents(tx, job, first, last):
 
 
 def add_runs(tx, job, nights, workers):
-    figures = Figures(pages_done=856, attempts=Counter(done=856, error=90), gpu_seconds=900.5)
+    figures = RunStats(pages_done=856, attempts=Counter(done=856, error=90), gpu_seconds=900.5)
     tx.run(
         """
         WITH added AS (

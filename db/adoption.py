@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 from db import documents, parts, planning
 from db.connection import Transaction, recordset
-from db.documents import Document
+from db.documents import DocumentRow
 from db.planning import Plan
 from pagemill.core import jsontext
 from pagemill.destination.sidecar import Published
@@ -16,7 +16,7 @@ from pagemill.storage.item import Item
 class Difference:
     """A file whose result in DEST is not the one that the ledger published."""
 
-    document: Document
+    document: DocumentRow
     found: Published | None
     is_usable: bool = False
     """Whether what was found may hold successes."""
@@ -25,7 +25,7 @@ class Difference:
 
 
 @dataclass(frozen=True)
-class Orphan:
+class UnlistedResult:
     """A result in DEST whose file is in neither the ledger nor the source."""
 
     item: Item
@@ -87,7 +87,7 @@ def note(tx: Transaction, differences: Sequence[Difference]) -> None:
     _set_published(tx, found)
 
 
-def add_orphans(tx: Transaction, job_id: int, orphans: Sequence[Orphan]) -> None:
+def add_orphans(tx: Transaction, job_id: int, orphans: Sequence[UnlistedResult]) -> None:
     """Register them as missing files, which `prune` can remove and which may come back."""
     known = documents.ids_by_key(tx, job_id, [orphan.item.entry.key for orphan in orphans])
     new = {o.item.entry.key: o for o in orphans if o.item.entry.key not in known}

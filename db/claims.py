@@ -6,7 +6,7 @@ from typing import Any
 
 from db import documents
 from db.connection import Transaction
-from db.documents import Claimant, Document
+from db.documents import ClaimScope, DocumentRow
 from pagemill.core import jsontext
 from pagemill.core.retries import CRASHES_TO_RUN_ALONE, SUSPECTS_AT_ONCE
 from pagemill.kinds.base import Unit, UnitKind
@@ -26,7 +26,7 @@ class Reusable:
 class Claimed:
     id: int
     claim: int
-    document: Document
+    document: DocumentRow
     kind: UnitKind
     stage: str
     unit: Unit
@@ -35,7 +35,7 @@ class Claimed:
 
 
 @dataclass(frozen=True)
-class Want:
+class ClaimRequest:
     stage: str
     limit: int
     recipes: Sequence[str]
@@ -74,30 +74,32 @@ FOR NO KEY UPDATE OF u SKIP LOCKED
 CANDIDATES = _CANDIDATES.format(ids=f"%(suspects)s::bigint[] || ARRAY({NEXT})")
 
 
-def claim(tx: Transaction, claimant: Claimant, token: int, want: Want) -> list[Claimed] | None:
+def claim(
+    tx: Transaction, scope: ClaimScope, token: int, want: ClaimRequest
+) -> list[Claimed] | None:
     """Lease the next units of a stage. None if there are none; empty if it is worth asking again.
 
     A unit whose twin is being worked on is put off, so that the two are inferred once.
     """
-    tx.lock(f"claim {claimant.job_id} {want.stage}")
+    tx.lock(f"claim {scope.job_id} {want.stage}")
     if tx.repeated:
         tx.run(
             """
             UPDATE units SET claim = NULL, worker_id = NULL
             WHERE job_id = %(job)s AND claim = %(claim)s
             """,
-            job=claimant.job_id,
+            job=scope.job_id,
             claim=token,
         )
-    suspects, room = _admit_suspects(tx, claimant, want)
+    suspects, room = _admit_suspects(tx, scope, want)
     rows = tx.run(
         CANDIDATES,
-        job=claimant.job_id,
+        job=scope.job_id,
         stage=want.stage,
         limit=room,
         recipes=list(want.recipes),
         suspects=suspects,
-        **claimant.priorities,
+        **scope.priorities,
     ).all()
     if not rows:
         return None
@@ -112,7 +114,7 @@ def claim(tx: Transaction, claimant: Claimant, token: int, want: Want) -> list[C
         """,
         ids=[row.id for row in rows],
         taken=[row.id for row in taken],
-        worker=claimant.worker_id,
+        worker=scope.worker_id,
         claim=token,
     )
     owners = documents.load(tx, {row.document_id for row in taken})
@@ -130,23 +132,25 @@ def _one_of_each(rows: list[Any]) -> list[Any]:
     return taken
 
 
-def _claimed(row: Any, token: int, document: Document, stage: str) -> Claimed:
+def _claimed(row: Any, token: int, document: DocumentRow, stage: str) -> Claimed:
     unit = Unit(row.number, row.index, jsontext.loads(row.spec), row.attempts, row.cause)
     twin = None if row.result is None else Reusable(row.stage, row.method, row.recipe, row.result)
     return Claimed(row.id, token, document, row.kind, stage, unit, row.crashes, twin)
 
 
-def _admit_suspects(tx: Transaction, claimant: Claimant, want: Want) -> tuple[list[int], int]:
+def _admit_suspects(
+    tx: Transaction, scope: ClaimScope, want: ClaimRequest
+) -> tuple[list[int], int]:
     """Which units that were in crashes may go now, and how many others with them.
 
     They go in small groups, and after one more crash each goes alone into an empty engine.
     """
-    scope = {
-        "job": claimant.job_id,
+    parameters = {
+        "job": scope.job_id,
         "stage": want.stage,
         "shared": want.shared_engine,
-        "worker": claimant.worker_id,
-        **claimant.priorities,
+        "worker": scope.worker_id,
+        **scope.priorities,
     }
     suspects = tx.run(
         f"""
@@ -156,7 +160,7 @@ def _admit_suspects(tx: Transaction, claimant: Claimant, want: Want) -> tuple[li
           AND CASE WHEN claim IS NULL THEN {_DUE} ELSE %(shared)s OR worker_id = %(worker)s END
         ORDER BY running DESC, crashes DESC, id LIMIT 100
         """,
-        **scope,
+        **parameters,
     ).all()
     if alone := [row.id for row in suspects if row.crashes >= CRASHES_TO_RUN_ALONE]:
         busy = tx.value(
@@ -165,14 +169,14 @@ def _admit_suspects(tx: Transaction, claimant: Claimant, want: Want) -> tuple[li
             WHERE job_id = %(job)s AND claim IS NOT NULL AND stage = %(stage)s
               AND (%(shared)s OR worker_id = %(worker)s) LIMIT 1
             """,
-            **scope,
+            **parameters,
         )
         return ([] if busy else alone[:1]), 0
     waiting = [row.id for row in suspects[:SUSPECTS_AT_ONCE] if not row.running][: want.limit]
     return waiting, want.limit - len(waiting)
 
 
-def any_due(tx: Transaction, claimant: Claimant, stage: str) -> bool:
+def any_due(tx: Transaction, scope: ClaimScope, stage: str) -> bool:
     return bool(
         tx.value(
             f"""
@@ -181,8 +185,8 @@ def any_due(tx: Transaction, claimant: Claimant, stage: str) -> bool:
                 WHERE job_id = %(job)s AND stage = %(stage)s AND state = 'pending' AND NOT aside
                   AND crashes >= 2 AND claim IS NULL AND {_DUE})
             """,
-            **claimant.priorities,
-            job=claimant.job_id,
+            **scope.priorities,
+            job=scope.job_id,
             stage=stage,
             limit=1,
         )

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from db import documents, planning
 from db.connection import Transaction, recordset
-from db.documents import Document
+from db.documents import DocumentRow
 from pagemill.core import jsontext
 from pagemill.kinds.base import Finished, UnitPlan
 
@@ -111,8 +111,12 @@ def compact(
 
 
 def holders(
-    tx: Transaction, job_id: int, planned: Document, units: Sequence[UnitPlan], recipes: list[str]
-) -> list[Document]:
+    tx: Transaction,
+    job_id: int,
+    planned: DocumentRow,
+    units: Sequence[UnitPlan],
+    recipes: list[str],
+) -> list[DocumentRow]:
     """The compacted documents whose published results these units could reuse."""
     ids = tx.column(
         """
@@ -134,7 +138,7 @@ def holders(
     return list(documents.load(tx, ids).values())
 
 
-def compacted_within(tx: Transaction, file_id: int) -> list[Document]:
+def compacted_within(tx: Transaction, file_id: int) -> list[DocumentRow]:
     """The file or its parts, where only DEST has their results."""
     ids = tx.column(
         """
@@ -146,7 +150,7 @@ def compacted_within(tx: Transaction, file_id: int) -> list[Document]:
     return list(documents.load(tx, ids).values())
 
 
-def restore(tx: Transaction, holder: Document, units: Sequence[Finished]) -> None:
+def restore(tx: Transaction, holder: DocumentRow, units: Sequence[Finished]) -> None:
     documents.lock(tx, [holder.id])
     tx.run(
         """

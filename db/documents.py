@@ -19,7 +19,7 @@ ANY_PRIORITY = 2**31 - 1
 
 
 @dataclass(frozen=True)
-class Document:
+class DocumentRow:
     id: int
     parent_id: int | None
     item: Item
@@ -40,7 +40,7 @@ class Document:
 
 
 @dataclass(frozen=True)
-class Claimant:
+class ClaimScope:
     job_id: int
     worker_id: int
     recipe: str
@@ -65,10 +65,10 @@ def new_claim() -> int:
     return secrets.randbits(62)
 
 
-def _document(row: Any) -> Document:
+def _document(row: Any) -> DocumentRow:
     entry = Entry(row.key, row.size, row.stamp, row.modified, row.etag, row.problem)
     members = tuple(Entry(*fields) for fields in jsontext.loads(row.members or "[]"))
-    return Document(
+    return DocumentRow(
         id=row.id,
         parent_id=row.parent_id,
         item=Item(entry, members, row.spooled, is_part=row.parent_id is not None),
@@ -84,7 +84,7 @@ def _document(row: Any) -> Document:
     )
 
 
-def load(tx: Transaction, ids: Iterable[int]) -> dict[int, Document]:
+def load(tx: Transaction, ids: Iterable[int]) -> dict[int, DocumentRow]:
     rows = tx.run("SELECT * FROM documents WHERE id = ANY(%(ids)s::bigint[])", ids=list(ids))
     return {row.id: _document(row) for row in rows}
 
@@ -101,7 +101,7 @@ def lock(tx: Transaction, ids: Iterable[int]) -> dict[int, int | None]:
     return {row.id: row.claim for row in rows}
 
 
-def lock_held(tx: Transaction, claimed: Sequence[Document]) -> set[int]:
+def lock_held(tx: Transaction, claimed: Sequence[DocumentRow]) -> set[int]:
     """Lock documents and their record files, and return those whose claims still hold."""
     parents = {document.parent_id for document in claimed if document.parent_id}
     claims = lock(tx, parents | {document.id for document in claimed})
@@ -283,12 +283,12 @@ RETURNING *
 
 def claim(
     tx: Transaction,
-    claimant: Claimant,
+    scope: ClaimScope,
     token: int,
     step: Step,
     limit: int,
     worst_priority: int = ANY_PRIORITY,
-) -> list[Document]:
+) -> list[DocumentRow]:
     """Lease the documents that are next for a step: fresh first, then large first."""
     if tx.repeated:
         tx.run(
@@ -296,17 +296,17 @@ def claim(
             UPDATE documents SET claim = NULL, worker_id = NULL
             WHERE job_id = %(job)s AND claim = %(claim)s
             """,
-            job=claimant.job_id,
+            job=scope.job_id,
             claim=token,
         )
     # Publishing costs no inference, and a record file waits for whoever did its last part.
-    scope = replace(claimant, only_priority=None) if step == "publish" else claimant
+    scope = replace(scope, only_priority=None) if step == "publish" else scope
     best, worst = scope.priorities.values()
     rows = tx.run(
         CLAIM,
-        job=claimant.job_id,
-        worker=claimant.worker_id,
-        recipe=claimant.recipe,
+        job=scope.job_id,
+        worker=scope.worker_id,
+        recipe=scope.recipe,
         claim=token,
         step=step,
         limit=limit,
@@ -316,7 +316,7 @@ def claim(
     return sorted(map(_document, rows), key=lambda d: (d.priority, -d.item.entry.size, d.id))
 
 
-def holds(tx: Transaction, document: Document) -> bool:
+def holds(tx: Transaction, document: DocumentRow) -> bool:
     claim = tx.value("SELECT claim FROM documents WHERE id = %(id)s", id=document.id)
     return bool(claim == document.claim)
 

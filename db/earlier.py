@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from db.connection import Transaction, recordset
-from db.documents import Document
+from db.documents import DocumentRow
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault
 from pagemill.destination.keeping import StoredUnit
@@ -41,7 +41,7 @@ def save(tx: Transaction, document_ids: Sequence[int]) -> None:
         tx.run(f"INSERT INTO earlier_units ({_COLUMNS}) {_FROM_UNITS}", ids=list(document_ids))
 
 
-def load(tx: Transaction, document: Document, *, or_current: bool = False) -> Earlier:
+def load(tx: Transaction, document: DocumentRow, *, or_current: bool = False) -> Earlier:
     """With `or_current`, a document that has no copy gives the units that it has now."""
     saved = f"SELECT {_COLUMNS} FROM earlier_units WHERE document_id = ANY(%(ids)s::bigint[])"
     query = f"{saved} UNION ALL {_FROM_UNITS}" if or_current else saved

@@ -4,21 +4,21 @@ from collections.abc import Sequence
 
 from db import claims
 from db.connection import Transaction
-from db.documents import Claimant
+from db.documents import ClaimScope
+from pagemill.runs.stopping import StopReason
 
-RUN_ENDED = "run's end"
 
-
-def recall(tx: Transaction, worker_id: int, reason: str) -> None:
+def recall(tx: Transaction, worker_id: int, reason: StopReason) -> None:
     tx.run(
         "UPDATE workers SET recalled = %(reason)s WHERE id = %(id)s AND recalled IS NULL",
         id=worker_id,
-        reason=reason,
+        reason=reason.value,
     )
 
 
-def reason_to_leave(tx: Transaction, worker_id: int) -> str | None:
-    reason: str | None = tx.value(
+def reason_to_leave(tx: Transaction, worker_id: int) -> StopReason | None:
+    """Why the worker must stop: it was recalled, or the process that leads its run is gone."""
+    reason = tx.value(
         """
         SELECT coalesce(w.recalled, (
             SELECT CASE WHEN state <> 'live' THEN %(ended)s END
@@ -26,9 +26,9 @@ def reason_to_leave(tx: Transaction, worker_id: int) -> str | None:
         FROM workers w WHERE id = %(id)s
         """,
         id=worker_id,
-        ended=RUN_ENDED,
+        ended=StopReason.RUN_ENDED.value,
     )
-    return reason
+    return StopReason(reason) if reason else None
 
 
 def busy_workers(tx: Transaction, job_id: int) -> set[int]:
@@ -51,16 +51,16 @@ def units_in_flight(tx: Transaction, job_id: int) -> int:
     )
 
 
-def units_waiting(tx: Transaction, claimant: Claimant, stages: Sequence[str], most: int) -> int:
+def units_waiting(tx: Transaction, scope: ClaimScope, stages: Sequence[str], most: int) -> int:
     """Those that a worker could claim now, counted no further than `most` in each stage."""
     return sum(
         tx.value(
             f"SELECT count(*) FROM ({claims.NEXT}) due",
-            **claimant.priorities,
-            job=claimant.job_id,
+            **scope.priorities,
+            job=scope.job_id,
             stage=stage,
             limit=most,
         )
-        or int(claims.any_due(tx, claimant, stage))
+        or int(claims.any_due(tx, scope, stage))
         for stage in stages
     )

@@ -1,14 +1,16 @@
 """Jobs: one for each destination."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from pydantic import ValidationError
 
-from db import checkpoints, documents, failures, parts, recipes
+from db import checkpoints, documents, failures, parts
 from db.connection import Transaction
 from pagemill.core import jsontext
 from pagemill.core.errors import SettingsError
+from pagemill.core.types import Json
 from pagemill.kinds import traits_of
 from pagemill.kinds.recipes import Recipe
 from pagemill.settings import JobSettings
@@ -130,7 +132,7 @@ def _apply_changes(tx: Transaction, before: Job, settings: JobSettings, recipe: 
 
     if before.recipe != recipe.hash:
         _plan_unfinished_again(tx, before.id)
-        recipes.carry_over(tx, before.id, before.recipe, before.stage_recipes, recipe)
+        _carry_over(tx, before.id, before.recipe, before.stage_recipes, recipe)
     if before.recipe != recipe.hash or changed("id_field", "password_file", "open_timeout"):
         failures.reopen_refused_files(tx, before.id)
     if changed("max_attempts"):
@@ -188,3 +190,41 @@ def _forget(tx: Transaction, job_id: int) -> None:
     for table in ("documents", "units", "attempts", "tallies"):
         tx.run(f"DELETE FROM {table} WHERE job_id = %(job)s", job=job_id)
     tx.run("DELETE FROM jobs WHERE id = %(job)s", job=job_id)
+
+
+def _carry_over(
+    tx: Transaction, job_id: int, earlier_hash: str, earlier: Mapping[str, Json], recipe: Recipe
+) -> None:
+    """Give the new recipe to each current document whose units all come from unchanged stages.
+
+    So a new version of the CPU's readers does not outdate a scan that a model read.
+    """
+    unchanged = [
+        recipe.hashes[name] for name, body in earlier.items() if body == recipe.bodies.get(name)
+    ]
+    # A stage that was added or removed may have work in any document.
+    if not unchanged or earlier.keys() != recipe.bodies.keys():
+        return
+    tx.run(
+        """
+        UPDATE documents d SET recipe = %(new)s
+        WHERE job_id = %(job)s AND recipe = %(old)s AND state IN ('done', 'partial')
+          AND NOT EXISTS (
+            SELECT FROM units
+            WHERE document_id = d.id AND state IN ('done', 'failed')
+              AND coalesce(recipe, '') <> ALL(%(unchanged)s::text[]))
+        """,
+        job=job_id,
+        old=earlier_hash,
+        new=recipe.hash,
+        unchanged=unchanged,
+    )
+
+
+def change_recipe(tx: Transaction, job: Job, recipe: Recipe) -> tuple[Job, Job | None]:
+    """Give the job this recipe, unless another run got there first. Returns as `declare`."""
+    tx.lock(f"job {job.settings.destination}")
+    now = find(tx, job.settings.destination)
+    if now and (now.marker, now.recipe) == (job.marker, job.recipe):
+        return declare(tx, now.settings, recipe, now.marker, adopting=now.adopting)
+    return now or job, None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from db import documents, planning
 from db.completions import Completion
 from db.connection import Transaction, recordset
-from db.documents import Claimant, Document
+from db.documents import ClaimScope, DocumentRow
 from pagemill.core import jsontext
 from pagemill.core.errors import ACCESS_CAUSES
 from pagemill.kinds.base import Unit, UnitKind
@@ -34,12 +34,12 @@ class Reopened:
     method: str | None
 
 
-def hold_back(tx: Transaction, claimant: Claimant, token: int, ids: Collection[int]) -> int:
+def hold_back(tx: Transaction, scope: ClaimScope, token: int, ids: Collection[int]) -> int:
     """Keep these documents from being published, and release the others that this token held.
 
     The hold is an ordinary lease, so it ends with its worker. Returns how many were released.
     """
-    scope = {"job": claimant.job_id, "worker": claimant.worker_id, "claim": token, "ids": list(ids)}
+    parameters = {"job": scope.job_id, "worker": scope.worker_id, "claim": token, "ids": list(ids)}
     changed = tx.column(
         """
         UPDATE documents
@@ -52,12 +52,12 @@ def hold_back(tx: Transaction, claimant: Claimant, token: int, ids: Collection[i
                    ELSE claim = %(claim)s END
         RETURNING claim IS NULL
         """,
-        **scope,
+        **parameters,
     )
     return sum(changed)
 
 
-def more_is_coming(tx: Transaction, claimant: Claimant, stages: Sequence[str]) -> bool:
+def more_is_coming(tx: Transaction, scope: ClaimScope, stages: Sequence[str]) -> bool:
     """Whether the last of these stages may get more units, now or by way of the others."""
     return bool(
         tx.value(
@@ -78,8 +78,8 @@ def more_is_coming(tx: Transaction, claimant: Claimant, stages: Sequence[str]) -
                 SELECT FROM documents WHERE job_id = %(job)s AND claim IS NOT NULL AND state = 'new'
             )
             """,
-            **claimant.priorities,
-            job=claimant.job_id,
+            **scope.priorities,
+            job=scope.job_id,
             stages=list(stages),
             earlier=list(stages[:-1]),
         )
@@ -88,7 +88,7 @@ def more_is_coming(tx: Transaction, claimant: Claimant, stages: Sequence[str]) -
 
 def known_good_unit(
     tx: Transaction, job_id: int, recipe: str, suspects: Sequence[int]
-) -> tuple[Document, Unit] | None:
+) -> tuple[DocumentRow, Unit] | None:
     """A recent unit that a model answered under this recipe, at the first attempt."""
     row = tx.run(
         """
@@ -188,7 +188,7 @@ def _reopen_documents(tx: Transaction, ids: set[int]) -> None:
     )
 
 
-def sample_files(tx: Transaction, job_id: int, count: int) -> list[Document]:
+def sample_files(tx: Transaction, job_id: int, count: int) -> list[DocumentRow]:
     """Up to `count` files that have been read before, and then as many that have not, at random."""
     some = """
         SELECT id FROM documents
@@ -207,8 +207,8 @@ def sample_files(tx: Transaction, job_id: int, count: int) -> list[Document]:
 def retry_access_faults(tx: Transaction, job_id: int, priority: int) -> int:
     """Plan again the files that could not be read, and return how many. It costs no inference."""
     refused = "job_id = %(job)s AND cause = ANY(%(causes)s) AND NOT dismissed"
-    scope = {"job": job_id, "causes": list(ACCESS_CAUSES)}
-    ids = tx.column(f"SELECT DISTINCT document_id FROM failures WHERE {refused}", **scope)
+    parameters = {"job": job_id, "causes": list(ACCESS_CAUSES)}
+    ids = tx.column(f"SELECT DISTINCT document_id FROM failures WHERE {refused}", **parameters)
     documents.plan_again(tx, ids, priority)
     tx.run(
         f"""
@@ -216,6 +216,6 @@ def retry_access_faults(tx: Transaction, job_id: int, priority: int) -> int:
         WHERE document_id = ANY(%(ids)s::bigint[]) AND state = 'failed' AND {refused}
         """,
         ids=ids,
-        **scope,
+        **parameters,
     )
     return len(ids)

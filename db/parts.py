@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from db import documents, planning
 from db.connection import Transaction, recordset
-from db.documents import Document
+from db.documents import DocumentRow
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault, NotADocument
 from pagemill.core.types import BadLine
@@ -30,7 +30,7 @@ class PartResult:
     published: Published | None
 
 
-def begin(tx: Transaction, file: Document, adopted: Published | None) -> list[PartResult]:
+def begin(tx: Transaction, file: DocumentRow, adopted: Published | None) -> list[PartResult]:
     """Start spooling, and return the earlier parts. An obsolete one may have no segment."""
     if not documents.lock_held(tx, [file]):
         return []
@@ -59,7 +59,7 @@ def begin(tx: Transaction, file: Document, adopted: Published | None) -> list[Pa
     return results(tx, file.id)
 
 
-def add(tx: Transaction, file: Document, new: Sequence[Part], bad: Sequence[BadLine]) -> bool:
+def add(tx: Transaction, file: DocumentRow, new: Sequence[Part], bad: Sequence[BadLine]) -> bool:
     """Register parts that are new or changed, and bad lines. False if the claim is lost."""
     if not documents.lock_held(tx, [file]):
         return False
@@ -93,7 +93,11 @@ def add(tx: Transaction, file: Document, new: Sequence[Part], bad: Sequence[BadL
 
 
 def finish(
-    tx: Transaction, file: Document, keys: list[str], content_hash: str | None, error: Fault | None
+    tx: Transaction,
+    file: DocumentRow,
+    keys: list[str],
+    content_hash: str | None,
+    error: Fault | None,
 ) -> None:
     """End spooling. `keys` are all the parts that the file now has."""
     if not documents.lock_held(tx, [file]):
@@ -108,7 +112,7 @@ def finish(
     _end(tx, file, content_hash, "skipped" if skipped else "working")
 
 
-def set_encoding(tx: Transaction, file: Document, encoding: str | None) -> None:
+def set_encoding(tx: Transaction, file: DocumentRow, encoding: str | None) -> None:
     if documents.lock_held(tx, [file]):
         tx.run("UPDATE documents SET encoding = %(e)s WHERE id = %(id)s", id=file.id, e=encoding)
 
@@ -119,7 +123,7 @@ def encoding_of(tx: Transaction, file_id: int) -> str | None:
     return found
 
 
-def fail(tx: Transaction, file: Document, error: Fault) -> None:
+def fail(tx: Transaction, file: DocumentRow, error: Fault) -> None:
     """End spooling with a failure that leaves the file's parts and its content hash alone."""
     if not documents.lock_held(tx, [file]):
         return
@@ -131,7 +135,7 @@ def fail(tx: Transaction, file: Document, error: Fault) -> None:
     _end(tx, file, file.content_hash, "working")
 
 
-def _end(tx: Transaction, file: Document, content_hash: str | None, state: str) -> None:
+def _end(tx: Transaction, file: DocumentRow, content_hash: str | None, state: str) -> None:
     tx.run(
         """
         UPDATE documents
@@ -146,7 +150,7 @@ def _end(tx: Transaction, file: Document, content_hash: str | None, state: str) 
     documents.advance(tx, [file.id])
 
 
-def _settle_dismissals(tx: Transaction, file: Document, *, is_unchanged: bool) -> None:
+def _settle_dismissals(tx: Transaction, file: DocumentRow, *, is_unchanged: bool) -> None:
     """The faults that were dismissed before this pass stay so, unless the file has changed."""
     tx.run(
         """
@@ -187,7 +191,7 @@ def _make_obsolete(tx: Transaction, ids: list[int]) -> None:
 
 
 def outdated_successes(
-    tx: Transaction, part: Document, units: Sequence[UnitPlan], recipes: Sequence[str]
+    tx: Transaction, part: DocumentRow, units: Sequence[UnitPlan], recipes: Sequence[str]
 ) -> dict[planning.Place, Finished]:
     """The latest results that the file's other parts have for these units, under other recipes.
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from db import documents, earlier
 from db.connection import Transaction, recordset, storable
-from db.documents import Document
+from db.documents import DocumentRow
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault, NotADocument
 from pagemill.destination.sidecar import Published
@@ -21,7 +21,7 @@ Place = tuple[int, int]
 
 @dataclass(frozen=True)
 class Plan:
-    document: Document
+    document: DocumentRow
     content_hash: str | None
     units: Sequence[UnitPlan] = ()
     error: Fault | None = None
@@ -202,7 +202,7 @@ def _unit_rows(plan: Plan, kept: set[tuple[int, Place]]) -> Iterable[dict[str, A
         yield row
 
 
-def _unit_row(document: Document, unit: UnitPlan) -> dict[str, Any]:
+def _unit_row(document: DocumentRow, unit: UnitPlan) -> dict[str, Any]:
     return {
         "document_id": document.id,
         "kind": unit.kind,
@@ -259,7 +259,7 @@ def add_faults(tx: Transaction, faults: Sequence[tuple[int, int | None, Fault]])
         )
 
 
-def extend(tx: Transaction, document: Document, units: Sequence[UnitPlan]) -> bool:
+def extend(tx: Transaction, document: DocumentRow, units: Sequence[UnitPlan]) -> bool:
     """Give a document that was about to be published more units. False if it has them all."""
     if not documents.lock_held(tx, [document]):
         return True
@@ -289,7 +289,7 @@ def extend(tx: Transaction, document: Document, units: Sequence[UnitPlan]) -> bo
 
 
 def priority_needed(
-    tx: Transaction, claimant: documents.Claimant, stage: str, lookahead: int
+    tx: Transaction, scope: documents.ClaimScope, stage: str, lookahead: int
 ) -> int:
     """The worst priority worth planning now: better ones have fewer units waiting than this."""
     last = tx.value(
@@ -300,8 +300,8 @@ def priority_needed(
           AND priority BETWEEN %(best)s AND %(worst)s
         ORDER BY priority, id OFFSET %(lookahead)s LIMIT 1
         """,
-        **claimant.priorities,
-        job=claimant.job_id,
+        **scope.priorities,
+        job=scope.job_id,
         stage=stage,
         lookahead=lookahead,
     )

@@ -6,7 +6,7 @@ from typing import Any
 
 from db import changes, documents, publishing
 from db.connection import Transaction
-from db.documents import Document
+from db.documents import DocumentRow
 from pagemill.core.types import Json
 
 
@@ -27,7 +27,7 @@ def missing(tx: Transaction, job_id: int) -> list[int]:
     )
 
 
-def begin(tx: Transaction, document: Document) -> bool:
+def begin(tx: Transaction, document: DocumentRow) -> bool:
     """Note that its results are going, so that it is published anew if it comes back meanwhile."""
     return bool(
         tx.value(
@@ -40,7 +40,7 @@ def begin(tx: Transaction, document: Document) -> bool:
     )
 
 
-def finish(tx: Transaction, job_id: int, document: Document, line: Json) -> None:
+def finish(tx: Transaction, job_id: int, document: DocumentRow, line: Json) -> None:
     documents.lock(tx, [document.id])
     changes.add(tx, job_id, [line])
     if tx.value("SELECT aside FROM documents WHERE id = %(id)s", id=document.id) == "missing":

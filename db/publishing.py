@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from db import changes, documents, earlier, planning
 from db.connection import Transaction, recordset
-from db.documents import Document
+from db.documents import DocumentRow
 from db.earlier import Earlier
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault, NotADocument
@@ -29,8 +29,8 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class Settlement:
-    document: Document
+class PublishRecord:
+    document: DocumentRow
     state: str
     published: Published | None
     failed_records: int
@@ -43,7 +43,7 @@ class Settlement:
     """Whether its earlier units and obsolete parts are still needed as they are."""
 
 
-def contents(tx: Transaction, document: Document) -> Contents:
+def contents(tx: Transaction, document: DocumentRow) -> Contents:
     rows = tx.run(
         """
         SELECT kind, number, index, spec, method, recipe, result, state, cause, message,
@@ -102,7 +102,7 @@ def contents(tx: Transaction, document: Document) -> Contents:
     )
 
 
-def settle(tx: Transaction, job_id: int, settlements: Sequence[Settlement]) -> set[int]:
+def settle(tx: Transaction, job_id: int, settlements: Sequence[PublishRecord]) -> set[int]:
     """Record what was written, and return the documents whose claims still held."""
     held = documents.lock_held(tx, [settlement.document for settlement in settlements])
     # A follower must hear of a write even if its writer lost the lease afterwards.
@@ -149,7 +149,7 @@ def settle(tx: Transaction, job_id: int, settlements: Sequence[Settlement]) -> s
     return held
 
 
-def publish_again(tx: Transaction, document: Document) -> None:
+def publish_again(tx: Transaction, document: DocumentRow) -> None:
     """For a publisher that lost its lease, and may have left a file where a newer one left none."""
     tx.run(
         """

@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 from db import documents
 from db.connection import Transaction
-from db.documents import Document
+from db.documents import DocumentRow
 
 _SAME_SIZE = "job_id = %(job)s AND spooled AND size = %(size)s"
 
 
-def candidates(tx: Transaction, job_id: int, file: Document) -> list[Document]:
+def candidates(tx: Transaction, job_id: int, file: DocumentRow) -> list[DocumentRow]:
     """The record files of this one's size that earlier runs have read."""
     ids = tx.column(
         f"""
@@ -23,7 +23,7 @@ def candidates(tx: Transaction, job_id: int, file: Document) -> list[Document]:
     return list(documents.load(tx, ids).values())
 
 
-def unread(tx: Transaction, job_id: int, size: int) -> list[Document]:
+def unread(tx: Transaction, job_id: int, size: int) -> list[DocumentRow]:
     """The record files of this size that wait to be read for the first time."""
     ids = tx.column(
         f"""
@@ -37,7 +37,7 @@ def unread(tx: Transaction, job_id: int, size: int) -> list[Document]:
 
 
 def inherit(
-    tx: Transaction, job_id: int, file: Document, first_key: str, gone: Sequence[int]
+    tx: Transaction, job_id: int, file: DocumentRow, first_key: str, gone: Sequence[int]
 ) -> bool:
     """Give the file this first key, unless a file besides those that are `gone` has taken it."""
     tx.lock(f"renames {job_id}")

@@ -6,7 +6,7 @@ from typing import Any
 
 from db.connection import Transaction, storable
 from db.workers import LEASE_SECONDS
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
 
 
 @dataclass(frozen=True)
@@ -20,7 +20,7 @@ class RunRecord:
     """An `Ending`, `running`, or `crashed` for one whose workers vanished."""
     message: str | None
     backlog: int | None
-    figures: Figures
+    stats: RunStats
 
 
 @dataclass(frozen=True)
@@ -32,7 +32,7 @@ class WorkerRecord:
     process: str
     state: str
     silent_seconds: float
-    figures: Figures
+    stats: RunStats
     engines: list[dict[str, Any]]
 
 
@@ -86,20 +86,20 @@ def end(
     )
 
 
-def figures(tx: Transaction, run_id: int) -> Figures:
-    return Figures.total(tx.column("SELECT figures FROM workers WHERE run_id = %(r)s", r=run_id))
+def stats(tx: Transaction, run_id: int) -> RunStats:
+    return RunStats.total(tx.column("SELECT figures FROM workers WHERE run_id = %(r)s", r=run_id))
 
 
 def recent(tx: Transaction, job_id: int, limit: int) -> list[RunRecord]:
     """Newest first."""
     rows = tx.run(
         f"""
-        SELECT r.id, r.purpose, r.flow_run, r.started_at, r.message, r.backlog, w.figures,
+        SELECT r.id, r.purpose, r.flow_run, r.started_at, r.message, r.backlog, w.stats,
                extract(epoch FROM coalesce(r.ended_at, w.heard_at, r.started_at) - r.started_at)
                    ::float8 AS seconds,
                coalesce(r.outcome, CASE WHEN w.alive THEN 'running' ELSE 'crashed' END) AS outcome
         FROM runs r, LATERAL (
-            SELECT json_agg(figures) AS figures, max(heartbeat_at) AS heard_at,
+            SELECT json_agg(figures) AS stats, max(heartbeat_at) AS heard_at,
                    bool_or({_ALIVE}) AS alive
             FROM workers w WHERE run_id = r.id) w
         WHERE r.job_id = %(job)s ORDER BY r.id DESC LIMIT %(limit)s
@@ -107,20 +107,20 @@ def recent(tx: Transaction, job_id: int, limit: int) -> list[RunRecord]:
         job=job_id,
         limit=limit,
     )
-    return [RunRecord(**{**r._asdict(), "figures": Figures.total(r.figures or [])}) for r in rows]
+    return [RunRecord(**{**r._asdict(), "stats": RunStats.total(r.stats or [])}) for r in rows]
 
 
 def workers_of(tx: Transaction, run_ids: list[int]) -> list[WorkerRecord]:
     rows = tx.run(
         f"""
-        SELECT id, run_id, host, machine, process, figures, engines,
+        SELECT id, run_id, host, machine, process, figures AS stats, engines,
                CASE WHEN state = 'live' AND NOT {_ALIVE} THEN 'lost' ELSE state END AS state,
                extract(epoch FROM now() - heartbeat_at)::float8 AS silent_seconds
         FROM workers w WHERE run_id = ANY(%(runs)s::integer[]) ORDER BY id
         """,
         runs=run_ids,
     )
-    return [WorkerRecord(**{**r._asdict(), "figures": Figures.total([r.figures])}) for r in rows]
+    return [WorkerRecord(**{**r._asdict(), "stats": RunStats.total([r.stats])}) for r in rows]
 
 
 def throughput(tx: Transaction, job_id: int, hours: float) -> list[tuple[datetime, int]]:

@@ -5,7 +5,7 @@ from datetime import datetime
 from db.connection import Transaction
 from pagemill.reports.dashboard.snapshot import RunTotal
 from pagemill.runs.outcome import FailureGroup
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
 
 
 def now(tx: Transaction) -> datetime:
@@ -45,9 +45,9 @@ def run_totals(tx: Transaction, job_id: int, since: datetime) -> list[RunTotal]:
     return [RunTotal(**row._asdict()) for row in rows]
 
 
-def lifetime_figures(tx: Transaction, job_id: int) -> Figures:
+def lifetime_figures(tx: Transaction, job_id: int) -> RunStats:
     """Of every run. Methods are left out, since the counters have those of today's results."""
-    names = [name for name, value in Figures().as_json().items() if not isinstance(value, dict)]
+    names = [name for name, value in RunStats().as_json().items() if not isinstance(value, dict)]
     sums = tx.value(
         f"""
         WITH figure AS (
@@ -63,7 +63,7 @@ def lifetime_figures(tx: Transaction, job_id: int) -> Figures:
         """,
         job=job_id,
     )
-    return Figures.total([{name: value for name, value in sums.items() if value}])
+    return RunStats.total([{name: value for name, value in sums.items() if value}])
 
 
 def first_failures(tx: Transaction, job_id: int, limit: int, examples: int) -> list[FailureGroup]:

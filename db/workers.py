@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from db.connection import Transaction
-from db.documents import Claimant
+from db.documents import ClaimScope
 from pagemill.core import jsontext
 from pagemill.runs.machine import Process
 
@@ -13,8 +13,9 @@ LEASE_SECONDS = 30
 
 
 @dataclass(frozen=True)
-class Vitals:
-    figures: dict[str, Any]
+class WorkerStats:
+    totals: dict[str, Any]
+    """The worker's `RunStats` as JSON."""
     engines: Sequence[dict[str, Any]]
     holds_gpu: bool
     discovering: bool
@@ -31,7 +32,7 @@ class Peer:
 
 
 @dataclass(frozen=True)
-class Pulse:
+class HeartbeatReply:
     was_lost: bool
     recipe: str | None
     """The job's recipe now. None if the job is gone."""
@@ -70,31 +71,31 @@ def join(
     )
 
 
-def beat(tx: Transaction, me: Claimant, vitals: Vitals) -> Pulse:
+def beat(tx: Transaction, scope: ClaimScope, stats: WorkerStats) -> HeartbeatReply:
     """Renew the lease. A worker that was given up for lost comes back with nothing claimed."""
-    state = tx.value("SELECT state FROM workers WHERE id = %(id)s FOR UPDATE", id=me.worker_id)
+    state = tx.value("SELECT state FROM workers WHERE id = %(id)s FOR UPDATE", id=scope.worker_id)
     if state == "lost":
-        _release(tx, me.job_id, [me.worker_id])
-    _report(tx, me, vitals, "left" if state == "left" else "live")
+        _release(tx, scope.job_id, [scope.worker_id])
+    _report(tx, scope, stats, "left" if state == "left" else "live")
     peers = tx.run(
         """
         SELECT w.id, r.purpose, w.machine, w.process, w.holds_gpu
         FROM workers w JOIN runs r ON r.id = w.run_id
         WHERE w.job_id = %(job)s AND w.state = 'live' AND w.id <> %(id)s
         """,
-        job=me.job_id,
-        id=me.worker_id,
+        job=scope.job_id,
+        id=scope.worker_id,
     )
-    recipe = tx.value("SELECT recipe FROM jobs WHERE id = %(job)s", job=me.job_id)
-    return Pulse(state == "lost", recipe, [Peer(*row) for row in peers])
+    recipe = tx.value("SELECT recipe FROM jobs WHERE id = %(job)s", job=scope.job_id)
+    return HeartbeatReply(state == "lost", recipe, [Peer(*row) for row in peers])
 
 
-def leave(tx: Transaction, me: Claimant, vitals: Vitals) -> None:
-    _report(tx, me, vitals, "left")
-    _release(tx, me.job_id, [me.worker_id])
+def leave(tx: Transaction, scope: ClaimScope, stats: WorkerStats) -> None:
+    _report(tx, scope, stats, "left")
+    _release(tx, scope.job_id, [scope.worker_id])
 
 
-def _report(tx: Transaction, me: Claimant, vitals: Vitals, state: str) -> None:
+def _report(tx: Transaction, scope: ClaimScope, stats: WorkerStats, state: str) -> None:
     tx.run(
         """
         UPDATE workers
@@ -102,22 +103,22 @@ def _report(tx: Transaction, me: Claimant, vitals: Vitals, state: str) -> None:
             holds_gpu = %(holds_gpu)s, discovering = %(discovering)s
         WHERE id = %(id)s
         """,
-        id=me.worker_id,
+        id=scope.worker_id,
         state=state,
-        figures=jsontext.dumps(vitals.figures),
-        engines=jsontext.dumps(vitals.engines),
-        holds_gpu=vitals.holds_gpu,
-        discovering=vitals.discovering,
+        figures=jsontext.dumps(stats.totals),
+        engines=jsontext.dumps(stats.engines),
+        holds_gpu=stats.holds_gpu,
+        discovering=stats.discovering,
     )
-    if vitals.units_since_last:
+    if stats.units_since_last:
         tx.run(
             """
             INSERT INTO throughput AS t
             SELECT id, date_trunc('minute', now()), %(units)s FROM jobs WHERE id = %(job)s
             ON CONFLICT (job_id, minute) DO UPDATE SET units = t.units + excluded.units
             """,
-            job=me.job_id,
-            units=vitals.units_since_last,
+            job=scope.job_id,
+            units=stats.units_since_last,
         )
 
 

@@ -10,16 +10,16 @@ from flows.states import TOO_MANY_FAILURES, failed, final_state
 from pagemill.runs.counts import DocumentCounts
 from pagemill.runs.failure_bound import is_clearly_above
 from pagemill.runs.outcome import Outcome
-from pagemill.runs.stats import Figures
-from tasks.pipeline import Companion
+from pagemill.runs.stats import RunStats
+from pagemill.runs.stopping import StopReason
+from tasks.pipeline import RunHook
 from tasks.runtime.run import Run
 
 CHECK_SECONDS = 0.5
-STOP_REASON = "failure rate"
 
 
-class FailureRate(Companion):
-    """Only this run's work counts: in a large job, one bad night would not show in the total."""
+class FailureRate(RunHook):
+    """Counts only this run's failures, since one bad night would not show in a large job's."""
 
     def __init__(self) -> None:
         self._before: DocumentCounts | None = None
@@ -33,31 +33,32 @@ class FailureRate(Companion):
             await asyncio.sleep(CHECK_SECONDS)
             documents = (await run.ledger(counts.read, run.job.id)).documents
             is_fleet = bool(run.settings.work_pool)
-            figures = await run.ledger(runs.figures, run.id) if is_fleet else run.figures
-            shares = self._shares(figures, documents).values()
+            stats = await run.ledger(runs.stats, run.id) if is_fleet else run.stats
+            shares = self._shares(stats, documents).values()
             if not run.suspected_outages and any(is_clearly_above(limit, *s) for s in shares):
-                run.stop(STOP_REASON)
+                run.stop(StopReason.FAILURE_RATE)
 
-    def judge(self, ending: Outcome | Exception) -> State[Any]:
+    def final_state(self, ending: Outcome | Exception) -> State[Any]:
+        """The run's usual state, or a failed one if it ended over the limit."""
         state = final_state(ending)
         if not (isinstance(ending, Outcome) and state.is_completed()):
             return state
         limit = ending.settings.max_failure_rate
-        for name, (bad, total) in self._shares(ending.figures, ending.counts.documents).items():
+        for name, (bad, total) in self._shares(ending.stats, ending.counts.documents).items():
             if limit is not None and bad > limit * total:
                 excess = f"{bad:,} of this run's {total:,} {name} failed"
                 message = f"{excess}, over the limit of {limit * 100:g}%. {state.message}"
                 return failed(message, TOO_MANY_FAILURES)
         return state
 
-    def _shares(self, figures: Figures, after: DocumentCounts) -> dict[str, tuple[int, int]]:
-        """How many failed, and of how many."""
+    def _shares(self, stats: RunStats, after: DocumentCounts) -> dict[str, tuple[int, int]]:
+        """For pages, chunks and documents: how many failed in this run, and of how many."""
         before = self._before or after
         # A file that cannot be opened has no pages to count.
         refused = max(after.failed - before.failed, 0)
-        documents = max(after.done - before.done + refused, figures.documents_written, refused)
+        documents = max(after.done - before.done + refused, stats.documents_written, refused)
         return {
-            "pages": (figures.pages_failed, figures.pages_done + figures.pages_failed),
-            "chunks": (figures.chunks_failed, figures.chunks_done + figures.chunks_failed),
+            "pages": (stats.pages_failed, stats.pages_done + stats.pages_failed),
+            "chunks": (stats.chunks_failed, stats.chunks_done + stats.chunks_failed),
             "documents": (refused, documents),
         }

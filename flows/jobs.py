@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import math
 from datetime import datetime
 from functools import partial
 from typing import Any
@@ -14,21 +13,20 @@ from db import failures
 from flows.api import as_name
 from flows.dashboard import Dashboard
 from flows.failure_rate import FailureRate
-from flows.lifecycle import FlowRunScope, conduct
+from flows.lifecycle import FlowRunScope, run_flow_body
 from flows.secrets import load_secrets
 from flows.sweep import sweep
-from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
-from pagemill.runs.budget import end_time
+from pagemill.runs.deadlines import Deadlines
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.summary import counted
 from pagemill.settings import JobSettings
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.settings.overrides import Overrides
 from tasks.backfill import estimate
-from tasks.pipeline import Companion
+from tasks.pipeline import RunHook, execute_run
 from tasks.runtime import failed_start
-from tasks.runtime.request import Order
+from tasks.runtime.request import RunRequest
 from tasks.runtime.workspace import USUAL_PATIENCE
 
 logger = logging.getLogger(__name__)
@@ -53,7 +51,7 @@ def run_job(job: JobSettings, plan_only: bool = False, adopt: bool = False) -> S
         plan_only: Only register and plan, for workers to run.
         adopt: Take over a destination that another ledger wrote, or one of another age.
     """
-    return _lead(Order("plan" if plan_only else "run", job, adopt=adopt))
+    return _run(RunRequest("plan" if plan_only else "run", job, adopt=adopt))
 
 
 @flow(name="pagemill-retry", flow_run_name=lambda: _run_name("retry"), persist_result=False)
@@ -67,7 +65,7 @@ def retry(
         choose: Which failures. Leave it empty for all that are not dismissed.
         limits: For this run alone. What is left empty is as in the job.
     """
-    return _lead(Order("retry", destination, limits.given(), choice=choose))
+    return _run(RunRequest("retry", destination, limits.given(), choice=choose))
 
 
 @flow(name="pagemill-backfill", flow_run_name=lambda: _run_name("backfill"), persist_result=False)
@@ -86,8 +84,8 @@ def backfill(
         limits: For this run alone. What is left empty is as in the job.
     """
     if dry_run:
-        return conduct(partial(_estimate, destination, choose))
-    return _lead(Order("backfill", destination, limits.given(), choice=choose))
+        return run_flow_body(partial(_estimate, destination, choose))
+    return _run(RunRequest("backfill", destination, limits.given(), choice=choose))
 
 
 @flow(name="pagemill-dismiss", flow_run_name=lambda: _run_name("dismiss"), persist_result=False)
@@ -98,59 +96,68 @@ def dismiss(destination: str, choose: FailureChoice = FailureChoice()) -> State[
         destination: The job's destination.
         choose: Which failures. Leave it empty for all.
     """
-    return conduct(partial(_dismiss, destination, choose))
+    return run_flow_body(partial(_dismiss, destination, choose))
 
 
-def call(order: Order) -> None:
-    """Run the flow that carries out an order, in this process."""
-    limits = Overrides(**order.overrides)
-    if not isinstance(order.job, str):
-        run_job(order.job, order.purpose == "plan", order.adopt, return_state=True)
-    elif isinstance(order.choice, BackfillChoice):
-        backfill(order.job, False, order.choice, limits, return_state=True)
-    elif isinstance(order.choice, FailureChoice):
-        retry(order.job, order.choice, limits, return_state=True)
+def call(request: RunRequest) -> None:
+    """Run the flow for a command's request, in this process."""
+    limits = Overrides(**request.overrides)
+    if not isinstance(request.job, str):
+        run_job(request.job, request.purpose == "plan", request.adopt, return_state=True)
+    elif isinstance(request.choice, BackfillChoice):
+        backfill(request.job, False, request.choice, limits, return_state=True)
+    elif isinstance(request.choice, FailureChoice):
+        retry(request.job, request.choice, limits, return_state=True)
 
 
-def _lead(order: Order) -> State[Any]:
+def _run(request: RunRequest) -> State[Any]:
     failure_rate = FailureRate()
-    return conduct(partial(_carry_out, order, failure_rate), failure_rate.judge)
+    return run_flow_body(partial(_execute, request, failure_rate), failure_rate.final_state)
 
 
-async def _carry_out(order: Order, failure_rate: FailureRate, scope: FlowRunScope) -> Outcome:
-    workspace, links = scope.workspace, scope.caller.links
-    if scope.is_deployed:  # Before the secrets are read: a run keeps to its ledger.
-        await asyncio.to_thread(_open_ledger, order, scope)
-    job = workspace.job(order.job).settings if isinstance(order.job, str) else order.job
+async def _execute(request: RunRequest, failure_rate: FailureRate, scope: FlowRunScope) -> Outcome:
+    """Do the run, with its failure limit, its dashboard and perhaps a fleet beside it."""
+    workspace, control = scope.workspace, scope.control
     if scope.is_deployed:
-        _check_form(order, job)
-        with failed_start.recorded(workspace, order, str(scope.id)):
-            await load_secrets(job.secrets)
-        workspace.environment = Environment()
+        await _prepare_deployed_run(request, scope)
     if url := runtime.flow_run.get_flow_run_ui_url():
-        links["run"] = url
-    companions: list[Companion] = [failure_rate, Dashboard(links)]
-    if job.work_pool:
+        control.links["run"] = url
+    hooks: list[RunHook] = [failure_rate, Dashboard(control.links)]
+    if _settings(request, scope).work_pool:
         from flows.fleet.coordinator import Fleet
 
-        companions.append(Fleet(scope, Overrides(**order.overrides)))
-    scope.meanwhile(sweep(scope.client, workspace))
+        hooks.append(Fleet(scope, Overrides(**request.overrides)))
+    scope.spawn_background(sweep(scope.client, workspace))
     watching = asyncio.create_task(scope.watch_for_cancel())
     try:
-        return await scope.carry_out(order, companions)
+        return await execute_run(workspace, request, control, scope.tracker, hooks)
     finally:
         watching.cancel()
 
 
-def _open_ledger(order: Order, scope: FlowRunScope) -> None:
-    ends, patience = math.inf, USUAL_PATIENCE
-    if not isinstance(order.job, str):
-        ends, patience = end_time(order.job, scope.caller.started), order.job.patience
-    scope.workspace.open_for_run(scope.caller.stop, ends, patience)
+def _settings(request: RunRequest, scope: FlowRunScope) -> JobSettings:
+    job = request.job
+    return scope.workspace.job(job).settings if isinstance(job, str) else job
 
 
-def _check_form(order: Order, job: JobSettings) -> None:
-    if order.choice == BackfillChoice():
+async def _prepare_deployed_run(request: RunRequest, scope: FlowRunScope) -> None:
+    """Open the ledger, check the form and load the secrets. A command has done its own part."""
+    workspace, control = scope.workspace, scope.control
+    if isinstance(request.job, str):
+        deadlines, patience = Deadlines(control.stop), USUAL_PATIENCE
+    else:
+        deadlines, patience = control.deadlines(request.job), request.job.patience
+    # Before the secrets are loaded, so that none of them can move the run to another ledger.
+    await asyncio.to_thread(workspace.open_for_run, deadlines, patience)
+    job = _settings(request, scope)
+    _check_form(request, job)
+    with failed_start.recorded(workspace, request, str(scope.id)):
+        await load_secrets(job.secrets)
+    workspace.reload_environment()
+
+
+def _check_form(request: RunRequest, job: JobSettings) -> None:
+    if request.choice == BackfillChoice():
         raise SettingsError(
             "Choose what to backfill, such as Outdated, Since or Include. "
             "Everything redoes the whole job."
@@ -163,16 +170,16 @@ def _check_form(order: Order, job: JobSettings) -> None:
 async def _estimate(destination: str, choice: BackfillChoice, scope: FlowRunScope) -> State[Any]:
     job = scope.workspace.job(destination)
     lines = estimate(scope.workspace.database, job, choice, None).lines()
-    figures = " ".join(f"{name}: {value}." for name, value in lines.items())
-    return _said("Estimated", f"Nothing was changed. This backfill would redo: {figures}")
+    sizes = " ".join(f"{name}: {value}." for name, value in lines.items())
+    return _completed("Estimated", f"Nothing was changed. This backfill would redo: {sizes}")
 
 
 async def _dismiss(destination: str, choice: FailureChoice, scope: FlowRunScope) -> State[Any]:
     job = scope.workspace.job(destination)
     count = scope.workspace.database.run(failures.dismiss, job.id, choice)
-    return _said("Done", f"Dismissed {counted(count, 'failure')}.")
+    return _completed("Done", f"Dismissed {counted(count, 'failure')}.")
 
 
-def _said(name: str, message: str) -> State[Any]:
+def _completed(name: str, message: str) -> State[Any]:
     logger.info("%s", message)
     return Completed(name=name, message=message)

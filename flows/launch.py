@@ -1,6 +1,7 @@
-"""Running an order from a command: as a flow run if Prefect answers, and without it if not.
+"""Starting a run from a command: as a flow run if Prefect answers, and without Prefect if not.
 
-The flow runs in a thread, so that the command can leave on time however Prefect behaves.
+The flow runs in a thread, so that the command can leave on time however Prefect behaves. Prefect
+and the steps are imported late, so that the services can start while they load.
 """
 
 import asyncio
@@ -8,15 +9,15 @@ import logging
 import threading
 import time
 from contextlib import suppress
-from typing import Any
-from uuid import UUID
 
+from tenacity import RetryCallState, Retrying, retry, wait_fixed
+
+from flows.cli_context import CliContext, cli_context
 from flows.server import ledger_tag, use_prefect
 from pagemill.core.errors import OutageError, PagemillError
-from pagemill.runs.budget import DRAIN_SECONDS, end_time
 from pagemill.runs.outcome import Outcome
 from pagemill.settings import JobSettings
-from tasks.runtime.request import Caller, Order
+from tasks.runtime.request import RunControl, RunRequest
 from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -27,115 +28,112 @@ WAIT_WHEN_STOPPED = 4
 RETRY_SECONDS = 2
 
 
-def run_untracked(workspace: Workspace, order: Order, caller: Caller) -> Outcome:
+def run_untracked(workspace: Workspace, request: RunRequest, control: RunControl) -> Outcome:
+    """Do a run in this thread, with no Prefect at all."""
     from flows.dashboard import Dashboard
-    from tasks.pipeline import carry_out
+    from tasks.pipeline import execute_run
 
-    return asyncio.run(carry_out(workspace, order, caller, None, [Dashboard(caller.links)]))
+    return asyncio.run(execute_run(workspace, request, control, None, [Dashboard(control.links)]))
 
 
-def launch(workspace: Workspace, order: Order, settings: JobSettings, caller: Caller) -> Outcome:
-    """`settings` are those that the order will run with."""
-    ends = end_time(settings, caller.started)
-    needs_prefect = bool(settings.work_pool) and order.purpose != "plan"
-    patience = max(WAIT_TO_BEGIN, settings.patience) if needs_prefect else WAIT_TO_BEGIN
-    flow = _FlowThread(workspace, order, caller, insists=needs_prefect)
-    try:
-        flow.is_local = use_prefect(workspace) is not None
-    except PagemillError as error:
-        flow.trouble = str(error)
-        workspace.open_for_run(caller.stop, ends)
-    else:
-        workspace.open_for_run(caller.stop, ends)
+def launch(
+    workspace: Workspace, request: RunRequest, settings: JobSettings, control: RunControl
+) -> Outcome:
+    """Do a run as a flow run if possible. `settings` are those that it will run with."""
+    deadlines, stop = control.deadlines(settings), control.stop
+    needs_prefect = bool(settings.work_pool) and request.purpose != "plan"
+    context = CliContext(workspace, control)
+    flow = _FlowThread(context, request, keeps_trying=needs_prefect)
+    is_configured = flow.configure_prefect()
+    workspace.open_for_run(deadlines)
+    if is_configured:
         flow.start()
-    begin_by = time.time() + min(patience, (ends - time.time()) / 2)
-    while flow.is_alive() and not flow.turn.locked():
-        if caller.stop.reason or time.time() > begin_by:
-            break
+
+    # Wait for the flow to take the run. If it does not in time, take the run here.
+    patience = max(WAIT_TO_BEGIN, settings.patience) if needs_prefect else WAIT_TO_BEGIN
+    begin_by = time.monotonic() + min(patience, (deadlines.time_limit - time.monotonic()) / 2)
+    while flow.is_alive() and not (context.is_taken or stop.reason or time.monotonic() > begin_by):
         flow.join(0.05)
-    if flow.turn.acquire(blocking=False):
-        if needs_prefect and not caller.stop.reason:
+    if context.take_run():
+        if needs_prefect and not stop.reason:
             raise OutageError(
                 f"The job's workers are started through Prefect, which {flow.trouble} "
                 "Run it again once Prefect is back."
             )
-        if not caller.stop.reason:
+        if not stop.reason:
             logger.warning("This run goes on without Prefect, which %s", flow.trouble)
-        return run_untracked(workspace, order, caller)
+        return run_untracked(workspace, request, control)
 
-    while flow.is_alive() and flow.ending is None:
+    # Wait for the run to end, and then a little longer for Prefect to hear of it.
+    while flow.is_alive() and context.ending is None:
         flow.join(0.05)
-    drained_by = caller.stop.at + DRAIN_SECONDS + 1 - time.monotonic()
-    hurry = min(WAIT_WHEN_STOPPED, drained_by) if caller.stop.reason else WAIT_TO_END
-    flow.join(max(min(hurry, ends - time.time() - 0.7), 0.1))
-    if not isinstance(flow.ending, Outcome):
-        raise flow.ending or PagemillError(f"The run was cut short, as Prefect {flow.trouble}")
-    return flow.ending
+    seconds = WAIT_WHEN_STOPPED if stop.reason else WAIT_TO_END
+    flow.join(max(min(seconds, deadlines.tell_prefect_by - time.monotonic()), 0.1))
+    if not isinstance(context.ending, Outcome):
+        raise context.ending or PagemillError(f"The run was cut short, as Prefect {flow.trouble}")
+    return context.ending
 
 
 class _FlowThread(threading.Thread):
-    def __init__(
-        self, workspace: Workspace, order: Order, caller: Caller, *, insists: bool
-    ) -> None:
+    """Calls the flow for a request. It is a daemon, so the command's exit ends its retries."""
+
+    def __init__(self, context: CliContext, request: RunRequest, *, keeps_trying: bool) -> None:
         super().__init__(name="flow", daemon=True)
-        self._workspace, self._order, self._caller = workspace, order, caller
-        self._insists = insists
-        self.is_local = False
-        self.turn = threading.Lock()
-        """Taken by whoever carries out the order: the flow, or the command that gave up on it."""
+        self._cli, self._request, self._keeps_trying = context, request, keeps_trying
+        self._is_local = False
         self.trouble = "did not answer in time."
-        self.ending: Outcome | Exception | None = None
-        self._final: tuple[UUID, Any] | None = None
+        """What went wrong, worded to follow "Prefect"."""
 
-    def run(self) -> None:
-        while not self._try_flow() and self._insists and not self.turn.locked():
-            time.sleep(RETRY_SECONDS)
-        if self.ending:
-            _flush_prefect()
-
-    def _try_flow(self) -> bool:
+    def configure_prefect(self) -> bool:
+        """Point this process at the user's Prefect or the local one. False if that fails."""
         try:
-            self._call_flow()
-        except Exception as error:
-            logger.debug("Prefect failed", exc_info=True)
-            reason = str(error).partition("\n")[0] or type(error).__name__
-            self.trouble = f"failed: {reason.rstrip('.')}."
-            self._insist_on_final_state()
+            self._is_local = use_prefect(self._cli.workspace) is not None
+        except PagemillError as error:
+            self.trouble = str(error)
             return False
         return True
+
+    def run(self) -> None:
+        retrying = Retrying(
+            wait=wait_fixed(RETRY_SECONDS),
+            stop=lambda _: not self._keeps_trying or self._cli.is_taken,
+            after=self._note_failure,
+            retry_error_callback=lambda _: self._send_final_state(),
+        )
+        retrying(self._call_flow)
+        if self._cli.ending:
+            _flush_prefect()
 
     def _call_flow(self) -> None:
         from prefect import tags
 
-        from flows import jobs, lifecycle
+        from flows import jobs
 
-        if self.is_local:
-            self._workspace.services.prefect()
-        may_begin = lambda: self.turn.acquire(blocking=False)  # noqa: E731
-        lifecycle.host.set(lifecycle.Host(self._workspace, self._caller, may_begin, self._ended))
-        with tags(ledger_tag(self._workspace)):
-            jobs.call(self._order)
+        if self._is_local:
+            self._cli.workspace.services.prefect()
+        cli_context.set(self._cli)
+        with tags(ledger_tag(self._cli.workspace)):
+            jobs.call(self._request)
 
-    def _ended(self, ending: Outcome | Exception, state: Any) -> None:
-        from prefect import runtime
+    def _note_failure(self, attempt: RetryCallState) -> None:
+        error = attempt.outcome.exception() if attempt.outcome else None
+        logger.debug("Prefect failed", exc_info=error)
+        reason = str(error).partition("\n")[0] or type(error).__name__
+        self.trouble = f"failed: {reason.rstrip('.')}."
 
-        self._final = (UUID(runtime.flow_run.get_id()), state)
-        self.ending = ending
+    @retry(wait=wait_fixed(RETRY_SECONDS))
+    def _send_final_state(self) -> None:
+        """Tell Prefect how the run ended after the flow failed to, so it is not left Running."""
+        if self._cli.final_state:
+            from prefect import get_client
 
-    def _insist_on_final_state(self) -> None:
-        """A run that is left Running tells a lie. The command ends this loop by leaving."""
-        from prefect import get_client
-
-        while self._final:
-            flow_run, state = self._final
-            with suppress(Exception), get_client(sync_client=True) as client:
+            flow_run, state = self._cli.final_state
+            with get_client(sync_client=True) as client:
                 client.set_flow_run_state(flow_run, state.model_copy(update={"data": None}), True)
-                return
-            time.sleep(RETRY_SECONDS)
 
 
 def _flush_prefect() -> None:
-    """Task runs and logs are sent in the background, and the command exits without hooks."""
+    """Send the task runs and logs that Prefect has queued, as the command skips exit hooks."""
     from prefect.events.worker import EventsWorker
     from prefect.logging.handlers import APILogWorker
 

@@ -7,19 +7,19 @@ from prefect import State
 from prefect.states import Cancelled, Completed, Failed, Scheduled
 
 from pagemill.core.errors import PagemillError
-from pagemill.runs.outcome import OTHER_WORK, Outcome
+from pagemill.runs.outcome import Outcome
+from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import headline
 
-CANCELLATION = "cancellation"
 OUT_OF_TIME = "OutOfTime"
 SKIPPED = "Skipped"
 WAITING = "Waiting"
 TOO_MANY_FAILURES = "TooManyFailures"
 
-_STOPPED = {
-    "time budget": OUT_OF_TIME,
-    "token budget": "OutOfTokens",
-    OTHER_WORK: "DoneWithWorkLeft",
+_STOPPED: dict[str, str] = {
+    StopReason.TIME_BUDGET: OUT_OF_TIME,
+    StopReason.TOKEN_BUDGET: "OutOfTokens",
+    StopReason.CHOICE_DONE: "DoneWithWorkLeft",
 }
 
 
@@ -34,12 +34,12 @@ def final_state(ending: Outcome | Exception) -> State[Any]:
 
 
 def state_of(ending: str, stopped_by: str | None, message: str) -> State[Any]:
-    """`ending` is as the ledger keeps it."""
+    """The state for a run's ending and stop reason, as the ledger keeps them."""
     if ending == "failed":
         return failed(message)
     if ending != "stopped":
         return Completed(name=ending.title().replace(" ", ""), message=message)
-    if stopped_by in ("signal", CANCELLATION):
+    if stopped_by in (StopReason.SIGNAL, StopReason.CANCELLATION):
         return Cancelled(message=message)
     return Completed(name=_STOPPED.get(stopped_by or "", "Stopped"), message=message)
 

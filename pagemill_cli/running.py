@@ -1,6 +1,7 @@
 """What every command that does work shares: start the run, show it, sum it up."""
 
 import math
+import time
 from dataclasses import replace
 from functools import partial
 from typing import NoReturn
@@ -10,8 +11,9 @@ import typer
 from flows.launch import launch, run_untracked
 from pagemill.core.environment import Environment
 from pagemill.kinds import traits_of
-from pagemill.runs.budget import end_time, seconds_left
-from pagemill.runs.outcome import OTHER_WORK, Outcome
+from pagemill.runs.deadlines import Deadlines
+from pagemill.runs.outcome import Outcome
+from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import command, count_lines, duration, plural, tally, verdict
 from pagemill.settings.loading import overridden, validated
 from pagemill.settings.overrides import Overrides
@@ -22,41 +24,42 @@ from pagemill_cli.progress import ProgressDisplay
 from pagemill_cli.terminal import print_json, say, say_error, say_pairs
 from tasks.runtime import failed_start
 from tasks.runtime.interruptible import unless_stopped
-from tasks.runtime.request import Caller, Order
+from tasks.runtime.request import RunControl, RunRequest
 from tasks.runtime.workspace import USUAL_PATIENCE, Workspace
 
 _STYLES = {0: "bold green", 3: "bold yellow", 4: "bold yellow"}
 
 
-def run_order(order: Order, as_json: bool) -> NoReturn:
-    caller, environment = Caller(STARTED), Environment()
-    with caller.stop.on_signals(), Workspace(environment) as workspace:
-        if isinstance(order.job, str):
+def run_order(request: RunRequest, as_json: bool) -> NoReturn:
+    control, environment = RunControl(STARTED), Environment()
+    with control.stop.on_signals(), Workspace(environment) as workspace:
+        if isinstance(request.job, str):
             # The job's own patience is in the ledger, and a worker has nobody to start it again.
-            usual = USUAL_PATIENCE if order.purpose == "worker" else None
-            limits = validated(Overrides, order.overrides)
-            ends = caller.started + (limits.time_budget or math.inf)
-            workspace.open_for_run(caller.stop, ends, limits.patience or usual)
-            settings = overridden(workspace.job(order.job).settings, order.overrides)
-            order = replace(order, job=settings.destination)
+            usual = USUAL_PATIENCE if request.purpose == "worker" else None
+            limits = validated(Overrides, request.overrides)
+            ends = control.started + (limits.time_budget or math.inf)
+            deadlines = Deadlines(control.stop, control.started, ends)
+            workspace.open_for_run(deadlines, limits.patience or usual)
+            settings = overridden(workspace.job(request.job).settings, request.overrides)
+            request = replace(request, job=settings.destination)
         else:
             # A mistyped path should not have to wait for the services to start.
-            settings = absolute(order.job)
-            ends = end_time(settings, caller.started)
-            with failed_start.recorded(workspace, order):
-                unless_stopped(partial(open_places, settings, environment), caller.stop, ends)
+            settings = absolute(request.job)
+            deadlines = control.deadlines(settings)
+            with failed_start.recorded(workspace, request):
+                unless_stopped(partial(open_places, settings, environment), deadlines)
         with ProgressDisplay(traits_of(settings.kind).units) as display:
-            caller.show = display.show
-            if order.purpose == "worker":
-                outcome = run_untracked(workspace, order, caller)
+            control.show = display.show
+            if request.purpose == "worker":
+                outcome = run_untracked(workspace, request, control)
             else:
-                outcome = launch(workspace, order, settings, caller)
+                outcome = launch(workspace, request, settings, control)
         _say_summary(outcome, _links(outcome, workspace), stderr=as_json)
         if outcome.error:
             say_error(outcome.error)
         if as_json:
             print_json(outcome.as_json())
-        workspace.services.seconds_to_leave = seconds_left(settings, caller.started, caller.stop)
+        workspace.services.seconds_to_leave = control.deadlines(settings).exit_by - time.monotonic()
     raise typer.Exit(outcome.exit_code)
 
 
@@ -70,31 +73,31 @@ def _links(outcome: Outcome, workspace: Workspace) -> dict[str, str]:
 
 
 def _say_summary(outcome: Outcome, links: dict[str, str], *, stderr: bool) -> None:
-    figures, destination = outcome.figures, outcome.settings.destination
+    stats, destination = outcome.stats, outcome.settings.destination
     style = _STYLES.get(outcome.exit_code, "bold red")
     say(f"{verdict(outcome)} ({duration(outcome.seconds)})", style, stderr=stderr)
     did = {
-        plural(figures.pages_done, "page"): figures.pages_done,
-        plural(figures.chunks_done, "chunk"): figures.chunks_done,
-        "of them reused": figures.attempts["reused"],
-        f"{plural(figures.documents_written, 'document')} written": figures.documents_written,
-        "left to settle": figures.documents_unsettled,
+        plural(stats.pages_done, "page"): stats.pages_done,
+        plural(stats.chunks_done, "chunk"): stats.chunks_done,
+        "of them reused": stats.attempts["reused"],
+        f"{plural(stats.documents_written, 'document')} written": stats.documents_written,
+        "left to settle": stats.documents_unsettled,
     }
     lines = count_lines(outcome.counts) | {"This run": tally(did).replace("none", "nothing new")}
-    if figures.tokens:
-        rate = figures.completion_tokens / max(figures.busy_seconds, 0.001)
+    if stats.tokens:
+        rate = stats.completion_tokens / max(stats.busy_seconds, 0.001)
         lines["Tokens"] = (
-            f"{figures.prompt_tokens:,} prompt, {figures.completion_tokens:,} reply "
-            f"({rate:,.0f} tokens/s), {figures.wasted_tokens:,} wasted"
+            f"{stats.prompt_tokens:,} prompt, {stats.completion_tokens:,} reply "
+            f"({rate:,.0f} tokens/s), {stats.wasted_tokens:,} wasted"
         )
-    lines |= figures.left_out_lines()
+    lines |= stats.left_out_lines()
     say_pairs(lines | {"Results": destination} | links, stderr=stderr)
     if failures := [group for group in outcome.failures if group.count]:
         say_failures(failures, destination, stderr=stderr)
     elif outcome.counts.documents.skipped and not (outcome.counts.documents.done or outcome.error):
         say(f"To see why files were skipped: {command('failures', destination)}", stderr=stderr)
     if outcome.ending == "stopped":
-        again = "Run the job" if outcome.stopped_by == OTHER_WORK else "Run it again"
+        again = "Run the job" if outcome.stopped_by is StopReason.CHOICE_DONE else "Run it again"
         say(f"{again} to go on.", stderr=stderr)
     elif outcome.ending == "planned":
         say(f"Start any number of: {command('worker', destination)}", stderr=stderr)

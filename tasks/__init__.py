@@ -1,1 +1,4 @@
-"""The steps of a run. Under a flow each is a Prefect task; a bare worker runs them as they are."""
+"""The steps of a run, and of the commands that maintain a job, in one file each.
+
+Start with `pipeline.py`, which is the run loop. `runtime/` holds what the steps share.
+"""

@@ -15,11 +15,11 @@ from db.connection import Database
 from db.jobs import Job
 from pagemill.core.batches import batched
 from pagemill.core.errors import OutageError, SettingsError
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
 from pagemill.runs.summary import counted
 from pagemill.settings.choices import BackfillChoice
 from pagemill.source.globs import matcher
-from tasks.recovery import harmed_files
+from tasks.runtime.recovery import harmed_files
 from tasks.runtime.run import Run
 
 logger = logging.getLogger(__name__)
@@ -98,7 +98,7 @@ def estimate(database: Database, job: Job, choice: BackfillChoice, price: float 
     for ids in batched(files, 5000):
         size.update(asdict(database.run(backfills.size, job.id, _filter(job, choice), ids)))
     recent = database.run(runs.recent, job.id, _RUNS_OF_HISTORY)
-    past = Figures.total(run.figures.as_json() for run in recent)
+    past = RunStats.total(run.stats.as_json() for run in recent)
     answered = past.pages_by_method["model"] + past.chunks_done
     hours = past.gpu_seconds / 3600 * size["model_units"] / answered if answered else None
     price = job.settings.hourly_price if price is None else price
@@ -153,7 +153,7 @@ async def finish(run: Run, choice: BackfillChoice) -> None:
             f"The backfill could not redo {counted(missing, 'file')} that the source no longer "
             "has. Those results stay, and a run redoes the files if they come back."
         )
-        if run.figures.documents_written:
+        if run.stats.documents_written:
             logger.warning("%s", message)
         else:
             run.abort(OutageError(message))

@@ -3,11 +3,12 @@
 import uuid
 from dataclasses import dataclass
 
-from db import checkpoints
+from db import changes, checkpoints
 from db.connection import Database
 from pagemill.core.errors import SettingsError
 from pagemill.destination import checkpoint
 from pagemill.destination.checkpoint import Checkpoint
+from pagemill.destination.layout import changes_path
 from pagemill.destination.sidecar import Side
 from pagemill.storage import Store
 
@@ -66,3 +67,11 @@ def replace(database: Database, destination: Store, job_id: int, found: Checkpoi
     new = database.run(checkpoints.begin, job_id, uuid.uuid4().hex, found)
     checkpoint.write(destination, new)
     database.run(checkpoints.confirm, job_id, new)
+
+
+def flush_changes(database: Database, destination: Store, job_id: int) -> None:
+    """Write the waiting lines, and with them a checkpoint that stands for those results."""
+    while batch := database.run(changes.next_batch, job_id):
+        advance(database, destination, job_id)
+        destination.create(changes_path(batch.name), batch.data)
+        database.run(changes.written, job_id, batch)

@@ -3,22 +3,26 @@
 import logging
 import time
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import chain
 from typing import Literal
 
-from db import documents, failures
+from db import documents, failures, parts
+from db.documents import DocumentRow
 from pagemill.core.errors import SettingsError
 from pagemill.runs.counts import DocumentCounts
 from pagemill.runs.summary import command, counted
 from pagemill.settings.choices import FailureChoice
 from pagemill.source.listing import ABSENT, Listing
-from pagemill.storage import IncompleteListing
+from pagemill.storage import CHANGING, IncompleteListing
 from pagemill.storage.item import Item
 from tasks.runtime.run import Run
+from tasks.runtime.wakeups import Loop
 
 logger = logging.getLogger(__name__)
 
 _SWEEP_IDS = 50_000
+CHANGES_TO_GIVE_UP = 3
 
 
 class _Seen:
@@ -37,8 +41,8 @@ class _Seen:
         return bool(self._bits[id_ >> 3] & 1 << (id_ & 7))
 
 
-async def discover(run: Run) -> int:
-    """Register what the source holds, and return how many files were listed."""
+async def discover(run: Run) -> tuple[int, IncompleteListing | None]:
+    """Register the source's files. Returns their number, and the error if some were not listed."""
     listing = await run.io(Listing, run.settings, run.source, run.kind.is_record_file)
     seen = _Seen(await run.ledger(documents.last_id))
     batches, found = listing.batches(run.keys), 0
@@ -50,13 +54,12 @@ async def discover(run: Run) -> int:
             await _register(run, batch, seen)
     except IncompleteListing as error:
         # What could be listed is still worked on, and the run then ends with this.
-        run.incomplete = error
-        return found
+        return found, error
     if listing.is_whole:
         await _sweep(run, listing, seen)
     if not found:
         logger.warning("Found no files to take in %s", run.settings.source)
-    return found
+    return found, None
 
 
 def _unless_all_absent(run: Run, batches: Iterator[list[Item]]) -> Iterator[list[Item]]:
@@ -89,7 +92,7 @@ async def nothing_to_read(run: Run, found: int, counts: DocumentCounts) -> Setti
             remedy = "Check the path, and --include, --exclude and --keys."
         kept = " The results in DEST are kept." if has_documents or counts.missing else ""
         return SettingsError(f"Found no files to read in {source}. {remedy}{kept}")
-    if has_documents or run.figures.documents_unsettled:
+    if has_documents or run.stats.documents_unsettled:
         return None
     if skipped := await run.ledger(failures.groups, run.job.id, FailureChoice(), 1, skipped=True):
         first = skipped[0].examples[0]
@@ -99,7 +102,7 @@ async def nothing_to_read(run: Run, found: int, counts: DocumentCounts) -> Setti
             f"{first['message'].rstrip('.')}. Check the source and the command. "
             f"To see every reason: {command('failures', settings.destination)}"
         )
-    if run.figures.documents_missing:  # What was listed has gone since.
+    if run.stats.documents_missing:  # What was listed has gone since.
         return None
     return SettingsError(f"Found {counted(found, 'file')} in {source}, but no record. Check them.")
 
@@ -107,7 +110,7 @@ async def nothing_to_read(run: Run, found: int, counts: DocumentCounts) -> Setti
 async def _register(run: Run, batch: list[Item], seen: _Seen) -> None:
     if unsettled := {item.entry.key for item in batch if is_unsettled(item, run.settings.settle)}:
         seen.add((await run.ledger(documents.ids_by_key, run.job.id, list(unsettled))).values())
-        run.figures.documents_unsettled += len(unsettled)
+        run.stats.documents_unsettled += len(unsettled)
         batch = [item for item in batch if item.entry.key not in unsettled]
     if absent := [item.entry.key for item in batch if item.entry.stamp == ABSENT]:
         # One that had a result keeps it, as any missing file does. A new one is a named failure.
@@ -116,10 +119,10 @@ async def _register(run: Run, batch: list[Item], seen: _Seen) -> None:
         batch = [item for item in batch if item.entry.key not in gone]
     registered = await run.ledger(documents.register, run.job.id, batch, run.priority)
     seen.add(registered.known_ids)
-    run.figures.documents_new += registered.new
-    run.figures.documents_changed += registered.changed
+    run.stats.documents_new += registered.new
+    run.stats.documents_changed += registered.changed
     if registered.new or registered.changed:
-        run.ring("plan", "spool")
+        run.wakeups.notify(Loop.PLAN, Loop.SPOOL)
 
 
 def is_unsettled(item: Item, settle: float | None) -> bool:
@@ -146,4 +149,36 @@ async def _sweep(run: Run, listing: Listing, seen: _Seen) -> None:
 async def _set_aside(run: Run, ids: list[int], why: Literal["missing", "excluded"]) -> None:
     moved = await run.ledger(documents.set_aside, ids, why) if ids else 0
     if why == "missing":
-        run.figures.documents_missing += moved
+        run.stats.documents_missing += moved
+
+
+async def rediscover(run: Run, document: DocumentRow) -> None:
+    """Plan again a file that changed after it was listed, or mark it missing if it is gone."""
+    if not (changes := run.note_source_change(document)):
+        return
+    if document.parent_id:
+        await run.ledger(parts.spool_again, [document.parent_id])
+    else:
+        await _look_again(run, document, keeps_changing=changes >= CHANGES_TO_GIVE_UP)
+    run.wakeups.notify(Loop.PLAN, Loop.SPOOL)
+
+
+async def _look_again(run: Run, document: DocumentRow, *, keeps_changing: bool) -> None:
+    listing = await run.io(Listing, run.settings, run.source, run.kind.is_record_file)
+    item = await run.io(listing.look_again, document.item)
+    if item is None:
+        await _set_aside(run, [document.id], "missing")
+        return
+    if is_unsettled(item, run.settings.settle):
+        run.stats.documents_unsettled += await run.ledger(
+            documents.set_aside, [document.id], "excluded"
+        )
+        return
+    if keeps_changing:
+        # No listing gives this stamp, so the next run tries the file again.
+        problem = "it keeps changing while it is read; use --settle to wait for such files"
+        item = replace(item, entry=replace(item.entry, stamp=CHANGING, problem=problem))
+    if item.entry.stamp == document.item.entry.stamp:
+        await run.ledger(documents.plan_again, [document.id])
+    else:
+        await run.ledger(documents.register, run.job.id, [item], document.priority)

@@ -7,7 +7,7 @@ from base64 import b64encode
 from collections.abc import Callable, Iterator
 from urllib.parse import urlsplit
 
-from db import jobs, schema, snapshots
+from db import jobs, schema, vacuum
 from pagemill.core.checks import Check
 from pagemill.core.environment import Environment, reveal
 from pagemill.core.errors import PagemillError
@@ -89,7 +89,7 @@ def _database(workspace: Workspace) -> list[Check]:
     workspace.unchecked_database.be_patient(_PATIENCE)
     detail = f"{which} holds ledger {workspace.ledger_id}, schema {schema.CURRENT_VERSION}"
     checks = [Check("database", True, detail)]
-    if blocker := workspace.database.run(snapshots.vacuum_blocker):
+    if blocker := workspace.database.run(vacuum.vacuum_blocker):
         checks.append(Check("vacuum", None, f"{blocker}, which slows every claim", blocker.REMEDY))
     return checks
 

@@ -6,16 +6,17 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from db import compaction, earlier, parts, planning
-from db.documents import ANY_PRIORITY, Document
+from db.documents import ANY_PRIORITY, DocumentRow
 from db.planning import Plan
 from pagemill.core.errors import InputError
 from pagemill.destination.keeping import emptied_file
 from pagemill.kinds.base import Source, UnitPlan
-from tasks import recovery
-from tasks.paths import check_paths
+from tasks.runtime import recovery
 from tasks.runtime.batching import Batcher
 from tasks.runtime.claiming import each_document
+from tasks.runtime.output_paths import check_paths
 from tasks.runtime.run import Run
+from tasks.runtime.wakeups import Loop
 from tasks.spool import Spooler
 
 AT_ONCE = 16
@@ -37,15 +38,12 @@ class Planner:
         """Goes on until it is cancelled."""
         run, spool = self._run, Spooler(self._run, self._adoption).spool
         async with asyncio.TaskGroup() as group:
-            group.create_task(
-                each_document(run, "spool", spool, at_once=SPOOLS_AT_ONCE, until=lambda: False)
-            )
+            group.create_task(each_document(run, "spool", spool, at_once=SPOOLS_AT_ONCE))
             await each_document(
                 run,
                 "plan",
                 self._plan,
                 at_once=AT_ONCE,
-                until=lambda: False,
                 worst_priority=self._priority_needed,
             )
 
@@ -58,18 +56,18 @@ class Planner:
         if run.purpose != "plan":
             lookahead = SHORT_LOOKAHEAD if run.cache.is_filling_up else LOOKAHEAD
             self._worst_priority = await run.ledger(
-                planning.priority_needed, run.claimant, run.kind.stages[0].name, lookahead
+                planning.priority_needed, run.claim_scope, run.kind.stages[0].name, lookahead
             )
         self._looked_at = time.monotonic()
         return self._worst_priority
 
-    async def _plan(self, document: Document) -> None:
+    async def _plan(self, document: DocumentRow) -> None:
         plan = await self._read(document)
         if plan.error or plan.state or self._run.purpose == "plan":
             self._run.cache.forget(document.item)
         await self._plans.submit(plan)
 
-    async def _read(self, document: Document) -> Plan:
+    async def _read(self, document: DocumentRow) -> Plan:
         run, plan = self._run, Plan(document, content_hash=None)
         with run.cache.open(document.item) as source:
             try:
@@ -105,7 +103,7 @@ class Planner:
         moved = await run.ledger(parts.outdated_successes, part, plan.units, recipes)
         return replace(plan, recovered={**moved, **plan.recovered})
 
-    async def _split(self, document: Document, source: Source) -> Sequence[UnitPlan]:
+    async def _split(self, document: DocumentRow, source: Source) -> Sequence[UnitPlan]:
         if document.first_key:
             return await self._run.kind.plan_renamed(source, document.first_key)
         return await self._run.kind.plan(source)
@@ -132,5 +130,5 @@ class Planner:
 
     async def _commit(self, plans: list[Plan]) -> None:
         await self._run.ledger(planning.commit, list(self._run.recipe.hashes), plans)
-        self._run.ring("publish", "watch")
-        self._run.ring_stages()
+        self._run.wakeups.notify(Loop.PUBLISH, Loop.PROGRESS)
+        self._run.wakeups.notify(*self._run.kind.stages)

@@ -7,7 +7,7 @@ from itertools import chain
 
 from db import compaction, documents, parts, pruning, renames
 from db.connection import Database
-from db.documents import Document
+from db.documents import DocumentRow
 from db.jobs import Job
 from pagemill.core.batches import batched
 from pagemill.core.environment import Environment
@@ -17,9 +17,9 @@ from pagemill.destination.result import change
 from pagemill.kinds import build_kind
 from pagemill.source.listing import Listing
 from pagemill.storage.job_stores import Places
-from tasks import recovery
-from tasks.changes import flush_changes
-from tasks.renames import follow_rename
+from tasks.checkpoints import flush_changes
+from tasks.runtime import recovery
+from tasks.spool import follow_rename
 
 # Removing less than this is ordinary in a tiny job, even where it is most of it.
 _FEWEST_FILES_TO_REFUSE = 3
@@ -28,21 +28,21 @@ _FEWEST_DOCUMENTS_TO_REFUSE = 100
 
 @dataclass(frozen=True)
 class Orphan:
-    document: Document
+    document: DocumentRow
     files: list[str]
     """KEY.json first, so that it never vouches for a file that is gone."""
 
 
-def orphans(database: Database, job: Job, places: Places) -> Iterator[Orphan]:
+def orphans(database: Database, job: Job, stores: Places) -> Iterator[Orphan]:
     """A file that has come back since the last listing is none."""
     for ids in batched(database.run(pruning.missing, job.id), 1000):
         loaded = database.run(documents.load, ids)
         for document in (loaded[id_] for id_ in ids if id_ in loaded):
-            if not any(places.source.stat(entry.key) for entry in document.item.files):
+            if not any(stores.source.stat(entry.key) for entry in document.item.files):
                 yield Orphan(document, _files(database, document))
 
 
-def _files(database: Database, document: Document) -> list[str]:
+def _files(database: Database, document: DocumentRow) -> list[str]:
     names = [sidecar_path(document.key)] if document.published else []
     names += [file["name"] for file in document.published["files"]] if document.published else []
     if document.item.is_record_file:
@@ -51,11 +51,11 @@ def _files(database: Database, document: Document) -> list[str]:
 
 
 def check(
-    database: Database, job: Job, places: Places, chosen: Sequence[Orphan], *, allow_most: bool
+    database: Database, job: Job, stores: Places, chosen: Sequence[Orphan], *, allow_most: bool
 ) -> None:
     """Refuse what looks like a source that is not mounted, or is mounted only in part."""
     settings = job.settings.model_copy(update={"sample": None})
-    if not next(Listing(settings, places.source, lambda key: False).batches(None), None):
+    if not next(Listing(settings, stores.source, lambda key: False).batches(None), None):
         raise SettingsError(
             f"{settings.source} has no files, as if it were not mounted, so nothing was removed. "
             "To be rid of the whole job, delete its destination."
@@ -73,31 +73,31 @@ def check(
             )
 
 
-def remove(database: Database, job: Job, places: Places, chosen: Sequence[Orphan]) -> None:
+def remove(database: Database, job: Job, stores: Places, chosen: Sequence[Orphan]) -> None:
     """Their inference stays in the ledger, since a file may only have been renamed."""
     # No document is opened here, so this machine need not have the passwords.
     kind = build_kind(job.settings.model_copy(update={"password_file": None}), Environment())
     if kind.keeps_files_apart:
         for size in {orphan.document.item.entry.size for orphan in chosen}:
             for file in database.run(renames.unread, job.id, size):
-                follow_rename(database, places.source, job.id, file)
+                follow_rename(database, stores.source, job.id, file)
 
     def remove_one(orphan: Orphan) -> None:
         document = orphan.document
         if not database.run(pruning.begin, document):
             return
         for holder in database.run(compaction.compacted_within, document.id):
-            recovery.restore(database, places.destination, kind, holder)
-        segments = places.destination.list(segments_folder(document.key))
+            recovery.restore(database, stores.destination, kind, holder)
+        segments = stores.destination.list(segments_folder(document.key))
         spooled = (
             [e.key for e in chain.from_iterable(segments)] if document.item.is_record_file else []
         )
         for name in orphan.files + spooled:
-            places.destination.delete(name)
+            stores.destination.delete(name)
         line = change("removed", document.key, orphan.files)
         database.run(pruning.finish, job.id, document, line)
 
     with ThreadPoolExecutor(16) as threads:
         for batch in batched(chosen, 1000):
             list(threads.map(remove_one, batch))
-    flush_changes(database, places.destination, job.id)
+    flush_changes(database, stores.destination, job.id)

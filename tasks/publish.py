@@ -7,9 +7,9 @@ from dataclasses import asdict, replace
 from itertools import chain
 
 from db import documents, parts, planning, publishing
-from db.documents import Document
+from db.documents import DocumentRow
 from db.earlier import Earlier
-from db.publishing import Contents, Settlement
+from db.publishing import Contents, PublishRecord
 from pagemill.core.errors import Fault, InputError, NotADocument
 from pagemill.core.types import Json
 from pagemill.destination import keeping, part_names, sidecar
@@ -20,10 +20,11 @@ from pagemill.kinds.base import Finished
 from pagemill.kinds.recipes import MIXED
 from pagemill.runs.stats import Usage
 from pagemill.storage import Fence, LeaseLost
-from tasks.recovery import harmed_files
 from tasks.runtime.batching import Batcher
 from tasks.runtime.claiming import each_document
+from tasks.runtime.recovery import harmed_files
 from tasks.runtime.run import Run
+from tasks.runtime.wakeups import Loop
 
 AT_ONCE = 16
 
@@ -42,18 +43,18 @@ class Publisher:
     def finish(self) -> None:
         """Let `publish` end once nothing is ready."""
         self._is_last_round = True
-        self._run.ring("publish")
+        self._run.wakeups.notify(Loop.PUBLISH)
 
-    async def _publish(self, document: Document) -> None:
+    async def _publish(self, document: DocumentRow) -> None:
         run = self._run
         contents = await run.ledger(publishing.contents, document)
         if contents.is_compacted and not contents.error:
             await run.ledger(documents.plan_again, [document.id])
-            return run.ring("plan")
+            return run.wakeups.notify(Loop.PLAN)
         if not contents.error and (more := await run.io(run.kind.follow_up, contents.units)):
             is_extended = await run.ledger(planning.extend, document, more)
             if is_extended:
-                return run.ring_stages()
+                return run.wakeups.notify(*run.kind.stages)
         try:
             settlement = await self._write_or_fail(document, contents)
         except LeaseLost:
@@ -63,7 +64,7 @@ class Publisher:
             await run.ledger(publishing.publish_again, document)
         return None
 
-    async def _write_or_fail(self, document: Document, contents: Contents) -> Settlement:
+    async def _write_or_fail(self, document: DocumentRow, contents: Contents) -> PublishRecord:
         written: list[str] = []
         try:
             if document.item.is_record_file:
@@ -82,8 +83,8 @@ class Publisher:
         return replace(settlement, error=fault, keeps_earlier=True)
 
     async def _write_units(
-        self, document: Document, contents: Contents, written: list[str]
-    ) -> Settlement:
+        self, document: DocumentRow, contents: Contents, written: list[str]
+    ) -> PublishRecord:
         """`written` gains the names of the files before they are written."""
         earlier, published = contents.earlier, document.published
         same_source = earlier.content_hash == document.content_hash
@@ -99,14 +100,14 @@ class Publisher:
             )
             if needless and not await self._run.io(harmed_files, self._run.destination, document):
                 failed = int(result.failed_records) if is_unchanged else 0
-                return Settlement(document, "partial", published, failed, keeps_earlier=True)
+                return PublishRecord(document, "partial", published, failed, keeps_earlier=True)
         written += result.files
         borrowed = Earlier(units, document.content_hash) if units != contents.units else None
         return replace(await self._write(document, result), state=state, earlier=borrowed)
 
     async def _write_refused(
-        self, document: Document, contents: Contents, error: Fault
-    ) -> Settlement:
+        self, document: DocumentRow, contents: Contents, error: Fault
+    ) -> PublishRecord:
         """For a document that could not be planned. Its result stays, or is made again."""
         if keeping.stays_despite(error, document.published):
             return _failed(document, document.published)
@@ -117,7 +118,7 @@ class Publisher:
         settlement = await self._write(document, self._failure(document, error))
         return replace(settlement, keeps_earlier=settlement.state == "failed")
 
-    async def _earlier_result(self, document: Document, contents: Contents) -> Result | None:
+    async def _earlier_result(self, document: DocumentRow, contents: Contents) -> Result | None:
         """The result that DEST has lost, if the source that it was made from can be read."""
         earlier = contents.earlier
         if not earlier.done or isinstance(contents.error, NotADocument):
@@ -127,7 +128,7 @@ class Publisher:
                 return await self._result(document, earlier.units, contents.usage)
         return None
 
-    async def _write_record_file(self, file: Document, contents: Contents) -> Settlement:
+    async def _write_record_file(self, file: DocumentRow, contents: Contents) -> PublishRecord:
         every = await self._run.ledger(parts.results, file.id)
         current = [part for part in every if part.state != "obsolete"]
         vouched = [record for part in current for record in _part_records(part)]
@@ -140,7 +141,9 @@ class Publisher:
             return replace(settlement, state="partial")
         return replace(settlement, keeps_earlier=bool(contents.error and settlement.published))
 
-    async def _result(self, document: Document, units: Sequence[Finished], usage: Usage) -> Result:
+    async def _result(
+        self, document: DocumentRow, units: Sequence[Finished], usage: Usage
+    ) -> Result:
         run = self._run
         with run.cache.open(document.item) as source:
             assembly = await run.kind.assemble(source, units)
@@ -165,7 +168,7 @@ class Publisher:
         # The recipe of a job with one stage is that stage's.
         return used.pop() if len(used) == len(recipe.hashes) == 1 else MIXED
 
-    def _failure(self, document: Document, error: Fault, stale: Sequence[str] = ()) -> Result:
+    def _failure(self, document: DocumentRow, error: Fault, stale: Sequence[str] = ()) -> Result:
         skipped = isinstance(error, NotADocument)
         return Result(
             "skipped" if skipped else "failed",
@@ -176,7 +179,7 @@ class Publisher:
         )
 
     async def _record_file(
-        self, file: Document, contents: Contents, every: Sequence[parts.PartResult]
+        self, file: DocumentRow, contents: Contents, every: Sequence[parts.PartResult]
     ) -> Result:
         run = self._run
         current = [part for part in every if part.state != "obsolete"]
@@ -209,12 +212,12 @@ class Publisher:
             failed_records=file.records,
         )
 
-    def _unused_segments(self, file: Document, current: Sequence[parts.PartResult]) -> list[str]:
+    def _unused_segments(self, file: DocumentRow, current: Sequence[parts.PartResult]) -> list[str]:
         used = {segment_path(file.key, part.digest) for part in current}
         stored = chain.from_iterable(self._run.destination.list(segments_folder(file.key)))
         return [entry.key for entry in stored if entry.key not in used]
 
-    async def _write(self, document: Document, result: Result) -> Settlement:
+    async def _write(self, document: DocumentRow, result: Result) -> PublishRecord:
         run = self._run
         fence = Fence(document.fence, lambda: run.database.run(documents.holds, document))
         published, changes = await run.io(
@@ -228,22 +231,22 @@ class Publisher:
             result,
         )
         failed = int(result.failed_records)
-        return Settlement(document, result.status, published, failed, changes)
+        return PublishRecord(document, result.status, published, failed, changes)
 
-    async def _settle(self, settlements: list[Settlement]) -> set[int]:
+    async def _settle(self, settlements: list[PublishRecord]) -> set[int]:
         run = self._run
         held = await run.ledger(publishing.settle, run.job.id, settlements)
-        run.figures.documents_written += sum(s.document.records for s in settlements if s.changes)
-        run.ring("publish", "watch")
+        run.stats.documents_written += sum(s.document.records for s in settlements if s.changes)
+        run.wakeups.notify(Loop.PUBLISH, Loop.PROGRESS)
         return held
 
 
 def _failed(
-    document: Document, published: Published | None, error: Fault | None = None
-) -> Settlement:
+    document: DocumentRow, published: Published | None, error: Fault | None = None
+) -> PublishRecord:
     """The document has failed, and DEST stays as it is."""
     failed = max(document.records, 1)
-    return Settlement(document, "failed", published, failed, error=error, keeps_earlier=True)
+    return PublishRecord(document, "failed", published, failed, error=error, keeps_earlier=True)
 
 
 def _successes(units: Sequence[Finished]) -> list[Finished]:
@@ -251,7 +254,7 @@ def _successes(units: Sequence[Finished]) -> list[Finished]:
     return [replace(unit, spec={}) for unit in units if not unit.error]
 
 
-def _has_same_files(result: Result, document: Document) -> bool:
+def _has_same_files(result: Result, document: DocumentRow) -> bool:
     files = [sidecar.file_record(name, data) for name, data in result.files.items()]
     old = document.published
     return old is not None and (old["files"], old["content_hash"]) == (files, document.content_hash)

@@ -9,9 +9,9 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 from db import adoption, changes, documents, parts, runs
-from db.adoption import Difference, Orphan
+from db.adoption import Difference, UnlistedResult
 from db.connection import Database
-from db.documents import Document
+from db.documents import DocumentRow
 from db.jobs import Job
 from pagemill.core.batches import batched
 from pagemill.destination import ownership, part_names, sidecar
@@ -47,10 +47,10 @@ def verify(database: Database, destination: Store, job: Job) -> None:
 
 
 def adopt(
-    database: Database, places: Places, job: Job, is_record_file: Callable[[str], bool]
+    database: Database, stores: Places, job: Job, is_record_file: Callable[[str], bool]
 ) -> None:
     """Compare every result, and only then accept DEST as being of the ledger's age."""
-    destination = places.destination
+    destination = stores.destination
     comparison = checkpoints.compare(database, destination, job.id)
     newer = comparison.newer or "ledger"
     logger.info("Comparing the results in %s with the ledger", destination.location)
@@ -61,7 +61,7 @@ def adopt(
     for keys in batched(_result_keys(destination), _BATCH):
         known = database.run(documents.ids_by_key, job.id, keys)
         with ThreadPoolExecutor(_THREADS) as threads:
-            look = partial(_orphan, places, is_record_file, newer)
+            look = partial(_orphan, stores, is_record_file, newer)
             orphans = list(filter(None, threads.map(look, set(keys) - known.keys())))
         database.run(adoption.add_orphans, job.id, orphans)
         differing += len(orphans)
@@ -109,7 +109,7 @@ def _difference(
     destination: Store,
     newer: Side,
     only_parts: Collection[str] | None,
-    document: Document,
+    document: DocumentRow,
 ) -> Difference | None:
     fields = sidecar.read(destination, document.key)
     found = sidecar.summarize(fields) if fields else None
@@ -146,13 +146,15 @@ def _to_adopt(published: Published | None, newer: Side) -> Published | None:
 
 
 def _orphan(
-    places: Places, is_record_file: Callable[[str], bool], newer: Side, key: str
-) -> Orphan | None:
+    stores: Places, is_record_file: Callable[[str], bool], newer: Side, key: str
+) -> UnlistedResult | None:
     """A result that the ledger does not know, unless the listing will bring its file in."""
-    if places.source.stat(key) or not (fields := sidecar.read(places.destination, key)):
+    if stores.source.stat(key) or not (fields := sidecar.read(stores.destination, key)):
         return None
     members = tuple(Entry(member, 0, "", 0) for member in fields["source"].get("members", ()))
-    if any(places.source.stat(member.key) for member in members):
+    if any(stores.source.stat(member.key) for member in members):
         return None
     item = Item(Entry(key, 0, "", 0), members, is_record_file(key))
-    return Orphan(item, {**sidecar.summarize(fields), "adopt": newer}, fields.get("records") or 1)
+    return UnlistedResult(
+        item, {**sidecar.summarize(fields), "adopt": newer}, fields.get("records") or 1
+    )

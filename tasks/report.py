@@ -1,18 +1,24 @@
-"""Report: leave a run's account in DEST."""
+"""Report: record how a run ended, in the ledger and in DEST."""
 
-from db import failures
+from db import failures, runs
 from pagemill.core import jsontext
 from pagemill.core.batches import batched
 from pagemill.destination.layout import FAILURES_FILE, run_report_path
 from pagemill.runs.outcome import Outcome
-from tasks.changes import flush_changes
+from tasks.checkpoints import flush_changes
 from tasks.runtime.run import Run
 
 
 def report_name(outcome: Outcome) -> str:
-    """Sorts by time, and is a valid file name everywhere."""
+    """The name of a run's report, which sorts by time and is a valid file name everywhere."""
     moment = outcome.started_at.partition(".")[0].replace("-", "").replace(":", "")
     return f"{moment}Z-{outcome.run_id}"
+
+
+async def record_end(run: Run, outcome: Outcome) -> None:
+    message = outcome.error or outcome.stopped_by
+    backlog = outcome.counts.documents.pending
+    await run.ledger(runs.end, run.id, outcome.ending, str(message) if message else None, backlog)
 
 
 def write_reports(run: Run, outcome: Outcome) -> None:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from db import counts, jobs, runs, snapshots, trends, workers
+from db import counts, jobs, runs, trends, vacuum, workers
 from db.connection import Transaction
 from db.jobs import Job
 from db.runs import RunRecord, WorkerRecord
@@ -44,7 +44,7 @@ def _glance(tx: Transaction, job: Job) -> Snapshot:
     latest = _latest_runs(tx, job.id, now)
     snapshot = Snapshot(job.settings, job.recipe, now, counts.read(tx, job.id), latest)
     if snapshot.running:
-        snapshot = replace(snapshot, vacuum_blocker=snapshots.vacuum_blocker(tx))
+        snapshot = replace(snapshot, vacuum_blocker=vacuum.vacuum_blocker(tx))
     is_listing = bool(snapshot.running) and workers.anyone_discovering(tx, job.id, but=0)
     return replace(snapshot, is_listing=is_listing, minutes=_minutes(tx, job.id, snapshot))
 
@@ -77,7 +77,7 @@ def _run_view(run: RunRecord, crew: list[WorkerRecord], machine: str, now: datet
         run.started_at,
         run.seconds,
         run.backlog,
-        run.figures,
+        run.stats,
         [_worker_view(worker, machine, now) for worker in crew],
         run.flow_run,
     )
@@ -91,7 +91,7 @@ def _may_live(worker: WorkerRecord, machine: str) -> bool:
 
 def _worker_view(worker: WorkerRecord, machine: str, now: datetime) -> WorkerView:
     heard_at = now - timedelta(seconds=worker.silent_seconds)
-    view = WorkerView(worker.id, worker.host, "live", heard_at, worker.figures, worker.engines)
+    view = WorkerView(worker.id, worker.host, "live", heard_at, worker.stats, worker.engines)
     if worker.state == "left":
         return replace(view, state="left")
     if not _may_live(worker, machine):

@@ -2,22 +2,25 @@
 
 import io
 import time
+from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from db import parts
-from db.documents import Document
+from db import parts, renames
+from db.connection import Database
+from db.documents import DocumentRow
 from db.parts import Part
-from pagemill.core.errors import Fault, InputError, NotADocument
+from pagemill.core.errors import Fault, InputError, NotADocument, SourceChanged
 from pagemill.core.types import BadLine, Segment
 from pagemill.destination.keeping import emptied_file
 from pagemill.destination.layout import segment_path
 from pagemill.destination.part_names import PartNamer
 from pagemill.source.hashing import HashingReader
-from tasks import recovery
-from tasks.paths import check_paths
-from tasks.renames import follow_rename
+from pagemill.storage import Store
+from tasks.runtime import recovery
+from tasks.runtime.output_paths import check_paths
 from tasks.runtime.run import Run
+from tasks.runtime.wakeups import Loop
 
 _STRETCH_SECONDS = 0.25
 _BUFFER = 2**20
@@ -38,7 +41,7 @@ class Spooler:
         self._run = run
         self._adoption = adoption
 
-    async def spool(self, file: Document) -> None:
+    async def spool(self, file: DocumentRow) -> None:
         """After an interruption it reads the file again, but stores and registers only the rest."""
         run = self._run
         adopted = await self._adoption.published(file)
@@ -70,7 +73,7 @@ class Spooler:
             now, new = ([], new) if has_results else (new, [])
             if not await run.ledger(parts.add, file, now, stretch.bad_lines):
                 return None
-            run.ring("plan")
+            run.wakeups.notify(Loop.PLAN)
             if stretch.is_last:
                 break
         error = stretch.error
@@ -78,16 +81,16 @@ class Spooler:
             error = _cut_short(file, reader.breaks)
         if error and (has_results or earlier) and not isinstance(error, NotADocument):
             await run.ledger(parts.fail, file, error)
-            return run.ring("plan", "publish", "watch")
+            return run.wakeups.notify(Loop.PLAN, Loop.PUBLISH, Loop.PROGRESS)
         if earlier:
             await recovery.restore_replaced_parts(run, file, set(keys) - {p.key for p in new})
         if await run.ledger(parts.add, file, new, reader.breaks):
             await run.ledger(parts.set_encoding, file, reader.encoding)
             await run.ledger(parts.finish, file, keys, reader.content_hash, error)
-        return run.ring("plan", "publish", "watch")
+        return run.wakeups.notify(Loop.PLAN, Loop.PUBLISH, Loop.PROGRESS)
 
 
-def _cut_short(file: Document, breaks: list[BadLine]) -> Fault | None:
+def _cut_short(file: DocumentRow, breaks: list[BadLine]) -> Fault | None:
     if not file.item.entry.size:
         return emptied_file()
     if breaks:
@@ -99,7 +102,7 @@ class _Reader:
     """The part of spooling that runs in a thread."""
 
     def __init__(
-        self, run: Run, file: Document, namer: PartNamer[Part], stored: set[str | None]
+        self, run: Run, file: DocumentRow, namer: PartNamer[Part], stored: set[str | None]
     ) -> None:
         self._run, self._file, self._namer, self._stored = run, file, namer, stored
         self.content_hash: str | None = None
@@ -145,3 +148,23 @@ class _Reader:
             self._run.destination.write(segment_path(self._file.key, segment.digest), segment.data)
             self._stored.add(segment.digest)
         return Part("", segment.digest, segment.records, len(segment.data))
+
+
+def follow_rename(database: Database, source: Store, job_id: int, file: DocumentRow) -> None:
+    """Let a new file reuse the results of one that had the same bytes and is gone."""
+    if file.first_key or not (others := database.run(renames.candidates, job_id, file)):
+        return
+    try:
+        with source.open(file.item.entry) as stream:
+            content_hash = HashingReader(stream).sha256()
+    except (Fault, SourceChanged):
+        return  # Spooling meets the same, and reports it.
+    by_first_key = defaultdict(list)
+    for other in others:
+        if other.content_hash == content_hash:
+            by_first_key[other.first_key or other.key].append(other)
+    for first_key, holders in by_first_key.items():
+        if any(source.stat(holder.key) for holder in holders):
+            continue
+        if database.run(renames.inherit, job_id, file, first_key, [h.id for h in holders]):
+            return

@@ -1,24 +1,29 @@
-"""Work: a lane for each stage, and the commits that they share."""
+"""Work: a `StageWorker` for each stage, and the commits that they share."""
 
 import asyncio
+import math
 import time
 
 from db import completions, documents, outages
 from db.completions import Committed, Completion
 from db.connection import Transaction
+from pagemill.runs.stopping import StopReason
 from tasks.runtime.batching import Batcher
 from tasks.runtime.gpu_turns import share_gpus
 from tasks.runtime.run import Run
-from tasks.runtime.stage_worker import Lane
+from tasks.runtime.stage_worker import StageWorker
+from tasks.runtime.wakeups import Loop
 
 
 class Work:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.completions = Batcher(self._commit)
-        gpus = share_gpus(run.kind.stages, run.budget.cut_off_at - time.monotonic())
-        self._lanes = {
-            stage.name: Lane(run, stage, self.completions, gpus.get(stage.name), self._update_holds)
+        gpus = share_gpus(run.kind.stages, run.deadlines.cut_off_at - time.monotonic())
+        self._workers = {
+            stage.name: StageWorker(
+                run, stage, self.completions, gpus.get(stage.name), self._update_holds
+            )
             for stage in run.kind.stages
         }
         self._held: set[int] = set()
@@ -28,72 +33,73 @@ class Work:
 
     @property
     def holds_gpu(self) -> bool:
-        return any(lane.holds_gpu for lane in self._lanes.values())
+        return any(worker.holds_gpu for worker in self._workers.values())
 
     async def work(self) -> None:
         async with asyncio.TaskGroup() as group:
-            for lane in self._lanes.values():
-                group.create_task(lane.work())
+            for worker in self._workers.values():
+                group.create_task(worker.work())
 
     def cut_off(self, *, only_waiting: bool = False) -> None:
-        for lane in self._lanes.values():
-            lane.cut_off(only_waiting=only_waiting)
+        for worker in self._workers.values():
+            worker.cut_off(only_waiting=only_waiting)
 
     async def finish(self) -> None:
         """Commit the last attempts, and release the documents that were held back."""
         await self.completions.drain()
-        for lane in self._lanes.values():
+        for worker in self._workers.values():
             # There was no time to check it, so the units get the benefit of the doubt.
-            if lane.monitor.needs_check:
-                await lane.monitor.give_back()
-            lane.monitor.let_go()
+            if worker.monitor.needs_check:
+                await worker.monitor.give_back()
+            worker.monitor.let_go()
         await self._update_holds()
 
     def _documents_to_hold(self) -> set[int]:
-        return set().union(*(lane.monitor.held_documents() for lane in self._lanes.values()))
+        return set().union(*(worker.monitor.held_documents() for worker in self._workers.values()))
 
     async def _update_holds(self) -> None:
         run = self._run
         async with self._committing:
             if (held := self._documents_to_hold()) != self._held:
-                await run.ledger(outages.hold_back, run.claimant, self._hold_token, held)
+                await run.ledger(outages.hold_back, run.claim_scope, self._hold_token, held)
                 self._held = held
-                run.ring("publish")
+                run.wakeups.notify(Loop.PUBLISH)
 
     def _commit_and_hold(
         self, tx: Transaction, batch: list[Completion], held: set[int]
     ) -> tuple[Committed, int]:
         """In one transaction, or a publisher could come between. Also gives the number released."""
-        claimant = self._run.claimant
-        committed = completions.commit(tx, claimant.worker_id, batch)
+        scope = self._run.claim_scope
+        committed = completions.commit(tx, scope.worker_id, batch)
         if (held and committed.ready_documents) or self._held - held:
-            return committed, outages.hold_back(tx, claimant, self._hold_token, held)
+            return committed, outages.hold_back(tx, scope, self._hold_token, held)
         return committed, 0
 
     async def _commit(self, batch: list[Completion]) -> None:
         run = self._run
         async with self._committing:
             for completion in batch:
-                self._lanes[completion.claimed.stage].monitor.observe(completion)
+                self._workers[completion.claimed.stage].monitor.observe(completion)
             held = self._documents_to_hold()
             committed, released = await run.ledger(self._commit_and_hold, batch, held)
             self._held = held
         for completion in batch:
             self._count(completion, accepted=completion.claimed.id in committed.unit_ids)
         # Here, before these attempts free their slots for those that wait.
-        if run.budget.has_no_tokens_left(run.figures.tokens):
+        if run.stats.tokens >= (run.settings.token_budget or math.inf):
             self.cut_off(only_waiting=True)
-            run.stop("token budget")
-        run.ring(*{c.stage for c in batch if c.state == "pending"})
+            run.stop(StopReason.TOKEN_BUDGET)
+        due = {completion.stage for completion in batch if completion.state == "pending"}
+        run.wakeups.notify(*(stage for stage in run.kind.stages if stage.name in due))
         if committed.ready_documents or released:
-            run.ring("publish")
+            run.wakeups.notify(Loop.PUBLISH)
 
     def _count(self, completion: Completion, *, accepted: bool) -> None:
-        figures, tokens = self._run.figures, completion.usage.tokens
+        stats, tokens = self._run.stats, completion.usage.tokens
         if not accepted or completion.state != "done":
-            figures.wasted_tokens += tokens
+            stats.wasted_tokens += tokens
         if completion.outcome == "handoff" or (completion.outcome == "cut-off" and not tokens):
             return
-        figures.attempts[completion.outcome if accepted else "too late"] += 1
+        stats.attempts[completion.outcome if accepted else "too late"] += 1
         if accepted and completion.state != "pending":
-            self._run.count_unit(completion.claimed.kind, completion.state, completion.method)
+            self._run.stats.count_unit(completion.claimed.kind, completion.state, completion.method)

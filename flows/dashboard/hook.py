@@ -12,7 +12,7 @@ from pagemill.core.errors import PagemillError
 from pagemill.destination.layout import REVIEW_FILE, run_report_path
 from pagemill.reports.dashboard.page import UPDATE_SECONDS, Links, job_page
 from pagemill.runs.outcome import Outcome
-from tasks.pipeline import Companion
+from tasks.pipeline import RunHook
 from tasks.report import report_name
 from tasks.runtime.run import Run
 from tasks.snapshot import take_snapshot
@@ -26,7 +26,7 @@ CALL_SECONDS = 20
 LAST_CALL_SECONDS, LAST_CALL_AFTER_FAILURE = 5, 1
 
 
-class Dashboard(Companion):
+class Dashboard(RunHook):
     """Nothing that goes wrong in here reaches the run. Outside a flow it only writes the copy."""
 
     def __init__(self, links: dict[str, str]) -> None:

@@ -12,13 +12,16 @@ from flows.fleet.pool import Pool
 from flows.fleet.roster import Member, Roster
 from flows.fleet.worker import REFUSED, Assignment
 from flows.lifecycle import FlowRunScope
-from flows.states import CANCELLATION, OUT_OF_TIME, is_called_off
+from flows.states import OUT_OF_TIME, is_called_off
 from flows.sweep import last_state
 from pagemill.core.errors import OutageError, SettingsError
+from pagemill.runs.deadlines import RECALL_SECONDS
+from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import duration
 from pagemill.settings.overrides import Overrides
-from tasks.pipeline import Companion
+from tasks.pipeline import RunHook
 from tasks.runtime.run import Run
+from tasks.runtime.wakeups import Loop
 
 logger = logging.getLogger(__name__)
 
@@ -28,12 +31,11 @@ STARTS_AT_ONCE = 3
 """With the pause between rounds, this keeps a large fleet's start under Prefect Cloud's limits."""
 UNITS_PER_WORKER = 8
 IDLE_SECONDS = 30
-DRAIN_SECONDS = 20
 LAST_START_SECONDS = 300
 """An engine that is started this near the end, or in the run's last quarter, would do little."""
 
 
-class Fleet(Companion):
+class Fleet(RunHook):
     does_the_work = True
 
     def __init__(self, scope: FlowRunScope, limits: Overrides) -> None:
@@ -50,7 +52,7 @@ class _Coordinator:
     def __init__(self, run: Run, scope: FlowRunScope, limits: Overrides) -> None:
         self._run, self._scope, self._limits = run, scope, limits
         self._pool, self._roster = Pool(scope, run.settings), Roster(run.settings.workers)
-        length = run.budget.cut_off_at - time.monotonic()
+        length = run.deadlines.cut_off_at - time.monotonic()
         self._last_start = time.monotonic() + max(length - LAST_START_SECONDS, length * 3 / 4)
         self._ends_after: float | None = None
         self._tokens = self._needed = 0
@@ -63,11 +65,11 @@ class _Coordinator:
         try:
             while not run.draining:
                 await self._follow_ledger()
-                await run.bells["fleet"].wait(LEDGER_SECONDS)
+                await run.wakeups.wait(Loop.FLEET, LEDGER_SECONDS)
         finally:
             staffing.cancel()
-            self._scope.meanwhile(self._disband())
-        give_up = time.monotonic() + DRAIN_SECONDS
+            self._scope.spawn_background(self._disband())
+        give_up = time.monotonic() + RECALL_SECONDS
         await self._follow_ledger()
         while self._anyone_live and time.monotonic() < give_up:
             await asyncio.sleep(LEDGER_SECONDS / 4)
@@ -76,14 +78,14 @@ class _Coordinator:
     async def _follow_ledger(self) -> None:
         run, settings = self._run, self._run.settings
         leader, *others = await run.ledger(liveness.of_run, run.id)
-        if math.isfinite(left := run.budget.cut_off_at - time.monotonic()):
+        if math.isfinite(left := run.deadlines.cut_off_at - time.monotonic()):
             self._ends_after = leader.run_seconds + left
         await self._measure_work()
         self._roster.see(others, await run.ledger(fleet.busy_workers, run.job.id), self._work_waits)
 
-        self._tokens = (await run.ledger(runs.figures, run.id)).tokens
+        self._tokens = (await run.ledger(runs.stats, run.id)).tokens
         if settings.token_budget and self._tokens >= settings.token_budget:
-            run.stop("token budget")
+            run.stop(StopReason.TOKEN_BUDGET)
         live = [found for found in others if found.state == "live"]
         self._anyone_live = bool(live)
         for found in live:
@@ -91,36 +93,37 @@ class _Coordinator:
                 await run.ledger(fleet.recall, found.worker_id, reason)
         self._check_served()
         if self._work_waits and self._needed and not self._roster.members:
-            run.ring("staff")
+            run.wakeups.notify(Loop.STAFFING)
 
     async def _measure_work(self) -> None:
         run, seats = self._run, self._run.settings.workers
         each = run.settings.concurrency or UNITS_PER_WORKER
         stages = [stage.name for stage in run.kind.stages]
-        waiting = await run.ledger(fleet.units_waiting, run.claimant, stages, seats * each)
+        waiting = await run.ledger(fleet.units_waiting, run.claim_scope, stages, seats * each)
         units = waiting + await run.ledger(fleet.units_in_flight, run.job.id)
         self._work_waits = waiting > 0
         self._needed = 0 if run.yielding else min(seats, math.ceil(units / each))
 
-    def _reason_to_recall(self, flow_run: str | None) -> str | None:
+    def _reason_to_recall(self, flow_run: str | None) -> StopReason | None:
         run = self._run
         member = self._roster.members.get(UUID(flow_run)) if flow_run else None
         if run.draining:
-            return fleet.RUN_ENDED if run.stopped_by in (None, "error") else run.stopped_by
+            has_own_reason = run.stopped_by not in (None, StopReason.ERROR)
+            return run.stopped_by if has_own_reason else StopReason.RUN_ENDED
         if run.yielding:
-            return "job's regular run"
+            return StopReason.REGULAR_RUN
         if member is None:
-            return "replacement"
+            return StopReason.REPLACED
         if is_called_off(member.state):
-            return CANCELLATION
-        return "lack of work" if member.idle_seconds > IDLE_SECONDS else None
+            return StopReason.CANCELLATION
+        return StopReason.NO_WORK if member.idle_seconds > IDLE_SECONDS else None
 
     def _check_served(self) -> None:
         run, settings, now = self._run, self._run.settings, time.monotonic()
         if self._anyone_live or not (self._work_waits and self._needed):
             self._served_at = now
         elif now > self._last_start and not self._roster.members:
-            run.stop("time budget")
+            run.stop(StopReason.TIME_BUDGET)
         elif now > self._served_at + settings.start_timeout:
             run.abort(
                 OutageError(
@@ -133,7 +136,7 @@ class _Coordinator:
     async def _keep_staffed(self) -> None:
         run, warned = self._run, False
         while True:
-            await run.bells["staff"].wait(PREFECT_SECONDS)
+            await run.wakeups.wait(Loop.STAFFING, PREFECT_SECONDS)
             try:
                 with explained():
                     await self._review()

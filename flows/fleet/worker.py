@@ -1,7 +1,6 @@
 """A fleet's worker: a flow run in the work pool, with one engine."""
 
 import asyncio
-import math
 import shlex
 import time
 from functools import partial
@@ -15,28 +14,27 @@ from pydantic import Field
 
 from db import fleet, liveness
 from flows.api import as_name
+from flows.cli_context import Ending
 from flows.deploy.deployment_spec import Blueprint
-from flows.lifecycle import Ending, FlowRunScope, conduct
+from flows.lifecycle import FlowRunScope, run_flow_body
 from flows.secrets import load_secrets
 from flows.server import ledger_tag
 from flows.states import failed, final_state, skipped
-from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
+from pagemill.runs.deadlines import RECALL_HEAD_START, Deadlines
 from pagemill.runs.outcome import Outcome
-from pagemill.runs.signals import StopRequest
+from pagemill.runs.stopping import StopRequest
 from pagemill.settings import JobSettings
 from pagemill.settings.fields import Settings
 from pagemill.settings.overrides import Overrides
-from tasks.pipeline import Companion
-from tasks.runtime.request import Order
+from tasks.pipeline import RunHook, execute_run
+from tasks.runtime.request import RunRequest
 from tasks.runtime.run import Run
 from tasks.runtime.workspace import USUAL_PATIENCE, Workspace
 
 REFUSED = "Refused"
 """The state of a worker with wrong settings. Another in its place would fare no better."""
 LISTEN_SECONDS = 1
-HEAD_START_SECONDS = 4
-"""A recalled worker drains this much faster than a run does, since its run waits for it."""
 
 
 class Assignment(Settings):
@@ -60,15 +58,15 @@ class Assignment(Settings):
 def work(assignment: Assignment) -> State[Any]:
     """Work on a run of a job until it needs this worker no more. The job's runs start these."""
     # It does not wait for Prefect at its end, as that would hold a GPU.
-    return conduct(partial(_serve, assignment), _judge, patience=0)
+    return run_flow_body(partial(_serve, assignment), _judge, patience=0)
 
 
 async def _serve(assignment: Assignment, scope: FlowRunScope) -> Outcome | State[Any]:
-    workspace, caller = scope.workspace, scope.caller
+    workspace, control = scope.workspace, scope.control
     await load_secrets(assignment.secrets)
-    workspace.environment = Environment()
+    workspace.reload_environment()
     patience = assignment.limits.patience or USUAL_PATIENCE
-    await asyncio.to_thread(workspace.open_for_run, caller.stop, math.inf, patience)
+    await asyncio.to_thread(workspace.open_for_run, Deadlines(control.stop), patience)
     if workspace.ledger_id != assignment.ledger_id:
         raise SettingsError(
             "This worker has another ledger than its run. Set PAGEMILL_DATABASE_URL where the "
@@ -81,10 +79,10 @@ async def _serve(assignment: Assignment, scope: FlowRunScope) -> Outcome | State
     if assignment.seconds is not None:
         if (left := assignment.seconds - present[0].run_seconds) < 1:
             return skipped("Its run had no time left.")
-        budget = left + time.time() - caller.started
+        budget = left + time.time() - control.started
     overrides = assignment.limits.given() | {"time_budget": budget, "stop_at": None}
-    order = Order("worker", assignment.destination, overrides, run_id=assignment.run_id)
-    return await scope.carry_out(order, [_Recall(caller.stop)])
+    request = RunRequest("worker", assignment.destination, overrides, run_id=assignment.run_id)
+    return await execute_run(workspace, request, control, scope.tracker, [_Recall(control.stop)])
 
 
 def _judge(ending: Ending) -> State[Any]:
@@ -92,15 +90,14 @@ def _judge(ending: Ending) -> State[Any]:
     return failed(str(error), REFUSED) if isinstance(error, SettingsError) else final_state(ending)
 
 
-class _Recall(Companion):
+class _Recall(RunHook):
     def __init__(self, stop: StopRequest) -> None:
         self._stop = stop
 
     async def accompany(self, run: Run) -> None:
-        while not (reason := await run.ledger(fleet.reason_to_leave, run.claimant.worker_id)):
+        while not (reason := await run.ledger(fleet.reason_to_leave, run.worker_id)):
             await asyncio.sleep(LISTEN_SECONDS)
-        self._stop.make(reason)
-        self._stop.at = min(self._stop.at, time.monotonic() - HEAD_START_SECONDS)
+        self._stop.make(reason, RECALL_HEAD_START)
 
 
 def deployment_name(job_name: str) -> str:

@@ -24,7 +24,8 @@ from flows.server import RUNNER_TAG, ledger_tag
 from flows.states import WAITING, skipped, waiting
 from flows.sweep import sweep
 from pagemill.core.errors import PagemillError
-from pagemill.runs.signals import stop_signals
+from pagemill.runs.deadlines import KILL_AFTER
+from pagemill.runs.stopping import stop_signals
 from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -33,8 +34,6 @@ LOCAL_POLL_SECONDS = 1
 REMOTE_POLL_SECONDS = 3
 CHORE_SECONDS = 20
 REQUEST_SECONDS = 15
-DRAIN_SECONDS = 26
-"""Runs take 23 s at most to drain, and the runner is killed after 30."""
 
 
 class Runner:
@@ -131,7 +130,7 @@ class Runner:
 
     async def _drain(self) -> None:
         self._children.signal(signal.SIGTERM)
-        give_up = time.monotonic() + DRAIN_SECONDS
+        give_up = time.monotonic() + KILL_AFTER
         while self._children.running:
             if time.monotonic() > give_up:
                 self._children.signal(signal.SIGKILL)

@@ -9,7 +9,7 @@ from prefect.client.schemas.objects import FlowRun
 
 from db.liveness import Presence
 from db.workers import LEASE_SECONDS
-from pagemill.runs.budget import next_occurrence
+from pagemill.runs.deadlines import next_occurrence
 from pagemill.runs.machine import is_gone, this_process
 from tasks.runtime.heartbeat import BEAT_SECONDS
 

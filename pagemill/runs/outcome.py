@@ -5,12 +5,11 @@ from typing import Any, Literal
 
 from pagemill.core.errors import PagemillError
 from pagemill.runs.counts import Counts
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
+from pagemill.runs.stopping import StopReason
 from pagemill.settings import JobSettings
 
 Ending = Literal["done", "planned", "done with failures", "stopped", "failed"]
-OTHER_WORK = "choice of documents"
-"""What stops a retry or a backfill that has done all that it chose."""
 
 
 @dataclass(frozen=True)
@@ -30,8 +29,8 @@ class Outcome:
     started_at: str
     seconds: float
     counts: Counts
-    figures: Figures
-    stopped_by: str | None = None
+    stats: RunStats
+    stopped_by: StopReason | None = None
     """Set only if work was left."""
     error: PagemillError | None = None
     failures: list[FailureGroup] = field(default_factory=list)
@@ -59,12 +58,12 @@ class Outcome:
             "purpose": self.purpose,
             "outcome": self.ending,
             "exit_code": self.exit_code,
-            "stopped_by": self.stopped_by,
+            "stopped_by": self.stopped_by.value if self.stopped_by else None,
             "error": str(self.error) if self.error else None,
             "started_at": self.started_at,
             "seconds": round(self.seconds, 3),
-            "tokens_per_second": round(self.figures.tokens / max(self.seconds, 0.001), 1),
-            **self.figures.as_json(),
+            "tokens_per_second": round(self.stats.tokens / max(self.seconds, 0.001), 1),
+            **self.stats.as_json(),
         }
         return job_json(self.settings, self.recipe, self.counts) | {"run": run, "links": self.links}
 

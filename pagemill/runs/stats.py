@@ -18,7 +18,9 @@ class Usage:
 
 
 @dataclass
-class Figures:
+class RunStats:
+    """Counters that each step adds to. Their names are stored, and are keys of `--json`."""
+
     documents_new: int = 0
     documents_changed: int = 0
     documents_missing: int = 0
@@ -51,6 +53,17 @@ class Figures:
     @property
     def units_ended(self) -> int:
         return self.pages_done + self.pages_failed + self.chunks_done + self.chunks_failed
+
+    def count_unit(self, kind: str, state: str, method: str | None, change: int = 1) -> None:
+        """Count a page or chunk that is done or has failed."""
+        name = f"{kind}s_{state}"
+        setattr(self, name, getattr(self, name) + change)
+        if method:
+            getattr(self, f"{kind}s_by_method")[method] += change
+
+    def count_tokens(self, usage: Usage) -> None:
+        self.prompt_tokens += usage.prompt_tokens
+        self.completion_tokens += usage.completion_tokens
 
     def left_out_lines(self) -> dict[str, str]:
         """For a summary: the copies of the model that the run went on without, if any."""

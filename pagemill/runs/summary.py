@@ -4,7 +4,8 @@ import shlex
 from collections.abc import Mapping
 
 from pagemill.runs.counts import Counts, UnitCounts
-from pagemill.runs.outcome import OTHER_WORK, Outcome
+from pagemill.runs.outcome import Outcome
+from pagemill.runs.stopping import StopReason
 
 
 def duration(seconds: float) -> str:
@@ -50,9 +51,9 @@ def _unit_line(units: UnitCounts) -> str:
 
 
 def verdict(outcome: Outcome) -> str:
-    if outcome.ending == "stopped" and outcome.stopped_by == OTHER_WORK:
+    if outcome.ending == "stopped" and outcome.stopped_by is StopReason.CHOICE_DONE:
         return "Done with what it chose, but the job has other work left"
-    if outcome.ending == "stopped" and outcome.stopped_by == "signal":
+    if outcome.ending == "stopped" and outcome.stopped_by is StopReason.SIGNAL:
         return "Interrupted, with work left"
     if outcome.ending == "stopped":
         return f"Stopped by its {outcome.stopped_by}, with work left"

@@ -42,7 +42,7 @@ def backfill(
     from pagemill.source.listing import read_keys
     from pagemill_cli.running import run_order
     from tasks import backfill as backfilling
-    from tasks.runtime.request import Order
+    from tasks.runtime.request import RunRequest
     from tasks.runtime.workspace import Workspace
 
     given = WHICH.take(options)
@@ -56,7 +56,7 @@ def backfill(
         if not dry_run:
             backfilling.check(choice)
             run_order(
-                Order("backfill", destination, THIS_RUN.take(options), choice=choice), as_json
+                RunRequest("backfill", destination, THIS_RUN.take(options), choice=choice), as_json
             )
         estimate = backfilling.estimate(workspace.database, job, choice, hourly_price)
     if as_json:

@@ -18,10 +18,10 @@ def retry(destination: Destination, as_json: Json = False, **options: Any) -> No
     Example: pagemill retry out --cause loop
     """
     from pagemill_cli.running import run_order
-    from tasks.runtime.request import Order
+    from tasks.runtime.request import RunRequest
 
     choice = validated(FailureChoice, WHICH_FAILURES.take(options))
-    run_order(Order("retry", destination, THIS_RUN.take(options), choice=choice), as_json)
+    run_order(RunRequest("retry", destination, THIS_RUN.take(options), choice=choice), as_json)
 
 
 @with_options(WHICH_FAILURES)

@@ -32,7 +32,7 @@ def up(
     with Workspace() as workspace:
         worker_file = workspace.services.listen(listen) if listen else None
         local = use_prefect(workspace)
-        assert workspace.database
+        workspace.open_ledger()
         if local:
             workspace.services.prefect()
         else:

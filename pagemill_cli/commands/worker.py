@@ -17,6 +17,6 @@ def worker(destination: Destination, as_json: Json = False, **options: Any) -> N
     Example: pagemill worker s3://corpus/text --gpus 0
     """
     from pagemill_cli.running import run_order
-    from tasks.runtime.request import Order
+    from tasks.runtime.request import RunRequest
 
-    run_order(Order("worker", destination, THIS_RUN.take(options)), as_json)
+    run_order(RunRequest("worker", destination, THIS_RUN.take(options)), as_json)

@@ -16,7 +16,7 @@ from pagemill.core.retries import CRASHES_TO_GIVE_UP, CRASHES_TO_RUN_ALONE, back
 from pagemill.kinds.base import Done, Handoff, Source, Stage
 from pagemill.runs.stats import Usage
 from pagemill.runs.streak import RecordingModel
-from tasks.rediscover import rediscover
+from tasks.discover import rediscover
 from tasks.runtime.batching import Batcher
 from tasks.runtime.run import Run
 
@@ -59,7 +59,7 @@ class Attempt:
         """Whether giving it up would waste no inference."""
         return not self.is_decided and self._session is not None and not self._session.asked
 
-    async def carry_out(self) -> None:
+    async def execute(self) -> None:
         try:
             try:
                 await self._try()
@@ -111,7 +111,7 @@ class Attempt:
         if isinstance(result, Handoff):
             return self._ending("handoff", stage=result.stage, spec=jsontext.dumps(result.spec))
         if self._session is None or self._session.asked:
-            self._run.budget.observe(time.monotonic() - self._started)
+            self._run.deadlines.note_attempt(time.monotonic() - self._started)
         return self._ending(
             "done",
             state="done",
@@ -168,9 +168,8 @@ class Attempt:
 
     def _submit(self, completion: Completion) -> asyncio.Future[None]:
         self.is_decided = True
-        figures, usage = self._run.figures, completion.usage
-        figures.prompt_tokens += usage.prompt_tokens
-        figures.completion_tokens += usage.completion_tokens
+        stats = self._run.stats
+        stats.count_tokens(completion.usage)
         if self._session and self._session.setbacks:
-            figures.attempts["outage"] += self._session.setbacks
+            stats.attempts["outage"] += self._session.setbacks
         return self._completions.submit(completion)

@@ -4,10 +4,11 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from db import documents
-from db.documents import ANY_PRIORITY, Document, Step
+from db.documents import ANY_PRIORITY, DocumentRow, Step
 from pagemill.core.errors import SourceChanged
-from tasks.rediscover import rediscover
+from tasks.discover import rediscover
 from tasks.runtime.run import Run
+from tasks.runtime.wakeups import Loop
 
 
 async def _any_priority() -> int:
@@ -17,21 +18,21 @@ async def _any_priority() -> int:
 async def each_document(
     run: Run,
     step: Step,
-    handle: Callable[[Document], Awaitable[None]],
+    handle: Callable[[DocumentRow], Awaitable[None]],
     *,
     at_once: int,
-    until: Callable[[], bool],
+    until: Callable[[], bool] = lambda: False,
     worst_priority: Callable[[], Awaitable[int]] = _any_priority,
 ) -> None:
-    """Claim and handle the documents due for a step, until none is and `until` was true before."""
-    bell = run.bells[step]
+    """Claim and handle the documents due for a step. Once `until` is true, end when none is."""
+    loop = Loop(step)
     active: set[asyncio.Task[None]] = set()
 
-    async def claim(limit: int) -> list[Document]:
+    async def claim(limit: int) -> list[DocumentRow]:
         token, worst = documents.new_claim(), await worst_priority()
-        return await run.ledger(documents.claim, run.claimant, token, step, limit, worst)
+        return await run.ledger(documents.claim, run.claim_scope, token, step, limit, worst)
 
-    async def guarded(document: Document) -> None:
+    async def guarded(document: DocumentRow) -> None:
         try:
             await handle(document)
         except SourceChanged:
@@ -39,8 +40,9 @@ async def each_document(
 
     def finished(task: asyncio.Task[None]) -> None:
         active.discard(task)
+        # Claim again at half empty, so that each claim is worth its transaction.
         if len(active) in (at_once // 2, 0):
-            bell.ring()
+            run.wakeups.notify(loop)
 
     async with asyncio.TaskGroup() as group:
         while True:
@@ -51,4 +53,4 @@ async def each_document(
                 task.add_done_callback(finished)
             if is_last and not claimed:
                 return
-            await bell.wait()
+            await run.wakeups.wait(loop)

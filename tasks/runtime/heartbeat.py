@@ -1,4 +1,4 @@
-"""A worker's lease, and the chores that it does for the whole job while it holds one."""
+"""Renewing this worker's lease, and ending the leases of workers that died or fell silent."""
 
 import asyncio
 import logging
@@ -8,9 +8,10 @@ from collections import Counter
 from dataclasses import asdict
 
 from db import counts, workers
-from db.workers import Peer, Pulse, Vitals
+from db.workers import HeartbeatReply, Peer, WorkerStats
 from pagemill.core.errors import PagemillError
 from pagemill.runs.machine import is_gone
+from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import counted
 from tasks.runtime.run import Run
 from tasks.work import Work
@@ -18,15 +19,15 @@ from tasks.work import Work
 logger = logging.getLogger(__name__)
 
 BEAT_SECONDS = 2
-CALM_SECONDS = 10
-"""After our own outage, the others get this long to renew their leases before we judge them."""
+LENIENT_SECONDS = 10
+"""After a late beat no lease is ended for this long, as the outage may have hit all workers."""
 
 
 class Heartbeat:
     def __init__(self, run: Run, work: Work) -> None:
         self._run, self._work = run, work
         self._beaten_at = time.monotonic()
-        self._calm_until = 0.0
+        self._lenient_until = 0.0
         self._units_reported = 0
 
     async def keep(self) -> None:
@@ -35,60 +36,49 @@ class Heartbeat:
             await self.beat()
 
     async def beat(self) -> None:
+        """Renew the lease, free what lost workers held, and add up the job's counters."""
         run = self._run
-        pulse = await run.ledger(workers.beat, run.claimant, self.vitals())
+        reply = await run.ledger(workers.beat, run.claim_scope, self.worker_stats())
         now = time.monotonic()
         if now > self._beaten_at + 4 * BEAT_SECONDS:
-            self._calm_until = now + CALM_SECONDS
+            self._lenient_until = now + LENIENT_SECONDS
         self._beaten_at = now
-        dead = [p.id for p in pulse.peers if self._is_local(p) and is_gone(p.process)]
-        self._react(pulse, [peer for peer in pulse.peers if peer.id not in dead])
-        lost = await run.ledger(workers.reap, run.job.id, dead, by_lease=now > self._calm_until)
+        local = [peer for peer in reply.peers if peer.machine == run.process.machine]
+        dead = [peer.id for peer in local if is_gone(peer.process)]
+        self._react(reply, [peer for peer in reply.peers if peer.id not in dead])
+        lost = await run.ledger(workers.reap, run.job.id, dead, by_lease=now > self._lenient_until)
         if lost:
             logger.info("Took over the work of %s", counted(lost, "lost worker"))
-            run.ring(*run.bells)
+            run.wakeups.notify_all()
         await run.ledger(counts.add_up, run.job.id)
 
-    def vitals(self) -> Vitals:
-        run, figures = self._run, self._run.figures
+    def worker_stats(self) -> WorkerStats:
+        """Copy the engines' times into the run's stats, and return what a beat reports."""
+        run, stats = self._run, self._run.stats
         engines = {stage: engine.stats() for stage, engine in run.engines.items()}
-        figures.engine_seconds = sum(stats.up_seconds for stats in engines.values())
-        figures.busy_seconds = sum(stats.busy_seconds for stats in engines.values())
-        figures.gpu_seconds = sum(s.up_seconds * max(s.gpus, 1) for s in engines.values())
-        figures.copies_left_out = Counter(
+        stats.engine_seconds = sum(s.up_seconds for s in engines.values())
+        stats.busy_seconds = sum(s.busy_seconds for s in engines.values())
+        stats.gpu_seconds = sum(s.up_seconds * max(s.gpus, 1) for s in engines.values())
+        stats.copies_left_out = Counter(
             f"{socket.gethostname()}: {copy}" for s in engines.values() for copy in s.left_out
         )
-        fresh, self._units_reported = (
-            figures.units_ended - self._units_reported,
-            figures.units_ended,
-        )
-        return Vitals(
-            figures.as_json(),
-            [{"stage": stage, **asdict(stats)} for stage, stats in engines.items()],
+        fresh = stats.units_ended - self._units_reported
+        self._units_reported += fresh
+        return WorkerStats(
+            stats.as_json(),
+            [{"stage": stage, **asdict(s)} for stage, s in engines.items()],
             self._work.holds_gpu,
             run.discovering,
             fresh,
         )
 
-    def _is_local(self, peer: Peer) -> bool:
-        return peer.machine == self._run.process.machine
-
-    def _react(self, pulse: Pulse, peers: list[Peer]) -> None:
+    def _react(self, reply: HeartbeatReply, peers: list[Peer]) -> None:
         run = self._run
-        if pulse.was_lost:
+        if reply.was_lost:
             logger.warning("This worker was silent for too long, and others took over its work")
             self._work.cut_off()
-        if pulse.recipe is None:
+        if reply.recipe is None:
             run.abort(PagemillError("Another run has replaced this job. Check its destination."))
-        elif pulse.recipe != run.recipe.hash:
-            run.stop("change of recipe by another run")
-        if run.purpose == "backfill":
-            yielding = any(peer.purpose == "run" for peer in peers)
-            if yielding and not run.yielding:
-                logger.info("Waiting for the job's regular run to end")
-        else:
-            yielding = run.purpose == "run" and any(
-                peer.purpose == "backfill" and peer.holds_gpu and self._is_local(peer)
-                for peer in peers
-            )
-        run.yielding = yielding
+        elif reply.recipe != run.recipe.hash:
+            run.stop(StopReason.RECIPE_CHANGED)
+        run.note_peers(peers)

@@ -1,4 +1,4 @@
-"""Waiting for a server before a run has begun, where no step is there to drain."""
+"""Letting a signal or the time limit end a wait that comes before the run loop has started."""
 
 import contextvars
 import threading
@@ -8,16 +8,16 @@ from concurrent.futures import Future, wait
 from typing import TypeVar
 
 from pagemill.core.errors import StoppedEarly
-from pagemill.runs.signals import StopRequest
+from pagemill.runs.deadlines import Deadlines
 
 T = TypeVar("T")
 
 GRACE_SECONDS = 3
-"""Enough for any healthy opening, so that the run can still give its usual account."""
+"""Enough for any healthy setup, so that a run which is stopped early still prints its summary."""
 
 
-def unless_stopped(work: Callable[[], T], stop: StopRequest, ends: float) -> T:
-    """Give up on `work` at a signal, or shortly before the epoch `ends`."""
+def unless_stopped(work: Callable[[], T], deadlines: Deadlines) -> T:
+    """Do `work` in a thread, and abandon it at a signal or shortly before the time limit."""
     result: Future[T] = Future()
 
     def do() -> None:
@@ -29,7 +29,7 @@ def unless_stopped(work: Callable[[], T], stop: StopRequest, ends: float) -> T:
     threading.Thread(target=contextvars.copy_context().run, args=[do], daemon=True).start()
     began = time.monotonic()
     while not wait([result], timeout=0.05).done:
-        reason = stop.reason or (time.time() > ends - 1.5 and "time budget")
+        reason = deadlines.reason_to_abandon_setup()
         if reason and time.monotonic() > began + GRACE_SECONDS:
             raise StoppedEarly(
                 f"Stopped by its {reason} while it waited for a server or for storage. "

@@ -1,23 +1,26 @@
-"""What a run is asked to do, and who asks."""
+"""What a run is asked to do, and how its caller follows and stops it."""
 
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
 from pagemill.runs.counts import Counts
-from pagemill.runs.signals import StopRequest
+from pagemill.runs.deadlines import Deadlines, end_time
+from pagemill.runs.stopping import StopRequest
 from pagemill.settings import JobSettings
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 
+Step = Literal["discover", "select", "plan", "work", "publish", "report"]
+
 
 @dataclass(frozen=True)
-class Order:
+class RunRequest:
     purpose: Literal["run", "plan", "worker", "retry", "backfill"]
     job: JobSettings | str
     """Settings in full, or the destination of a job whose settings the ledger kept."""
     overrides: Mapping[str, Any] = field(default_factory=dict)
-    """For this process alone, over the settings that the ledger kept."""
+    """Settings for this process alone, in place of those that the ledger kept."""
     adopt: bool = False
     choice: FailureChoice | BackfillChoice | None = None
     run_id: int | None = None
@@ -32,10 +35,28 @@ class Progress:
 
 
 @dataclass
-class Caller:
+class RunControl:
+    """The caller's side of a run: it stops the run, and receives its progress and its links."""
+
     started: float = field(default_factory=time.time)
     """When the time budget began."""
     stop: StopRequest = field(default_factory=StopRequest)
     show: Callable[[Progress], None] = lambda progress: None
     links: dict[str, str] = field(default_factory=dict)
     """Where the run can be watched. The flow fills this in."""
+
+    def deadlines(self, settings: JobSettings) -> Deadlines:
+        return Deadlines(self.stop, self.started, end_time(settings, self.started))
+
+
+class Tracker:
+    """Runs each step and records nothing. `PrefectTracker` makes each a Prefect task run."""
+
+    flow_run: str | None = None
+    """The id of the flow run that the steps belong to."""
+
+    async def track(self, step: Step, title: str, body: Callable[[], Awaitable[None]]) -> None:
+        await body()
+
+
+Order = RunRequest

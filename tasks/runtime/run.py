@@ -7,22 +7,23 @@ import traceback
 from collections import defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
+from db import runs, workers
 from db.connection import POOL_SIZE, Transaction
-from db.documents import Claimant
+from db.documents import BACKFILL_PRIORITY, RETRY_PRIORITY, ClaimScope, DocumentRow, new_claim
+from db.workers import Peer
 from pagemill.core.errors import Fault, OutageError, PagemillError
-from pagemill.runs.budget import Budget
 from pagemill.runs.machine import Process, is_gone, this_process
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
+from pagemill.runs.stopping import StopReason
 from pagemill.source.cache import SourceCache
-from tasks.runtime.batching import Bell
 from tasks.runtime.job_setup import OpenJob
+from tasks.runtime.request import RunControl, RunRequest, Tracker
 from tasks.runtime.source_outage import SourceMonitor
-from tasks.runtime.tracking import Tracker
+from tasks.runtime.wakeups import Loop, Wakeups
 from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -33,44 +34,46 @@ T = TypeVar("T")
 STORAGE_THREADS = 32
 
 
-@dataclass(frozen=True)
-class Seat:
-    """A worker's place in the ledger."""
-
-    run_id: int
-    purpose: str
-    claimant: Claimant
+# These claim only what they chose, so that a small backfill cannot turn into the whole backlog.
+_ONLY_PRIORITY = {"retry": RETRY_PRIORITY, "backfill": BACKFILL_PRIORITY}
 
 
 class Run:
+    """One worker's part in a run. The steps read its fields, and change them by its methods."""
+
     def __init__(
-        self, workspace: Workspace, opened: OpenJob, seat: Seat, budget: Budget, tracker: Tracker
+        self,
+        workspace: Workspace,
+        opened: OpenJob,
+        request: RunRequest,
+        control: RunControl,
+        tracker: Tracker,
     ) -> None:
+        """Also adds the run and this worker to the ledger, which starts the worker's lease."""
         self.database = workspace.database
         self.job, self.settings, self.recipe = opened.job, opened.settings, opened.recipe
         self.kind, self.engines, self.keys = opened.kind, opened.engines, opened.keys
-        self.source, self.destination = opened.places.source, opened.places.destination
-        self.id, self.purpose, self.claimant = seat.run_id, seat.purpose, seat.claimant
-        self.budget, self.tracker = budget, tracker
-        self.figures = Figures()
-        self.process = this_process()
-        self.bells: defaultdict[str, Bell] = defaultdict(Bell)
-        """By step, and for the work step by stage."""
+        self.source, self.destination = opened.stores.source, opened.stores.destination
+        self.purpose, self.tracker, self.process = request.purpose, tracker, this_process()
+        self.deadlines = control.deadlines(self.settings)
+        self.stats = RunStats()
+        self.wakeups = Wakeups(self.kind.stages)
 
-        self.discovering = False
+        self.discovering = request.purpose != "worker"
+        """Whether this process may still add documents to the ledger."""
         self.yielding = False
-        """Set while a more urgent run wants this one's GPU."""
+        """Whether it holds back its work for another run of the job."""
         self.draining = False
-        """Set once nothing more is to be started."""
-        self.stopped_by: str | None = None
+        """Whether it has stopped starting new work."""
+        self.stopped_by: StopReason | None = None
         self.error: PagemillError | None = None
-        self.incomplete: PagemillError | None = None
-        """Why the listing was not complete. The run works on, and ends with this."""
         self.suspected_outages: set[str] = set()
         """The stages whose recent failures may yet be given back."""
-        self.versions_given_up: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
-        """By document: the stamps and fences under which its source was found changed."""
+        self._changes_seen: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
 
+        self.database.be_patient(self.settings.patience)
+        self.id, self.claim_scope = self._join(request.run_id)
+        self.worker_id = self.claim_scope.worker_id
         self._ledger_threads = ThreadPoolExecutor(POOL_SIZE, "ledger")
         self._storage_threads = ThreadPoolExecutor(STORAGE_THREADS, "storage")
         self.scratch = _make_scratch(workspace.environment.home / "cache", self.process, self.id)
@@ -83,32 +86,71 @@ class Run:
             self.source_monitor.waited_out,
         )
 
+    def _join(self, run_id: int | None) -> tuple[int, ClaimScope]:
+        """Add this worker to the given run, or to a new one."""
+        query, job = self.database.run, self.job
+        flow_run, token = self.tracker.flow_run, new_claim()
+        purpose = query(runs.purpose, run_id) if run_id else self.purpose
+        run_id = run_id or query(runs.begin, job.id, purpose, flow_run, token)
+        join = partial(workers.join, discovering=self.discovering, flow_run=flow_run, token=token)
+        worker_id = query(join, job.id, run_id, self.process)
+        return run_id, ClaimScope(job.id, worker_id, job.recipe, _ONLY_PRIORITY.get(purpose))
+
+    @property
+    def is_cut_short(self) -> bool:
+        """Whether it is stopping before it has done what it set out to do."""
+        return self.stopped_by not in (None, StopReason.CHOICE_DONE)
+
     @property
     def priority(self) -> int:
-        """Of what this run discovers: ahead of all that earlier runs left."""
+        """The priority of what this run discovers, which is ahead of what earlier runs left."""
         return -self.id
 
     async def ledger(
         self, query: Callable[Concatenate[Transaction, P], T], /, *args: P.args, **kwargs: P.kwargs
     ) -> T:
+        """Run a query in a transaction of its own, off the event loop."""
         call = partial(self.database.run, query, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(self._ledger_threads, call)
 
     async def io(self, function: Callable[P, T], /, *args: P.args, **kwargs: P.kwargs) -> T:
+        """Call a function that blocks, off the event loop."""
         call = partial(function, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(self._storage_threads, call)
 
-    def ring(self, *names: str) -> None:
-        for name in names:
-            self.bells[name].ring()
+    def end_discovery(self) -> None:
+        self.discovering = False
+        self.wakeups.notify(Loop.PROGRESS, Loop.PLAN, Loop.SPOOL)
 
-    def ring_stages(self) -> None:
-        self.ring(*(stage.name for stage in self.kind.stages))
+    def note_peers(self, peers: list[Peer]) -> None:
+        """Decide from the job's other live workers whether to hold back this one's work.
 
-    def stop(self, reason: str | None) -> None:
+        A backfill waits for a regular run, which in turn waits for it to free this machine's GPU.
+        """
+        if self.purpose == "backfill":
+            was_yielding, self.yielding = self.yielding, any(p.purpose == "run" for p in peers)
+            if self.yielding and not was_yielding:
+                logger.info("Waiting for the job's regular run to end")
+        elif self.purpose == "run":
+            local = (peer for peer in peers if peer.machine == self.process.machine)
+            self.yielding = any(peer.purpose == "backfill" and peer.holds_gpu for peer in local)
+
+    def note_outage(self, stage: str, *, is_suspected: bool) -> None:
+        (self.suspected_outages.add if is_suspected else self.suspected_outages.discard)(stage)
+
+    def note_source_change(self, document: DocumentRow) -> int:
+        """Return how often the document's file has changed in this run, or 0 for a known change."""
+        seen, version = self._changes_seen[document.id], (document.item.entry.stamp, document.fence)
+        if version in seen:
+            return 0
+        seen.add(version)
+        return len(seen)
+
+    def stop(self, reason: StopReason | None) -> None:
+        """Start nothing more, and let the run loop shut down. No reason means that all is done."""
         if not self.draining:
             self.draining, self.stopped_by = True, reason
-            self.ring(*self.bells)
+            self.wakeups.notify_all()
 
     def abort(self, error: Exception) -> None:
         """End the run with this error, once what is in flight has been saved."""
@@ -117,12 +159,12 @@ class Run:
                 logger.error("Unexpected error", exc_info=error)
                 error = PagemillError(f"{_bug(error)}. Run it again to resume.")
             self.error = error
-            self.stop("error")
+            self.stop(StopReason.ERROR)
 
     def blame_input(self, error: Exception) -> Fault:
-        """A bug that one document brings out must fail that document, not the run.
+        """Turn an error into the fault of one document, or raise it if it is the run's.
 
-        Raises what is no fault of the document's.
+        A bug that one document brings out fails that document, and not the run.
         """
         if isinstance(error, Fault):
             return error
@@ -136,13 +178,6 @@ class Run:
         logger.debug("Unexpected error", exc_info=error)
         return Fault("internal", _bug(error))
 
-    def count_unit(self, kind: str, state: str, method: str | None, change: int = 1) -> None:
-        """Add a unit that is done or has failed to this run's figures."""
-        name = f"{kind}s_{state}"
-        setattr(self.figures, name, getattr(self.figures, name) + change)
-        if method:
-            getattr(self.figures, f"{kind}s_by_method")[method] += change
-
     def interrupt(self) -> None:
         """Stop waiting out outages."""
         for place in (self.database, self.source, self.destination):
@@ -155,7 +190,7 @@ class Run:
 
 
 def _bug(error: Exception) -> str:
-    """Without the error's own words, which may quote a document."""
+    """Say where a bug is, without the error's own words, which may quote a document."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     return (
         f"pagemill hit a bug ({type(error).__name__} in {Path(frame.filename).name}:{frame.lineno})"
@@ -163,7 +198,7 @@ def _bug(error: Exception) -> str:
 
 
 def _make_scratch(cache: Path, me: Process, run_id: int) -> Path:
-    """This process's folder for downloads. Those of killed processes are removed."""
+    """Make this process's folder for downloads, and remove those of killed processes."""
     machine = cache / me.machine
     try:
         machine.mkdir(parents=True, exist_ok=True, mode=0o700)

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 from db import outages
 from pagemill.core.errors import Fault, OutageError, SourceChanged
 from pagemill.storage import Entry
-from tasks.runtime.batching import POLL_SECONDS, wait_out
+from tasks.runtime.wakeups import POLL_SECONDS, wait_out
 
 if TYPE_CHECKING:
     from tasks.runtime.run import Run

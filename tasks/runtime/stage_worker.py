@@ -8,14 +8,14 @@ from functools import partial
 from itertools import count
 
 from db import claims, documents
-from db.claims import Claimed, Want
+from db.claims import Claimed, ClaimRequest
 from db.completions import Completion
 from pagemill.kinds.base import Stage
 from tasks.runtime.attempt import Attempt
 from tasks.runtime.batching import Batcher
 from tasks.runtime.gpu_turns import GpuTurns
-from tasks.runtime.outage import StageMonitor
 from tasks.runtime.run import Run
+from tasks.runtime.stage_outage import StageMonitor
 
 PARTITION_UNITS = {"page": 1000, "chunk": 10_000}
 PARTITION_SECONDS = 120
@@ -26,7 +26,7 @@ CLAIM_AHEAD_SECONDS = 0.2
 """A fast stage claims this much work ahead, so that a claim's round trip costs it nothing."""
 
 
-class Lane:
+class StageWorker:
     def __init__(
         self,
         run: Run,
@@ -39,7 +39,6 @@ class Lane:
         self.monitor, self._update_holds = StageMonitor(run, stage), update_holds
         self._run, self._stage, self._completions, self._gpu = run, stage, completions, gpu
         self._engine = run.engines.get(stage.name)
-        self._bell = run.bells[stage.name]
         self._attempts: dict[asyncio.Task[None], Attempt] = {}
         self._ended_at: deque[float] = deque(maxlen=2000)
         self._busy_at = time.monotonic()
@@ -52,10 +51,10 @@ class Lane:
             while not self._run.draining:
                 if first := await self._claim():
                     title = f"{self._stage.name} {next(numbers)}, from {first[0].document.key}"
-                    sealed = asyncio.Event()
-                    body = partial(self._partition, first, sealed)
+                    closed = asyncio.Event()
+                    body = partial(self._partition, first, closed)
                     partitions.create_task(self._run.tracker.track("work", title, body))
-                    await sealed.wait()
+                    await closed.wait()
         await self._free_gpu()
 
     def cut_off(self, *, only_waiting: bool = False) -> None:
@@ -63,7 +62,7 @@ class Lane:
             if attempt.waits_for_engine or not (only_waiting or attempt.is_decided):
                 task.cancel()
 
-    async def _partition(self, claimed: list[Claimed], sealed: asyncio.Event) -> None:
+    async def _partition(self, claimed: list[Claimed], closed: asyncio.Event) -> None:
         room = PARTITION_UNITS[self._stage.unit_kind]
         closes_at = time.monotonic() + PARTITION_SECONDS
         async with asyncio.TaskGroup() as group:
@@ -73,12 +72,12 @@ class Lane:
                 if room <= 0 or time.monotonic() > closes_at or self._idle(PARTITION_IDLE_SECONDS):
                     break
                 claimed = await self._claim()
-            sealed.set()
+            closed.set()
 
     def _start(self, claimed: list[Claimed], group: asyncio.TaskGroup) -> None:
         for unit in claimed:
             attempt = Attempt(self._run, self._stage, unit, self._completions)
-            task = group.create_task(attempt.carry_out())
+            task = group.create_task(attempt.execute())
             self._attempts[task] = attempt
             task.add_done_callback(self._ended)
 
@@ -86,7 +85,7 @@ class Lane:
         self._attempts.pop(task).release()
         self._busy_at = time.monotonic()
         self._ended_at.append(self._busy_at)
-        self._bell.ring()
+        self._run.wakeups.notify(self._stage)
 
     def _idle(self, seconds: float) -> bool:
         return not self._attempts and time.monotonic() > self._busy_at + seconds
@@ -99,12 +98,14 @@ class Lane:
             await self._check_for_outage()
         elif await self._may_work() and (room := self._room()):
             recipes = list(run.recipe.hashes.values())
-            want = Want(self._stage.name, room, recipes, bool(model and model.server))
-            claimed = await run.ledger(claims.claim, run.claimant, documents.new_claim(), want)
+            request = ClaimRequest(self._stage.name, room, recipes, bool(model and model.server))
+            claimed = await run.ledger(
+                claims.claim, run.claim_scope, documents.new_claim(), request
+            )
         if claimed is None:
             if await self.monitor.holds_in_vain(is_idle=not self._attempts):
                 await self._release_documents()
-            await self._bell.wait()
+            await run.wakeups.wait(self._stage)
         return claimed or []
 
     async def _check_for_outage(self) -> None:
@@ -119,7 +120,7 @@ class Lane:
             self._run.abort(error)
         await self._update_holds()
         self._busy_at = time.monotonic()
-        self._bell.ring()
+        self._run.wakeups.notify(self._stage)
 
     async def _end_attempts(self) -> None:
         self.cut_off()
@@ -154,7 +155,7 @@ class Lane:
         if self.holds_gpu:
             if self._idle(IDLE_SECONDS_TO_SWAP if gpu.is_wanted else IDLE_SECONDS_TO_STOP):
                 await self._free_gpu()
-        elif await run.ledger(claims.any_due, run.claimant, self._stage.name):
+        elif await run.ledger(claims.any_due, run.claim_scope, self._stage.name):
             await gpu.take()
             self.holds_gpu, self._busy_at = True, time.monotonic()
         return self.holds_gpu and not run.draining

@@ -11,7 +11,7 @@ from db import jobs, schema
 from db.connection import Database
 from pagemill.core.environment import Environment, reveal
 from pagemill.core.errors import SettingsError
-from pagemill.runs.signals import StopRequest
+from pagemill.runs.deadlines import Deadlines
 from pagemill.services import LocalServices, backup
 from pagemill.settings import JobSettings
 from pagemill.settings.loading import read_job_file
@@ -33,6 +33,7 @@ class Workspace:
         self._exits = ExitStack()
         self._closed = threading.Event()
         self._embedded_url: str | None = None
+        self._ledger_id: str | None = None
         self.services = self._exits.enter_context(LocalServices(self.environment.home))
 
     def __enter__(self) -> Self:
@@ -44,21 +45,30 @@ class Workspace:
 
     @cached_property
     def unchecked_database(self) -> Database:
-        """Of whatever schema version it has."""
+        """The database, whatever schema version it has."""
         if not (url := reveal(self.environment.database_url)):
             url = self._embedded_url = self.services.postgres()
         database = Database(url, PATIENCE_OF_A_COMMAND)
         self._exits.callback(database.close)
         return database
 
-    @cached_property
+    def open_ledger(self) -> str:
+        """Make the ledger ready for queries, and return its id.
+
+        The first call starts the embedded Postgres if that is the ledger, sets up an empty
+        database, and upgrades an older embedded one.
+        """
+        if self._ledger_id is None:
+            self._ledger_id = self.unchecked_database.run(schema.prepare, self._backing_up())
+        return self._ledger_id
+
+    @property
     def ledger_id(self) -> str:
-        """The first use sets up an empty database, and upgrades an older embedded one."""
-        return self.unchecked_database.run(schema.prepare, self._backing_up())
+        return self.open_ledger()
 
     @property
     def database(self) -> Database:
-        assert self.ledger_id
+        self.open_ledger()
         return self.unchecked_database
 
     @property
@@ -66,15 +76,19 @@ class Workspace:
         """False if asking for the ledger would create the embedded one."""
         return bool(self.environment.database_url) or self.services.has_postgres
 
-    def open_for_run(self, stop: StopRequest, ends: float, patience: float | None = None) -> None:
-        """Open the ledger, waiting until the epoch `ends` for an older pagemill's workers to go.
+    def open_for_run(self, deadlines: Deadlines, patience: float | None = None) -> None:
+        """Open the ledger, waiting while there is time for an older pagemill's workers to go.
 
         `patience` is how long the database may be away.
         """
         database = self.unchecked_database
         if patience is not None:
             database.be_patient(patience)
-        unless_stopped(self._wait_for_upgrade, stop, ends)
+        unless_stopped(self._wait_for_upgrade, deadlines)
+
+    def reload_environment(self) -> None:
+        """Read the environment variables again, after secrets have been put in them."""
+        self.environment = Environment()
 
     def migrate(self) -> str | None:
         """Bring the schema up to date, and return the version that it had."""
@@ -111,7 +125,7 @@ class Workspace:
         warned = False
         while not self._closed.is_set():
             try:
-                assert self.ledger_id
+                self.open_ledger()
                 return
             except schema.LedgerInUse:
                 if not warned:

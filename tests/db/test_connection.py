@@ -8,13 +8,13 @@ from urllib.parse import quote
 import psycopg
 import pytest
 
-from db import runs, snapshots
+from db import runs, vacuum
 from db.connection import Database
 from pagemill.core.errors import OutageError, SettingsError
 from pagemill.reports.dashboard.health import assess
 from pagemill_cli.running import run_order
 from tasks import doctor
-from tasks.runtime.request import Order
+from tasks.runtime.request import RunRequest
 from tasks.snapshot import take_snapshot
 
 
@@ -58,10 +58,10 @@ def test_a_starting_worker_waits_longer_than_a_command(database_url, tmp_path, m
     monkeypatch.setenv("PAGEMILL_HOME", str(tmp_path / "home"))
     monkeypatch.setattr("tasks.runtime.workspace.PATIENCE_OF_A_COMMAND", 0)
     with pytest.raises(OutageError):
-        run_order(Order("retry", "/text"), as_json=False)
+        run_order(RunRequest("retry", "/text"), as_json=False)
     threading.Timer(0.5, late.symlink_to, [parts["host"]]).start()
     with pytest.raises(SettingsError, match="has no job"):
-        run_order(Order("worker", "/text"), as_json=False)
+        run_order(RunRequest("worker", "/text"), as_json=False)
 
 
 def test_a_servers_statement_timeout_does_not_apply(database_url):
@@ -82,17 +82,17 @@ def test_a_server_without_tls_is_a_settings_error():
 
 
 def test_doctor_and_health_name_the_holder_of_an_old_snapshot(database_url, mill, monkeypatch):
-    monkeypatch.setattr(snapshots, "OLD_TRANSACTIONS", 20)
+    monkeypatch.setattr(vacuum, "OLD_TRANSACTIONS", 20)
     database = mill.workspace.database
     mill.run("ocr", purpose="plan")
     mill.query(runs.begin, "run", None)
     with psycopg.connect(database_url, application_name="pg_dump") as dump:
         dump.execute("SET TRANSACTION ISOLATION LEVEL REPEATABLE READ")
         dump.execute("SELECT 1")
-        assert database.run(snapshots.vacuum_blocker) is None
+        assert database.run(vacuum.vacuum_blocker) is None
         for _ in range(20):
             database.run(lambda tx: tx.run("SELECT pg_current_xact_id()"))
         assert "(pg_dump)" in doctor._database(mill.workspace)[-1].detail
         findings = assess(database.run(take_snapshot, mill.job)).findings
         assert any("(pg_dump)" in (finding.detail or "") for finding in findings)
-    assert database.run(snapshots.vacuum_blocker) is None
+    assert database.run(vacuum.vacuum_blocker) is None

@@ -24,7 +24,7 @@ from db import (
 )
 from db.completions import Completion
 from db.connection import Transaction
-from db.documents import Claimant
+from db.documents import ClaimScope
 from pagemill.core.errors import Fault
 from pagemill.kinds.base import UnitPlan
 from pagemill.kinds.recipes import Recipe
@@ -35,8 +35,8 @@ from pagemill.settings.choices import FailureChoice
 from pagemill.storage import Entry
 from pagemill.storage.item import Item
 
-VITALS = workers.Vitals({}, [], holds_gpu=False, discovering=False, units_since_last=0)
-WANT = claims.Want("read", 3, ["r"], shared_engine=True)
+VITALS = workers.WorkerStats({}, [], holds_gpu=False, discovering=False, units_since_last=0)
+WANT = claims.ClaimRequest("read", 3, ["r"], shared_engine=True)
 
 keys, worker_numbers, picks = st.sampled_from("abc"), st.integers(0, 1), st.integers(0, 99)
 contents = st.text("wxyz", max_size=4)
@@ -54,7 +54,7 @@ class Ledger(RuleBasedStateMachine):
         joined = [
             self.run(workers.join, self.job, run_id, process, discovering=False) for _ in "ab"
         ]
-        self.workers = [Claimant(self.job, worker, "r") for worker in joined]
+        self.workers = [ClaimScope(self.job, worker, "r") for worker in joined]
         self.files, self.published = {}, {}
         self.units, self.documents = [], []
         """What workers believe that they hold."""
@@ -102,7 +102,7 @@ class Ledger(RuleBasedStateMachine):
         else:
             units = self.run(publishing.contents, document).units
             state = "partial" if any(unit.error for unit in units) else "done"
-            settlement = publishing.Settlement(document, state, None, 0)
+            settlement = publishing.PublishRecord(document, state, None, 0)
             if held := self.run(publishing.settle, self.job, [settlement]):
                 assert content == self.files[document.key]
                 assert all(u.error or u.result == content[u.number - 1] for u in units)

@@ -57,7 +57,7 @@ def test_claiming_completing_and_publishing(ledger, frugal):
     assert frugal(ledgers.complete, me, claimed).ready_documents == 2
     ready = frugal(documents.claim, me, documents.new_claim(), "publish", 16)
     assert len(frugal(publishing.contents, ready[0]).units) == ledgers.PAGES_IN_A_DOCUMENT
-    settlements = [publishing.Settlement(document, "done", None, 0) for document in ready]
+    settlements = [publishing.PublishRecord(document, "done", None, 0) for document in ready]
     assert len(frugal(publishing.settle, me.job_id, settlements)) == 2
 
 

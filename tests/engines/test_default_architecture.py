@@ -32,7 +32,7 @@ def test_a_page_goes_through_the_default_architecture(mill, tmp_path):
         stream_timeout=900,
     )
     assert outcome.error is None
-    figures = outcome.figures
+    figures = outcome.stats
     assert figures.prompt_tokens == 1 + IMAGE_TOKENS + len(token_ids("document parsing."))
     assert figures.completion_tokens == REPLY_TOKENS
     # Random weights never end a reply, and such a reply must not count as the page's text.

@@ -6,11 +6,12 @@ import pytest
 from prefect.states import Running, Scheduled
 
 from db import fleet, liveness, runs, workers
-from db.documents import Claimant
-from db.workers import Vitals
+from db.documents import ClaimScope
+from db.workers import WorkerStats
 from flows.fleet import roster
 from flows.fleet.roster import Member, Roster
 from pagemill.runs.machine import this_process
+from pagemill.runs.stopping import StopReason
 from tests.support import deployments
 from tests.support.deployments import FINAL, PoolWorker, pause
 from tests.support.mill import failing, files_in, wait_for, write_texts
@@ -28,9 +29,9 @@ def test_a_worker_leaves_when_it_is_recalled_or_its_run_has_no_leader(mill):
         )
         assert [found.leads for found in liveness.of_run(tx, run_id)] == [True, False, False]
         fleet.recall(tx, one, "lack of work")
-        fleet.recall(tx, one, "cancellation")
+        fleet.recall(tx, one, StopReason.CANCELLATION)
         assert [fleet.reason_to_leave(tx, w) for w in (one, other)] == ["lack of work", None]
-        workers.leave(tx, Claimant(job_id, leader, ""), Vitals({}, [], False, False, 0))
+        workers.leave(tx, ClaimScope(job_id, leader, ""), WorkerStats({}, [], False, False, 0))
         assert fleet.reason_to_leave(tx, other) == fleet.RUN_ENDED
 
     mill.run("ocr")

@@ -8,9 +8,10 @@ import pytest
 from flows.failure_rate import FailureRate
 from flows.states import final_state
 from pagemill.core.errors import OutageError
+from pagemill.runs.stopping import StopReason
 from pagemill.services import LocalServices
-from tasks.pipeline import carry_out
-from tasks.runtime.request import Caller, Order
+from tasks.pipeline import execute_run
+from tasks.runtime.request import RunControl, RunRequest
 from tests.support import deployments
 from tests.support.deployments import Api, pause
 from tests.support.mill import (
@@ -26,10 +27,12 @@ from tests.support.scripted_engine import Hang
 api, job = deployments.api, deployments.job
 
 
-def judged(mill, kind="correct", caller=None, **settings):
-    order, watch = Order("run", mill.settings(kind, **settings)), FailureRate()
-    outcome = asyncio.run(carry_out(mill.workspace, order, caller or Caller(), None, [watch]))
-    state = watch.judge(outcome)
+def judged(mill, kind="correct", control=None, **settings):
+    order, watch = RunRequest("run", mill.settings(kind, **settings)), FailureRate()
+    outcome = asyncio.run(
+        execute_run(mill.workspace, order, control or RunControl(), None, [watch])
+    )
+    state = watch.final_state(outcome)
     return state.type.value, state.name
 
 
@@ -39,8 +42,8 @@ def test_each_ending_has_its_state(mill, engine):
     write_texts(mill.source, "b.txt")
     engine.fault = failing("b.txt", Hang())
     assert judged(mill, server=engine.url, time_budget=1) == ("COMPLETED", "OutOfTime")
-    (caller := Caller()).stop.make("signal")
-    assert judged(mill, server=engine.url, caller=caller) == ("CANCELLED", "Cancelled")
+    (control := RunControl()).stop.make(StopReason.SIGNAL)
+    assert judged(mill, server=engine.url, control=control) == ("CANCELLED", "Cancelled")
     engine.fault = failing("b.txt")
     assert judged(mill, server=engine.url, max_attempts=1) == ("COMPLETED", "DoneWithFailures")
 

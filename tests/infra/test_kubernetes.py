@@ -9,7 +9,7 @@ from uuid import uuid4
 
 import pytest
 
-from pagemill.runs.budget import DRAIN_SECONDS
+from pagemill.runs.deadlines import DRAIN_SECONDS
 from tests.support.deployments import Api
 from tests.support.mill import wait_for, write_lines
 

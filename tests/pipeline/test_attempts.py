@@ -70,7 +70,7 @@ def test_a_looping_page_gets_fallback_text_and_leaves_its_document_partial(mill,
     assert (outcome.exit_code, documents.done, documents.partial) == (3, 1, 1)
     [failed] = [page for page in sidecar["pages"] if page["status"] == "failed"]
     assert (sidecar["status"], failed["error"]["cause"]) == ("partial", "loop")
-    assert outcome.figures.wasted_tokens > 0
+    assert outcome.stats.wasted_tokens > 0
     unit = mill.query(history.find, "a.pdf")["units"][failed["number"] - 1]
     assert [attempt["cause"] for attempt in unit["attempts"]] == ["loop"] * 3
 

@@ -8,7 +8,7 @@ import pytest
 from db import history
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from tasks import backfill, compact
-from tasks.runtime.request import Caller
+from tasks.runtime.request import RunControl
 from tests.support.documents import text_pdf
 from tests.support.mill import (
     asked,
@@ -113,11 +113,11 @@ def test_a_backfill_waits_while_the_regular_run_works(mill, engine, correct):
     nightly = threading.Thread(target=correct)
     nightly.start()
     wait_for(lambda: engine.running)
-    caller = Caller(show=lambda progress: activities.add(progress.activity))
-    outcome = mill.resume("backfill", BackfillChoice(include=["old.txt"]), caller=caller)
+    control = RunControl(show=lambda progress: activities.add(progress.activity))
+    outcome = mill.resume("backfill", BackfillChoice(include=["old.txt"]), control=control)
     nightly.join()
     assert "waiting for another run" in activities
-    assert (outcome.exit_code, outcome.figures.chunks_done, engine.count) == (0, 0, 3)
+    assert (outcome.exit_code, outcome.stats.chunks_done, engine.count) == (0, 0, 3)
 
 
 def test_after_compact_duplicates_edits_and_retries_still_reuse_results(mill, engine, correct):

@@ -30,5 +30,5 @@ def test_a_job_finishes_without_a_bad_gpu_and_names_it(mill, tmp_path):
     assert (outcome.exit_code, outcome.counts.chunks.done) == (0, 300)
     name = f"{socket.gethostname()}: vllm on GPU 1"
     assert outcome.as_json()["run"]["copies_left_out"] == {name: 1}
-    assert abs(outcome.figures.gpu_seconds - 2 * outcome.figures.engine_seconds) < 0.01
+    assert abs(outcome.stats.gpu_seconds - 2 * outcome.stats.engine_seconds) < 0.01
     assert name in progress(mill.workspace.database.run(take_snapshot, mill.job))["Left out"]

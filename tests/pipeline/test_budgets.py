@@ -5,7 +5,8 @@ import pytest
 
 from db import history, runs
 from pagemill.core.errors import StoppedEarly
-from tasks.runtime.request import Caller
+from pagemill.runs.stopping import StopReason
+from tasks.runtime.request import RunControl
 from tests.support.mill import (
     asked,
     numbered_records,
@@ -50,18 +51,20 @@ def test_a_token_budget_stops_the_run_near_its_limit(mill, engine, correct):
     write_lines(mill.source / "r.jsonl", numbered_records(2000))
     outcome = correct(token_budget=3000, concurrency=2)
     assert (outcome.exit_code, outcome.stopped_by) == (4, "token budget")
-    each = outcome.figures.tokens / outcome.counts.chunks.done
-    assert 3000 <= outcome.figures.tokens <= 3000 + 4 * each
+    each = outcome.stats.tokens / outcome.counts.chunks.done
+    assert 3000 <= outcome.stats.tokens <= 3000 + 4 * each
 
 
 def test_a_stop_request_finishes_and_publishes_what_is_in_flight(mill, engine, correct):
     write_texts(mill.source, *(f"{n}.txt" for n in range(10)))
-    engine.delay, caller = 1.5, Caller()
+    engine.delay, control = 1.5, RunControl()
     stopper = threading.Thread(
-        target=lambda: wait_for(lambda: engine.running == 2) and caller.stop.make("signal")
+        target=lambda: (
+            wait_for(lambda: engine.running == 2) and control.stop.make(StopReason.SIGNAL)
+        )
     )
     stopper.start()
-    outcome = correct(concurrency=2, caller=caller)
+    outcome = correct(concurrency=2, control=control)
     stopper.join()
     assert (outcome.exit_code, outcome.counts.documents.done, engine.count) == (4, 2, 2)
 
@@ -77,12 +80,12 @@ def test_fresh_documents_go_before_the_backlog(mill, engine, correct):
 
 def test_a_budget_that_is_spent_at_the_start_is_never_taken_for_done(mill, correct):
     write_texts(mill.source, "a.txt")
-    outcome = correct(time_budget=1, caller=Caller(started=time.time() - 60))
+    outcome = correct(time_budget=1, control=RunControl(started=time.time() - 60))
     assert (outcome.exit_code, mill.query(runs.recent, 1)[0].outcome) == (4, "stopped")
 
 
 def test_a_signal_ends_the_wait_for_a_server_that_is_to_name_its_model(mill, engine, correct):
     engine.die()
-    (caller := Caller()).stop.make("signal")
+    (control := RunControl()).stop.make(StopReason.SIGNAL)
     with pytest.raises(StoppedEarly, match="Stopped by its signal"):
-        correct(caller=caller, patience=15)
+        correct(control=control, patience=15)

@@ -155,7 +155,7 @@ def test_settle_leaves_fresh_files_alone_without_calling_them_missing(mill, corr
     write_texts(mill.source, "fresh.txt")
     (mill.source / "edited.txt").write_text("Still being written")
     outcome = correct(settle="1h")
-    assert (outcome.figures.documents_unsettled, outcome.counts.documents.missing) == (2, 0)
+    assert (outcome.stats.documents_unsettled, outcome.counts.documents.missing) == (2, 0)
     assert (mill.out / "edited.txt").read_text() == text_of("edited.txt")
     assert not (mill.out / "fresh.txt").exists()
 
@@ -251,7 +251,7 @@ def test_settle_also_holds_for_a_file_that_changes_during_the_run(mill, engine, 
     write_texts(mill.source, "a.txt")
     os.utime(path := mill.source / "a.txt", (0, time.time() - 7200))
     engine.fault = lambda body: path.write_text("Half copi") and None
-    assert (correct(settle="1h").figures.documents_unsettled, files_in(mill.out)) == (1, {})
+    assert (correct(settle="1h").stats.documents_unsettled, files_in(mill.out)) == (1, {})
     engine.fault = None
     assert correct().counts.documents.done == 1
 

@@ -341,7 +341,7 @@ def test_a_renamed_folder_costs_nothing_despite_compact_and_prune(
     with monkeypatch.context() as patch:
         if not planned:
             patch.setattr("tasks.plan.Planner.plan", do_nothing)
-            patch.setattr("tasks.pipeline._Pipeline._has_work", do_nothing)
+            patch.setattr("tasks.runtime.progress.ProgressMonitor._has_work", do_nothing)
         mill.run(kind, server=engine.url, purpose="plan")
     assert bool(mill.counts().chunks.pending) == planned
     compacted(mill)

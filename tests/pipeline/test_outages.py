@@ -65,7 +65,7 @@ def test_a_bad_night_costs_no_attempt_and_the_next_run_finishes(
     outcome = correct(patience=1, **settings)
     assert (outcome.exit_code, cause in str(outcome.error)) == (1, True)
     assert (outcome.counts.chunks.done, outcome.counts.chunks.failed) == (0, 0)
-    assert (outcome.figures.units_ended, files_in(mill.out)) == (0, {})
+    assert (outcome.stats.units_ended, files_in(mill.out)) == (0, {})
     assert len(set(asked(engine, "words of"))) <= 30 + 2 * settings["concurrency"]
     units = [unit for key in names(100) for unit in mill.query(history.find, key)["units"]]
     assert {unit["attempts_spent"] for unit in units} == {0}

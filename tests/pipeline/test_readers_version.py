@@ -25,7 +25,7 @@ def test_raising_it_redoes_only_what_the_cpu_read(mill, engine, monkeypatch):
     outcome = mill.resume("backfill", BackfillChoice(outdated=True))
 
     assert (outcome.exit_code, outcome.counts.documents.outdated) == (0, 0)
-    assert (engine.count, outcome.figures.pages_by_method["text-layer"]) == (requests, 2)
+    assert (engine.count, outcome.stats.pages_by_method["text-layer"]) == (requests, 2)
     after = mill.sidecar("mixed.pdf")
     assert (mill.sidecar("scan.pdf"), after["pages"][0]) == (scan, before["pages"][0])
     assert after["pages"][1]["recipe"] != before["pages"][1]["recipe"]

@@ -77,7 +77,7 @@ def test_two_copies_of_vllm_finish_a_job_while_one_is_killed(mill):
     assert (outcome.exit_code, outcome.counts.documents.done) == (0, RECORDS)
     assert all(record["output"] for record in mill.records("r.jsonl"))
     # The survivor held at least one of the four requests.
-    assert 1 <= outcome.figures.attempts["crash"] <= 3
+    assert 1 <= outcome.stats.attempts["crash"] <= 3
     assert not RealCopy.all()
     assert not any(is_alive(process.pid) for process in survivors)
 

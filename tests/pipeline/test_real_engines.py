@@ -93,5 +93,5 @@ def test_a_vllm_that_is_killed_in_mid_run_is_restarted_and_nothing_is_lost(mill)
     outcome = mill.resume("worker")
     killer.join()
     assert (outcome.exit_code, outcome.counts.documents.done) == (0, 24)
-    assert 1 <= outcome.figures.attempts["crash"] <= 4
+    assert 1 <= outcome.stats.attempts["crash"] <= 4
     assert not engine_processes()

@@ -63,7 +63,7 @@ def test_a_folder_of_images_is_one_document_in_natural_order(mill, read):
     assert mill.sidecar("source")["source"]["members"] == ["loose.png"]
 
     scan_image(mill.source / "book/p3.png", "Page 3")
-    assert read(group="folder").figures.attempts["done"] == 1
+    assert read(group="folder").stats.attempts["done"] == 1
     assert len(mill.sidecar("book")["pages"]) == 4
 
 

@@ -9,7 +9,7 @@ import pytest
 
 from pagemill.core.errors import SettingsError
 from pagemill.reports.dashboard.health import assess
-from pagemill.runs.signals import StopRequest
+from pagemill.runs.stopping import StopRequest
 from tasks.snapshot import take_overview
 from tests.support.mill import Command, files_in, write_texts
 
@@ -105,7 +105,7 @@ def test_settle_takes_a_file_dated_far_ahead_and_waits_for_a_fast_clock(mill, co
     write_texts(mill.source, "far.txt", "near.txt")
     os.utime(mill.source / "far.txt", (0, time.time() + 10 * 365 * 86400))
     os.utime(mill.source / "near.txt", (0, time.time() + 120))
-    assert correct(settle="1h").figures.documents_unsettled == 1
+    assert correct(settle="1h").stats.documents_unsettled == 1
     assert set(files_in(mill.out)) == {"far.txt", "far.txt.json"}
 
 

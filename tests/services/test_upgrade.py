@@ -9,8 +9,9 @@ import pytest
 from db import schema
 from pagemill.core.environment import Environment
 from pagemill.core.errors import OutageError, SettingsError, StoppedEarly
+from pagemill.runs.deadlines import Deadlines
 from pagemill.runs.machine import this_process
-from pagemill.runs.signals import StopRequest
+from pagemill.runs.stopping import StopRequest
 from tasks.runtime import interruptible
 from tasks.runtime import workspace as workspace_module
 from tasks.runtime.workspace import Workspace
@@ -29,6 +30,10 @@ def old(home):
 
 def ask(workspace, sql, **parameters):
     return workspace.unchecked_database.run(lambda tx: tx.value(sql, **parameters))
+
+
+def within(seconds):
+    return Deadlines(StopRequest(), time.time(), time.time() + seconds)
 
 
 def version(workspace):
@@ -86,10 +91,10 @@ def test_a_run_waits_for_an_older_versions_workers(old, home, monkeypatch, caplo
     with pytest.raises(schema.LedgerInUse, match="node-7"):
         old.job("/text")
     with ThreadPoolExecutor(1) as thread:
-        opening = thread.submit(old.open_for_run, StopRequest(), time.time() + 90)
+        opening = thread.submit(old.open_for_run, within(90))
         wait_for(lambda: "Waiting for an older" in caplog.text)
         with Workspace(old.environment) as hurried, pytest.raises(StoppedEarly):
-            hurried.open_for_run(StopRequest(), time.time())
+            hurried.open_for_run(within(0))
         assert version(old) == "0001"
         assert not (home / "backups").exists()
         ask(old, "UPDATE workers SET state = 'left' WHERE id = 3 RETURNING id")
@@ -121,7 +126,7 @@ def test_a_deployed_run_upgrades_the_ledger_under_a_runner_that_is_up(home, engi
 def test_a_users_own_database_waits_for_migrate(workspace):
     workspace.unchecked_database.run(make_old_ledger)
     with pytest.raises(SettingsError, match="pagemill migrate"):
-        workspace.open_for_run(StopRequest(), math.inf)
+        workspace.open_for_run(within(math.inf))
     add_worker(workspace)
     with pytest.raises(schema.LedgerInUse):
         workspace.migrate()

@@ -2,7 +2,7 @@
 
 from db import claims, completions, documents, jobs, runs, workers
 from db.completions import Completion
-from db.documents import Claimant
+from db.documents import ClaimScope
 from pagemill.kinds.recipes import Recipe
 from pagemill.runs.machine import this_process
 from pagemill.runs.stats import Usage
@@ -44,11 +44,11 @@ def add_documents(tx, job, first, count, state):
 def join(database, job):
     run = database.run(runs.begin, job.id, "worker", None)
     worker = database.run(workers.join, job.id, run, this_process(), discovering=False)
-    return Claimant(job.id, worker, job.recipe)
+    return ClaimScope(job.id, worker, job.recipe)
 
 
 def claim(tx, me, limit):
-    want = claims.Want("read", limit, ["r"], shared_engine=True)
+    want = claims.ClaimRequest("read", limit, ["r"], shared_engine=True)
     return claims.claim(tx, me, documents.new_claim(), want) or []
 
 

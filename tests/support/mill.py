@@ -11,7 +11,7 @@ from pathlib import Path
 from db import counts
 from flows.launch import run_untracked
 from pagemill.settings import JobSettings
-from tasks.runtime.request import Caller, Order
+from tasks.runtime.request import RunControl, RunRequest
 from tests.support.scripted_engine import last_text
 from tests.support.scripted_engine_faults import Status
 
@@ -54,13 +54,13 @@ class Mill:
         places = {"source": str(self.source), "destination": str(self.out)}
         return JobSettings(kind=kind, **(places | settings))
 
-    def run(self, kind, *, purpose="run", adopt=False, caller=None, **settings):
-        order = Order(purpose, self.settings(kind, **settings), adopt=adopt)
-        return run_untracked(self.workspace, order, caller or Caller())
+    def run(self, kind, *, purpose="run", adopt=False, control=None, **settings):
+        request = RunRequest(purpose, self.settings(kind, **settings), adopt=adopt)
+        return run_untracked(self.workspace, request, control or RunControl())
 
-    def resume(self, purpose, choice=None, *, caller=None, **overrides):
-        order = Order(purpose, str(self.out), overrides, choice=choice)
-        return run_untracked(self.workspace, order, caller or Caller())
+    def resume(self, purpose, choice=None, *, control=None, **overrides):
+        request = RunRequest(purpose, str(self.out), overrides, choice=choice)
+        return run_untracked(self.workspace, request, control or RunControl())
 
     @property
     def job(self):

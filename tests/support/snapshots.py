@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 from pagemill.reports.dashboard.snapshot import History, RunView, Snapshot, WorkerView
 from pagemill.runs.counts import Counts, DocumentCounts, UnitCounts
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
 from pagemill.settings import JobSettings
 
 NOW = datetime(2026, 3, 10, 4, 0, tzinfo=UTC)
@@ -28,13 +28,13 @@ def counted(done=0, pending=0, failed=0, **documents):
 def worker(state="live", *, host="gpu-1", engine="ready", restarts=0, silent=1):
     stats = {"engine": "vllm", "state": engine, "in_flight": 4, "waiting": 0, "restarts": restarts}
     stats["up_seconds"] = 60
-    return WorkerView(1, host, state, ago(seconds=silent), Figures(), [stats])
+    return WorkerView(1, host, state, ago(seconds=silent), RunStats(), [stats])
 
 
 def run(outcome, *workers, started=None, seconds=60, message=None, backlog=None, **figures):
     started = started or ago(seconds=seconds)
     return RunView(
-        1, "run", outcome, message, started, seconds, backlog, Figures(**figures), [*workers], None
+        1, "run", outcome, message, started, seconds, backlog, RunStats(**figures), [*workers], None
     )
 
 

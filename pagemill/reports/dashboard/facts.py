@@ -8,7 +8,7 @@ from pagemill.kinds import traits_of
 from pagemill.reports.dashboard.forecast import finish_in_words, progress_in_words
 from pagemill.reports.dashboard.health import LEVELS, assess, next_scheduled
 from pagemill.reports.dashboard.snapshot import RunView, Snapshot, WorkerView
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
 from pagemill.runs.summary import command, count_lines, duration
 
 WORKERS_SHOWN, RUNS_SHOWN = 12, 7
@@ -26,7 +26,7 @@ def progress(snapshot: Snapshot) -> dict[str, str]:
     lines = {"Progress": progress_in_words(snapshot), "Finish": finish_in_words(snapshot)}
     if due := next_scheduled(snapshot, snapshot.taken_at):
         lines["Next run"] = f"due at {snapshot.when(due)}"
-    current = Figures.total(run.figures.as_json() for run in snapshot.current)
+    current = RunStats.total(run.figures.as_json() for run in snapshot.current)
     return lines | count_lines(snapshot.counts) | current.left_out_lines()
 
 
@@ -67,7 +67,7 @@ def workers(snapshot: Snapshot) -> Table:
 
 def usage(snapshot: Snapshot) -> Table:
     price, unit = snapshot.settings.hourly_price, priced_unit(snapshot)
-    lines: dict[str, Callable[[Figures], str]] = {
+    lines: dict[str, Callable[[RunStats], str]] = {
         f"{unit.capitalize()} done": lambda f: f"{getattr(f, f'{unit}_done'):,}"
     }
     lifetime = snapshot.history.lifetime
@@ -84,7 +84,7 @@ def usage(snapshot: Snapshot) -> Table:
         lines[f"Cost per 1,000 {unit}"] = lambda f: (
             "needs hourly_price" if price is None else _amount(cost_per_thousand(snapshot, f))
         )
-    current = Figures.total(run.figures.as_json() for run in snapshot.current)
+    current = RunStats.total(run.figures.as_json() for run in snapshot.current)
     rows = [[name, line(current), line(lifetime)] for name, line in lines.items()]
     return Table(("", "This run" if snapshot.running else "Last run", "All runs"), rows)
 
@@ -93,12 +93,12 @@ def priced_unit(snapshot: Snapshot) -> str:
     return traits_of(snapshot.settings.kind).units
 
 
-def cost(snapshot: Snapshot, figures: Figures) -> float | None:
+def cost(snapshot: Snapshot, figures: RunStats) -> float | None:
     price = snapshot.settings.hourly_price
     return None if price is None else figures.gpu_seconds / 3600 * price
 
 
-def cost_per_thousand(snapshot: Snapshot, figures: Figures) -> float | None:
+def cost_per_thousand(snapshot: Snapshot, figures: RunStats) -> float | None:
     spent, done = cost(snapshot, figures), getattr(figures, f"{priced_unit(snapshot)}_done")
     return 1000 * spent / done if done and spent is not None else None
 
@@ -160,7 +160,7 @@ def _engine(engine: Mapping[str, Any], worker: WorkerView) -> str:
     return words + (f", {engine['waiting']:,} queued" if engine["waiting"] else "")
 
 
-def _busy(figures: Figures) -> str:
+def _busy(figures: RunStats) -> str:
     held = figures.engine_seconds
     return _share(figures.busy_seconds, held) if held else _NOTHING
 

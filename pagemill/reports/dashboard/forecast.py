@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 
 from pagemill.reports.dashboard.snapshot import Snapshot
-from pagemill.runs.budget import end_time
+from pagemill.runs.deadlines import end_time
+from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import duration
 
 RATE_WINDOW = timedelta(minutes=10)
@@ -67,7 +68,7 @@ def finish_in_words(snapshot: Snapshot) -> str:
         stop = snapshot.when(datetime.fromtimestamp(end))
         return f"needs about {left} more, but this run must end by {stop}"
     last = snapshot.runs[0]
-    if last.message == "time budget" and ahead.seconds_left > last.seconds > 0:
+    if last.message == StopReason.TIME_BUDGET and ahead.seconds_left > last.seconds > 0:
         more = math.ceil(ahead.seconds_left / last.seconds)
         return f"needs about {left} of running, or {more:,} more runs like the last"
     return f"needs about {left} of running"

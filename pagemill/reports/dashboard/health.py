@@ -10,7 +10,7 @@ from typing import Literal
 from cronsim import CronSim, CronSimError
 
 from pagemill.reports.dashboard.snapshot import Snapshot
-from pagemill.runs.outcome import OTHER_WORK
+from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import command, counted, duration, plural, tally
 
 Level = Literal["unhealthy", "needs attention", "healthy"]
@@ -19,7 +19,7 @@ LEVELS: tuple[Level, ...] = ("unhealthy", "needs attention", "healthy")
 STALL = timedelta(minutes=15)
 LATENESS = timedelta(minutes=15)
 RUNS_OF_GROWTH = 3
-_PLANNED_STOPS = ("time budget", "token budget", OTHER_WORK)
+_PLANNED_STOPS = (StopReason.TIME_BUDGET, StopReason.TOKEN_BUDGET, StopReason.CHOICE_DONE)
 
 
 @dataclass(frozen=True)
@@ -67,7 +67,9 @@ def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding("needs attention", "No run has begun. Run the job's own command again.")
         return
     # A retry or backfill that left the rest alone has not made up for the run before it.
-    last = next((run for run in snapshot.runs if run.message != OTHER_WORK), snapshot.runs[0])
+    last = next(
+        (run for run in snapshot.runs if run.message != StopReason.CHOICE_DONE), snapshot.runs[0]
+    )
     when = snapshot.when(last.last_heard_at)
     # A worker lists nothing, so it cannot make up for a run that died while listing.
     again = "Run the job again to resume" + (", or finish what is known:" if pending else ".")

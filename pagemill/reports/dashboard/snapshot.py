@@ -8,7 +8,7 @@ from zoneinfo import ZoneInfo
 from pagemill.kinds import traits_of
 from pagemill.runs.counts import Counts
 from pagemill.runs.outcome import FailureGroup
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
 from pagemill.settings import JobSettings
 
 NIGHTS = 14
@@ -25,7 +25,7 @@ class WorkerView:
     state: Literal["live", "silent", "left", "lost"]
     """A silent one has missed heartbeats, and still holds its lease."""
     heard_at: datetime
-    figures: Figures
+    figures: RunStats
     engines: list[dict[str, Any]]
 
 
@@ -40,7 +40,7 @@ class RunView:
     started_at: datetime
     seconds: float
     backlog: int | None
-    figures: Figures
+    figures: RunStats
     workers: list[WorkerView]
     flow_run: str | None
 
@@ -58,7 +58,7 @@ class RunTotal:
 
 @dataclass(frozen=True)
 class History:
-    lifetime: Figures = field(default_factory=Figures)
+    lifetime: RunStats = field(default_factory=RunStats)
     runs: list[RunTotal] = field(default_factory=list)
     """Those of the last nights, in the order in which they ended."""
     failures: list[FailureGroup] = field(default_factory=list)

@@ -9,19 +9,18 @@ from db import failures
 from flows.dashboard import Dashboard, dashboard_url, hook, refresh_dashboards
 from pagemill.reports.dashboard.address import job_key, known_link, overview_key
 from pagemill.settings.choices import FailureChoice
-from tasks.pipeline import carry_out
+from tasks.pipeline import execute_run
 from tasks.report import report_name
-from tasks.runtime.request import Caller, Order
-from tasks.runtime.tracking import Tracker
+from tasks.runtime.request import RunControl, RunRequest, Tracker
 from tests.support.mill import failing, text_of, write_texts
 
 
-async def run(mill, engine, *, in_flow=True, caller=None, **settings):
-    caller, tracker = caller or Caller(), Tracker()
+async def run(mill, engine, *, in_flow=True, control=None, **settings):
+    control, tracker = control or RunControl(), Tracker()
     tracker.flow_run = str(uuid4()) if in_flow else None
     settings = {"server": [engine.url], "max_attempts": 1} | settings
-    order = Order("run", mill.settings("correct", **settings))
-    return await carry_out(mill.workspace, order, caller, tracker, [Dashboard(caller.links)])
+    order = RunRequest("run", mill.settings("correct", **settings))
+    return await execute_run(mill.workspace, order, control, tracker, [Dashboard(control.links)])
 
 
 def page_at(api, url):
@@ -68,8 +67,8 @@ async def test_racing_creators_agree(mill, prefect_api):
 async def test_it_follows_a_run_and_outlives_its_deletion(mill, engine, prefect_api, monkeypatch):
     monkeypatch.setattr(hook, "FIRST_PAUSE", 0.05)
     write_texts(mill.source, "a.txt")
-    engine.delay, caller = 600, Caller()
-    running = asyncio.create_task(run(mill, engine, caller=caller, max_attempts=5))
+    engine.delay, control = 600, RunControl()
+    running = asyncio.create_task(run(mill, engine, control=control, max_attempts=5))
 
     async def shows_the_run():
         while "(running)" not in str(prefect_api.get(path()).json().get("data")):
@@ -79,7 +78,7 @@ async def test_it_follows_a_run_and_outlives_its_deletion(mill, engine, prefect_
         return f"/artifacts/{job_key(mill.workspace.ledger_id, str(mill.out))}/latest"
 
     await shows_the_run()
-    deleted = caller.links["dashboard"]
+    deleted = control.links["dashboard"]
     prefect_api.delete(f"/artifacts/{deleted.rpartition('/')[2]}").raise_for_status()
     await shows_the_run()
     engine.delay = 0

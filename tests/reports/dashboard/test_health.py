@@ -4,13 +4,13 @@ import pytest
 
 from pagemill.reports.dashboard.forecast import finish_in_words, progress_in_words
 from pagemill.reports.dashboard.health import assess
-from pagemill.runs.outcome import OTHER_WORK
+from pagemill.runs.stopping import StopReason
 from tests.support.snapshots import ago, counted, run, snapshot, worker
 
 HALF = counted(600, pending=600)
 NIGHTLY = {"schedule": "0 2 * * *"}
 OUT_OF_TIME = {"message": "time budget"}
-RETRY = replace(run("stopped", message=OTHER_WORK), purpose="retry")
+RETRY = replace(run("stopped", message=StopReason.CHOICE_DONE), purpose="retry")
 
 
 def nights(*backlogs):

@@ -12,7 +12,7 @@ from pagemill.reports.dashboard import charts, facts, markdown
 from pagemill.reports.dashboard.page import Links, job_page
 from pagemill.reports.dashboard.series import MOST_COLUMNS, Series, nights, timelines
 from pagemill.reports.dashboard.snapshot import History, RunTotal
-from pagemill.runs.stats import Figures
+from pagemill.runs.stats import RunStats
 from tests.support.snapshots import HOSTILE, ago, counted, run, snapshot, worker
 
 PARSER = MarkdownIt("commonmark").enable(["table", "strikethrough"])
@@ -84,7 +84,7 @@ def test_a_long_run_keeps_its_rate_and_shows_its_stall():
 
 def test_cost_follows_gpu_hours_and_the_price():
     figures = {"pages_done": 4000, "gpu_seconds": 7200, "prompt_tokens": 90, "wasted_tokens": 9}
-    history = History(Figures(pages_done=50_000, gpu_seconds=36_000))
+    history = History(RunStats(pages_done=50_000, gpu_seconds=36_000))
     job = snapshot(run("done", **figures), history=history, hourly_price=3)
     rows = {name: values for name, *values in facts.usage(job).rows}
     assert rows["GPU hours"] == ["2.00", "10.00"]
@@ -103,7 +103,7 @@ def test_a_job_without_runs_has_a_page():
 
 
 def test_one_page_of_work_has_every_chart():
-    history = History(Figures.total([{"attempts": {"done": 1}}]), [RunTotal(ago(hours=1), 0, 1)])
+    history = History(RunStats.total([{"attempts": {"done": 1}}]), [RunTotal(ago(hours=1), 0, 1)])
     job = snapshot(run("done"), counts=counted(1), minutes=[(ago(hours=1), 1)], history=history)
     [picture] = re.findall(r"base64,([^)]+)", job_page(job, Links()))
     assert [chart[0].text for chart in ElementTree.fromstring(base64.b64decode(picture))] == [

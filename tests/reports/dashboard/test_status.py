@@ -83,7 +83,7 @@ def test_figures_add_up_over_runs(mill, outcome, engine):
     record = full_record(snapshot_of(mill), {})
     total = record["all_runs"]
     assert total["attempts"] == {"done": 3, "error": 1}
-    assert total["prompt_tokens"] == outcome.figures.prompt_tokens + second.figures.prompt_tokens
+    assert total["prompt_tokens"] == outcome.stats.prompt_tokens + second.stats.prompt_tokens
     assert total["cost"] == pytest.approx(total["gpu_seconds"] / 1800, rel=0.01)
     assert sum(night["units_done"] for night in record["nights"]) == 3
 

@@ -11,7 +11,7 @@ from prefect.context import TagsContext
 from prefect.states import Completed, Failed
 
 from pagemill.core.errors import PagemillError
-from tasks.runtime.tracking import Step, Tracker
+from tasks.runtime.request import Step, Tracker
 
 logger = logging.getLogger(__name__)
 

@@ -3,9 +3,10 @@ from datetime import UTC, datetime
 
 import pytest
 
-from pagemill.runs.budget import Budget, end_time, next_occurrence
-from pagemill.runs.signals import StopRequest
+from pagemill.runs.deadlines import Deadlines, end_time, next_occurrence
+from pagemill.runs.stopping import StopReason, StopRequest
 from pagemill.settings import JobSettings
+from tasks.runtime.request import RunControl
 
 
 def settings(**budgets):
@@ -38,8 +39,18 @@ def test_the_earliest_limit_ends_the_run(monkeypatch):
 
 
 def test_claiming_stops_early_enough_for_the_usual_attempt():
-    budget = Budget(settings(time_budget=1000), datetime.now().timestamp() - 800, StopRequest())
-    assert budget.reason_to_stop() is None
-    budget.observe(200)
-    assert budget.reason_to_stop() == "time budget"
-    assert budget.cut_off_at < budget.publish_by < budget.report_by
+    deadlines = RunControl(datetime.now().timestamp() - 800).deadlines(settings(time_budget=1000))
+    assert deadlines.reason_to_stop() is None
+    deadlines.note_attempt(200)
+    assert deadlines.reason_to_stop() == "time budget"
+    assert deadlines.cut_off_at < deadlines.publish_by < deadlines.report_by
+
+
+def test_a_stop_request_brings_every_deadline_forward_and_keeps_their_order():
+    deadlines = Deadlines(stop := StopRequest())
+    assert (deadlines.exit_by, deadlines.reason_to_stop()) == (math.inf, None)
+    stop.make(StopReason.CANCELLATION)
+    stop.make(StopReason.SIGNAL)
+    steps = (deadlines.cut_off_at, deadlines.publish_by, deadlines.report_by, deadlines.exit_by)
+    assert [round(step - stop.at) for step in steps] == [15, 18, 21, 24]
+    assert deadlines.reason_to_stop() == "cancellation"

@@ -3,14 +3,14 @@
 import os
 from pathlib import Path
 
-from db.documents import Document
+from db.documents import DocumentRow
 from pagemill.core.errors import InputError
 from pagemill.destination.layout import sidecar_path
 from pagemill.storage.names import to_name
 from tasks.runtime.run import Run
 
 
-def check_paths(run: Run, document: Document) -> None:
+def check_paths(run: Run, document: DocumentRow) -> None:
     for path in (sidecar_path(document.key), *(document.key + s for s in run.kind.suffixes)):
         if problem := run.destination.key_problem(path):
             raise InputError("output-path", f"its result cannot be written: {problem}")

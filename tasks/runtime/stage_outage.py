@@ -14,15 +14,15 @@ from functools import partial
 
 from db import outages
 from db.completions import Completion
-from db.documents import Document
+from db.documents import DocumentRow
 from db.outages import Spent
 from pagemill.core.errors import EngineCrash, Fault, OutageError, SourceChanged
 from pagemill.core.messages import Model
 from pagemill.kinds.base import Stage, Unit
 from pagemill.runs.streak import RecordingModel, Streak
 from tasks.runtime.attempt import open_session
-from tasks.runtime.batching import wait_out
 from tasks.runtime.run import Run
+from tasks.runtime.wakeups import wait_out
 
 logger = logging.getLogger(__name__)
 
@@ -72,7 +72,7 @@ class StageMonitor:
         self._streak.add(claimed.id, spent, has_failed=bool(error), exchange=exchange)
         self._held_since = time.monotonic()
         if self._streak.is_full:
-            self._run.suspected_outages.add(self._stage.name)
+            self._run.note_outage(self._stage.name, is_suspected=True)
 
     def _is_honest(self, reply: str) -> bool:
         return reply in self._honest_replies or self._stage.may_always_answer(reply)
@@ -97,7 +97,7 @@ class StageMonitor:
             return False
         stages = [stage.name for stage in run.kind.stages]
         feeding = stages[: stages.index(self._stage.name) + 1]
-        return not await run.ledger(outages.more_is_coming, run.claimant, feeding)
+        return not await run.ledger(outages.more_is_coming, run.claim_scope, feeding)
 
     def let_go(self) -> None:
         """Hold no document until the next outcome, unless a check is due."""
@@ -155,19 +155,19 @@ class StageMonitor:
         self._start_afresh()
 
     async def give_back(self) -> None:
-        """Undo the streak's attempts, in the ledger and in this run's figures."""
+        """Undo the streak's attempts, in the ledger and in this run's stats."""
         run, suspects = self._run, self._suspects()
         reopened = await run.ledger(outages.give_back, suspects)
         counted = {s.last.claimed.id for s in suspects if s.last.state != "pending"}
         for unit in reopened:
             if unit.id in counted:
-                run.count_unit(unit.kind, unit.state, unit.method, -1)
-        run.figures.wasted_tokens += sum(s.last.usage.tokens for s in self._streak.repeats)
+                run.stats.count_unit(unit.kind, unit.state, unit.method, -1)
+        run.stats.wasted_tokens += sum(s.last.usage.tokens for s in self._streak.repeats)
         self._start_afresh()
 
     def _start_afresh(self) -> None:
         self._streak = Streak(self._run.settings.outage_streak)
-        self._run.suspected_outages.discard(self._stage.name)
+        self._run.note_outage(self._stage.name, is_suspected=False)
 
     async def _is_healthy(self, cause: str | None, repeated_reply: str | None) -> bool:
         """Whether any request that is known to be good succeeds, and gets a reply of its own."""
@@ -194,7 +194,7 @@ class StageMonitor:
         again = await self._try(partial(self._ask_again, claimed.document, claimed.unit))
         return again in (reply, None)
 
-    async def _ask_again(self, document: Document, unit: Unit, model: Model) -> None:
+    async def _ask_again(self, document: DocumentRow, unit: Unit, model: Model) -> None:
         with self._run.cache.open(document.item) as source:
             await self._stage.attempt(unit, source, model)
 
@@ -212,13 +212,13 @@ class StageMonitor:
 
     @asynccontextmanager
     async def _model(self) -> AsyncIterator[RecordingModel]:
-        figures = self._run.figures
+        stats = self._run.stats
         async with open_session(self._run, self._stage) as (model, session):
             yield model
             if session:
-                figures.prompt_tokens += session.prompt_tokens
-                figures.completion_tokens += session.completion_tokens
-                figures.wasted_tokens += session.prompt_tokens + session.completion_tokens
+                stats.prompt_tokens += session.prompt_tokens
+                stats.completion_tokens += session.completion_tokens
+                stats.wasted_tokens += session.prompt_tokens + session.completion_tokens
 
 
 def _may_have_a_common_cause(completion: Completion) -> bool:

@@ -6,7 +6,7 @@ from functools import lru_cache, partial
 
 from db import adoption, compaction
 from db.connection import Database
-from db.documents import Document
+from db.documents import DocumentRow
 from db.planning import Plan
 from pagemill.core.types import Json
 from pagemill.destination import sidecar
@@ -17,7 +17,7 @@ from pagemill.storage import Store
 from tasks.runtime.run import Run
 
 
-def _file_key(document: Document) -> str:
+def _file_key(document: DocumentRow) -> str:
     """The key whose KEY.json speaks for the document."""
     return document.key.rpartition("/")[0] if document.item.is_part else document.key
 
@@ -28,7 +28,7 @@ def _read_back(run: Run, published: Published, fields: Json) -> Sequence[Finishe
     return None if files is None else run.kind.recover(files, fields)
 
 
-def harmed_files(destination: Store, document: Document) -> list[str]:
+def harmed_files(destination: Store, document: DocumentRow) -> list[str]:
     """The names of a document's published files that DEST has lost or that were changed."""
     if not (published := document.published):
         return []
@@ -41,21 +41,21 @@ def harmed_files(destination: Store, document: Document) -> list[str]:
     return harmed
 
 
-async def restore_compacted(run: Run, document: Document, units: Sequence[UnitPlan]) -> None:
+async def restore_compacted(run: Run, document: DocumentRow, units: Sequence[UnitPlan]) -> None:
     """Put back in the ledger the document's published results, and those its units can reuse."""
     recipes = list(run.recipe.hashes.values())
     for holder in await run.ledger(compaction.holders, run.job.id, document, units, recipes):
         await run.io(restore, run.database, run.destination, run.kind, holder)
 
 
-async def restore_replaced_parts(run: Run, file: Document, unchanged: Collection[str]) -> None:
+async def restore_replaced_parts(run: Run, file: DocumentRow, unchanged: Collection[str]) -> None:
     """Put back the results of a file's other parts, since their records may be in new ones now."""
     for part in await run.ledger(compaction.compacted_within, file.id):
         if part.key not in unchanged:
             await run.io(restore, run.database, run.destination, run.kind, part)
 
 
-def restore(database: Database, destination: Store, kind: Kind, holder: Document) -> None:
+def restore(database: Database, destination: Store, kind: Kind, holder: DocumentRow) -> None:
     """Put one document's published results back in the ledger, if DEST still has them."""
     if not holder.published or "adopt" in holder.published:
         return
@@ -75,7 +75,7 @@ class Adoption:
         # A record file's parts all ask for its KEY.json, which can be large.
         self._sidecar = lru_cache(maxsize=4)(partial(sidecar.read, run.destination))
 
-    async def published(self, document: Document) -> Published | None:
+    async def published(self, document: DocumentRow) -> Published | None:
         """What DEST holds for a document, unless the ledger's units stand for it already."""
         if document.published:
             return document.published if "adopt" in document.published else None
