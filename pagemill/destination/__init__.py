@@ -1,1 +1,1 @@
-"""What pagemill writes in DEST, and where."""
+"""What pagemill writes in DEST, and where. `pagemill.reading` streams the results back."""

@@ -1,4 +1,4 @@
-"""checkpoint.json: how far DEST has come, so that a copy of another age can be told apart."""
+"""checkpoint.json: a counter in both DEST and the ledger. It shows when one is an older copy."""
 
 from dataclasses import asdict, dataclass
 
@@ -20,7 +20,7 @@ _DAMAGED = Checkpoint("damaged", 0)
 
 
 def read(destination: Store) -> Checkpoint:
-    """DEST's checkpoint, or `NONE`. A damaged one equals none that a ledger knows."""
+    """Read DEST's checkpoint, or `NONE`. A damaged file gives one that matches no ledger's."""
     if (data := destination.read(CHECKPOINT_FILE)) is None:
         return NONE
     try:

@@ -14,7 +14,7 @@ from pagemill.storage import Store
 @dataclass(frozen=True)
 class Ownership:
     marker: str
-    """New for each job, and whenever DEST changes hands."""
+    """The `id` in job.json. It is new for each job, and whenever another ledger adopts DEST."""
     is_new: bool
 
 
@@ -47,7 +47,7 @@ def check(found: Json, settings: JobSettings, ledger: str, *, adopt: bool) -> No
 
 
 def verify(destination: Store, marker: str) -> None:
-    """For a command that relies on what the ledger kept."""
+    """Refuse a DEST whose job.json is gone, or lacks the marker that the ledger has for it."""
     found = read(destination)
     if found is None:
         raise SettingsError(
@@ -59,6 +59,7 @@ def verify(destination: Store, marker: str) -> None:
 
 
 def read(destination: Store) -> Json | None:
+    """Read job.json, if there is one. Raises `SettingsError` if it is damaged or too new."""
     data = destination.read(JOB_FILE)
     if data is None:
         return None
@@ -69,12 +70,16 @@ def read(destination: Store) -> Json | None:
     except (ValueError, LookupError, TypeError):
         newer = whole = False
     if newer:
-        raise SettingsError(f"{destination.location} was written by a newer pagemill; upgrade")
+        raise newer_version(destination.location)
     if not whole:
         raise SettingsError(
             f"{destination.location}/{JOB_FILE} is damaged. Delete it, and run with --adopt."
         )
     return found
+
+
+def newer_version(location: str) -> SettingsError:
+    return SettingsError(f"{location} was written by a newer pagemill; upgrade")
 
 
 def other_ledger(location: str) -> SettingsError:

@@ -1,4 +1,4 @@
-"""Names for a record file's parts, which sort in input order and outlast edits to the file.
+"""Names for a record file's parts, which sort in input order and survive edits to the file.
 
 A name holds a number: seven digits, then a fraction in base 16 written with the letters k to z.
 Those sort after the `j` of `.jsonl`, so the order holds in every locale too.
@@ -38,7 +38,7 @@ def position_of(name: str) -> Fraction | None:
 
 
 def stored(destination: Store, key: str) -> list[str]:
-    """The paths of the parts that a record file has in DEST, whether vouched for or not."""
+    """List the parts that a record file has in DEST, whether KEY.json lists them or not."""
     paths = (entry.key for batch in destination.list(f"{key}/") for entry in batch)
     return [path for path in paths if _NAME.fullmatch(path.removeprefix(f"{key}/"))]
 
@@ -58,7 +58,10 @@ class PartNamer(Generic[T]):
         self._waiting: list[T] = []
 
     def add(self, digest: str, segment: T) -> list[tuple[str, T]]:
-        """The segments that can be named now. A new one waits until its successor is known."""
+        """Take a segment, and return those that can be named now, each after its name.
+
+        A new segment waits for the next unchanged one, since its name must sort before that one's.
+        """
         candidates = self._by_digest.get(digest, [])
         later = bisect_right(candidates, self._last)
         if later < len(candidates) and (fill := self._between(candidates[later])) is not None:
@@ -68,11 +71,15 @@ class PartNamer(Generic[T]):
         return [] if self._positions and self._last < self._positions[-1] else self.finish()
 
     def finish(self) -> list[tuple[str, T]]:
+        """Name the segments that are still waiting, with the next whole numbers."""
         first = math.floor(self._last) + 1
         return self._name([Fraction(first + step) for step in range(len(self._waiting))])
 
     def _between(self, end: Fraction) -> list[Fraction] | None:
-        """Positions for those waiting, earlier ones first. None if the gap has grown too fine."""
+        """Find positions before `end` for the waiting segments, reusing old ones first.
+
+        None if the gap is so narrow that the names would be too long.
+        """
         count = len(self._waiting)
         start, stop = bisect_right(self._positions, self._last), bisect_left(self._positions, end)
         reused = self._positions[start : min(stop, start + count)]

@@ -6,19 +6,22 @@ from dataclasses import dataclass, field
 from pagemill.core.types import Json
 from pagemill.destination import sidecar
 from pagemill.destination.layout import OWN_FOLDER, sidecar_path
-from pagemill.destination.sidecar import FileRecord, Published
+from pagemill.destination.sidecar import Published
+from pagemill.destination.sidecar_format import FileEntry
 from pagemill.storage import Fence, Store
 from pagemill.storage.item import Item
 
 
 @dataclass(frozen=True)
 class Result:
+    """What is to be written for one document or part."""
+
     status: str
     """`done`, `partial` or `failed`; or `skipped`, which leaves nothing in DEST."""
     recipe: str
     files: Mapping[str, bytes] = field(default_factory=dict)
     fields: Json = field(default_factory=dict)
-    vouched: Sequence[FileRecord] = ()
+    vouched: Sequence[FileEntry] = ()
     """Files that are there already: a record file's parts."""
     stale: Sequence[str] = ()
     """To be removed, besides what the last result had and this one has not."""
@@ -26,7 +29,7 @@ class Result:
 
 
 def change(action: str, key: str, files: Sequence[str], status: str | None = None) -> Json:
-    """A line of `changes/`."""
+    """Make a line for `changes/`, the log that other programs follow."""
     line = {"action": action, "key": key, "files": list(files), "at": sidecar.timestamp()}
     return line | {"status": status} if status else line
 
@@ -40,7 +43,10 @@ def write_result(
     before: Published | None,
     result: Result,
 ) -> tuple[Published | None, list[Json]]:
-    """Returns what is now published, and the changes that this made."""
+    """Write the files, remove the stale ones, and write KEY.json last.
+
+    Returns what is now published, and the lines for `changes/`.
+    """
     key = item.entry.key.rpartition("/")[0] if item.is_part else item.entry.key
     records = [sidecar.file_record(name, data) for name, data in result.files.items()]
     published = Published(

@@ -1,4 +1,4 @@
-"""KEY.json: what a document's result is, and which files it vouches for."""
+"""Writing KEY.json (the "sidecar"), and checking a result's files against it."""
 
 import hashlib
 from collections.abc import Iterable
@@ -10,21 +10,28 @@ from pagemill.core import jsontext
 from pagemill.core.errors import Fault, InputError
 from pagemill.core.types import Json
 from pagemill.destination.layout import FORMAT_VERSION, sidecar_path
+from pagemill.destination.sidecar_format import (
+    FileEntry,
+    PageEntry,
+    Sidecar,
+    SourceEntry,
+)
 from pagemill.storage import Store
 from pagemill.storage.item import Item
 
+FileRecord = FileEntry
 Side = Literal["ledger", "destination"]
+"""The two places that hold results. They can differ after one was restored from a backup."""
 
 
-class FileRecord(TypedDict):
-    name: str
-    sha256: str
-    size: int
-    # The rest is for the parts of a record file.
-    records: NotRequired[int]
-    segment: NotRequired[str]
-    status: NotRequired[str]
-    recipe: NotRequired[str]
+class Unusable(Exception):
+    """A file in DEST cannot be used as a result. `unvouched` means that it is not pagemill's."""
+
+    def __init__(
+        self, reason: Literal["altered", "missing", "unreadable", "unvouched"], name: str
+    ) -> None:
+        self.reason = reason
+        self.name = name
 
 
 class Published(TypedDict):
@@ -33,7 +40,7 @@ class Published(TypedDict):
     status: str
     content_hash: str | None
     recipe: str
-    files: list[FileRecord]
+    files: list[FileEntry]
     adopt: NotRequired[Side]
     """Set on a result that was found in DEST and is not among the ledger's units yet.
 
@@ -42,11 +49,12 @@ class Published(TypedDict):
 
 
 def timestamp(seconds: float | None = None) -> str:
+    """A time, by default the present, in the form that every file in DEST uses."""
     moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def file_record(name: str, data: bytes) -> FileRecord:
+def file_record(name: str, data: bytes) -> FileEntry:
     return {"name": name, "sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
 
 
@@ -55,14 +63,15 @@ def describe(error: Fault) -> Json:
 
 
 def build(kind: str, item: Item, published: Published, fields: Json) -> bytes:
+    """Make the content of KEY.json. `fields` are the others of `Sidecar`, such as the pages."""
     entry = item.entry
-    source: Json = {"key": entry.key, "size": entry.size, "modified": timestamp(entry.modified)}
+    source = SourceEntry(key=entry.key, size=entry.size, modified=timestamp(entry.modified))
     if entry.etag:
         source["etag"] = entry.etag
     source["sha256"] = published["content_hash"]
     if item.members:
         source["members"] = [member.key for member in item.members]
-    head = {
+    head: Sidecar = {
         "format_version": FORMAT_VERSION,
         "kind": kind,
         "status": published["status"],
@@ -73,11 +82,12 @@ def build(kind: str, item: Item, published: Published, fields: Json) -> bytes:
     }
     if "pages" in fields:
         head["text_sha256"] = _text_hash(fields["pages"])
+    # Twice, so that these fields come first and also win over any of the same name.
     return jsontext.encode({**head, **fields, **head}) + b"\n"
 
 
-def _text_hash(pages: Iterable[Json]) -> str:
-    """A hash of the pages' and their blocks' text, however the JSON around it is laid out."""
+def _text_hash(pages: Iterable[PageEntry]) -> str:
+    """Hash the text of the pages and their blocks, however the JSON around it is laid out."""
     digest = hashlib.sha256()
     for page in pages:
         for holder in (page, *page.get("blocks", ())):
@@ -86,29 +96,29 @@ def _text_hash(pages: Iterable[Json]) -> str:
     return digest.hexdigest()
 
 
-def is_edited(sidecar: Json) -> bool:
+def is_edited(sidecar: Sidecar) -> bool:
     """Whether its pages' text has changed since it was written. Older ones have no hash to tell."""
     expected = sidecar.get("text_sha256")
     return expected is not None and expected != _text_hash(sidecar.get("pages", ()))
 
 
-def read(destination: Store, key: str) -> Json | None:
-    """None if it is absent, edited, or not a KEY.json that this version wrote."""
+def read(destination: Store, key: str) -> Any:
+    """Read a KEY.json for a run to build on. None if it is absent, edited or of another version.
+
+    Its pages are not validated, so that one misshapen page does not cost the work of the others.
+    """
     with suppress(ValueError, LookupError, TypeError, AttributeError, InputError):
-        sidecar: Json = jsontext.loads(destination.read(sidecar_path(key)) or b"")
+        sidecar: Sidecar = jsontext.loads(destination.read(sidecar_path(key)) or b"")
         if sidecar["format_version"] == FORMAT_VERSION and sidecar["source"]["key"] == key:
-            _check_files(key, summarize(sidecar)["files"])
-            return None if is_edited(sidecar) else sidecar
+            # These files may later be deleted, so they must not be another result's.
+            files = summarize(sidecar)["files"]
+            if all(file["name"].startswith(key) and file["sha256"] for file in files):
+                return None if is_edited(sidecar) else sidecar
     return None
 
 
-def _check_files(key: str, files: Any) -> None:
-    # These names are later deleted, so an edited sidecar must not reach another result.
-    if not all(file["name"].startswith(key) and file["sha256"] for file in files):
-        raise ValueError(key)
-
-
-def summarize(sidecar: Json) -> Published:
+def summarize(sidecar: Any) -> Published:
+    """What the ledger keeps of this KEY.json."""
     return {
         "status": sidecar["status"],
         "content_hash": sidecar["source"]["sha256"],
@@ -117,25 +127,32 @@ def summarize(sidecar: Json) -> Published:
     }
 
 
-def summarize_part(file: FileRecord) -> Published | None:
-    """What is published for one part, from its entry in its record file's KEY.json."""
+def summarize_part(file: FileEntry) -> Published | None:
+    """What the ledger keeps of one part, from its entry in its record file's KEY.json."""
     if not {"segment", "status", "recipe"} <= file.keys():
         return None
-    written = FileRecord(name=file["name"], sha256=file["sha256"], size=file["size"])
+    written = FileEntry(name=file["name"], sha256=file["sha256"], size=file["size"])
     return Published(
         status=file["status"], content_hash=file["segment"], recipe=file["recipe"], files=[written]
     )
 
 
-def read_files(destination: Store, files: Iterable[FileRecord]) -> dict[str, bytes] | None:
-    """The files, if every one is still as it was written."""
-    found = {}
-    for file in files:
-        try:
-            data = destination.read(file["name"])
-        except InputError:
-            return None
-        if data is None or hashlib.sha256(data).hexdigest() != file["sha256"]:
-            return None
-        found[file["name"]] = data
-    return found
+def read_file(destination: Store, file: FileEntry) -> bytes:
+    """Read one of a result's files. Raises `Unusable` unless it is as it was written."""
+    try:
+        data = destination.read(file["name"])
+    except InputError:
+        raise Unusable("unreadable", file["name"]) from None
+    if data is None:
+        raise Unusable("missing", file["name"])
+    if hashlib.sha256(data).hexdigest() != file["sha256"]:
+        raise Unusable("altered", file["name"])
+    return data
+
+
+def read_files(destination: Store, files: Iterable[FileEntry]) -> dict[str, bytes] | None:
+    """Read the files, by name. None unless every one is as it was written."""
+    try:
+        return {file["name"]: read_file(destination, file) for file in files}
+    except Unusable:
+        return None

@@ -6,15 +6,19 @@ and never compares its name.
 """
 
 from importlib import import_module
+from typing import get_args
 
 from pagemill.core.environment import Environment
 from pagemill.kinds.base import Kind
 from pagemill.kinds.traits import KindTraits
 from pagemill.settings import JobSettings
+from pagemill.settings.job import KindName
 
 
 def traits_of(name: str) -> KindTraits:
     """The traits of the kind with this name. It imports nothing heavy."""
+    if name not in get_args(KindName):  # `status` also lists the jobs of a newer version.
+        return KindTraits(units="chunks")
     traits: KindTraits = import_module(f"{__name__}.{name}").TRAITS
     return traits
 

@@ -4,6 +4,7 @@ from typing import Annotated, Any
 
 import typer
 
+from pagemill.reports.export.formats import FORMATS
 from pagemill.runs.summary import counted
 from pagemill_cli.commands.reading import (
     ACCESS,
@@ -16,9 +17,7 @@ from pagemill_cli.options import Destination, Json, with_options
 from pagemill_cli.terminal import print_json, say
 
 Out = Annotated[str, typer.Argument(metavar="OUT", help="A folder or s3://bucket/prefix.")]
-Format = Annotated[
-    str, typer.Option("--format", metavar="parquet|dolma|pages|ecco", help="What to write.")
-]
+Format = Annotated[str, typer.Option("--format", metavar="|".join(FORMATS), help="What to write.")]
 
 
 def _for_out(description: str) -> Any:
@@ -42,7 +41,7 @@ def export(
 
     Example: pagemill export out s3://corpus/dataset --format parquet
     """
-    from pagemill.reports import export as exporting
+    from pagemill.reports.export import exporting
     from pagemill.storage import Access
 
     results = open_results(destination, options, source)
@@ -52,7 +51,7 @@ def export(
     if as_json:
         print_json(done.to_json() | {"left_out": left_out})
     else:
-        rows = counted(done.written.rows, "page" if format_name == "pages" else "row")
+        rows = counted(done.written.rows, FORMATS[format_name].row)
         say(f"Wrote {rows} in {counted(done.written.files, 'file')} to {done.location}")
     if flawed := done.documents.total() - done.documents["done"]:
         say(f"Failures in {counted(flawed, 'document')} have their fallback text.", stderr=True)

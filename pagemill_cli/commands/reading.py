@@ -11,7 +11,7 @@ from pagemill_cli.options import Panel
 from pagemill_cli.terminal import say
 
 if TYPE_CHECKING:
-    from pagemill.destination.reading import Results
+    from pagemill.reading import Results
 
 _REACH = ("destination_profile", "destination_role", "destination_endpoint")
 _NAMED = 5
@@ -24,7 +24,7 @@ MovedSource = Annotated[
 
 
 def open_results(destination: str, options: dict[str, Any], source: str | None) -> "Results":
-    from pagemill.destination.reading import Results
+    from pagemill.reading import Results
     from pagemill.storage import Access
 
     reach = [options[name] for name in _REACH]

@@ -8,7 +8,7 @@ from functools import partial
 import pytest
 from pydantic import ValidationError
 
-from pagemill.destination.reading import Results
+from pagemill.reading import Results
 from pagemill.settings.choices import FailureChoice
 from pagemill.storage.job_stores import open_places
 from tasks import doctor, prune

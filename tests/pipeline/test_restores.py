@@ -11,7 +11,7 @@ from db import failures, jobs
 from pagemill.core.environment import Environment
 from pagemill.core.errors import OutageError, SettingsError
 from pagemill.destination import checkpoint, ownership
-from pagemill.destination.reading import Results
+from pagemill.reading import Results
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.storage.job_stores import open_places
 from tasks import checkpoints, pipeline, prune, reconcile

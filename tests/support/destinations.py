@@ -8,11 +8,11 @@ from pagemill.core.blocks import Block
 from pagemill.core.errors import InputError
 from pagemill.destination import ownership, sidecar
 from pagemill.destination.layout import run_report_path, sidecar_path
-from pagemill.destination.reading import Results
 from pagemill.kinds.base import Finished
 from pagemill.kinds.ocr.assembly import document_markdown, page_entry
 from pagemill.kinds.ocr.figures import Figures
 from pagemill.kinds.ocr.page import Page
+from pagemill.reading import Results
 from pagemill.settings import JobSettings
 from pagemill.storage import Access, Entry, open_destination
 from pagemill.storage.item import Item

@@ -2,9 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from typing import cast
 
 from pagemill.core.escaping import escape_inline, storable
 from pagemill.core.types import Json
+from pagemill.destination.sidecar_format import ErrorEntry, PageEntry
 from pagemill.kinds.base import Finished
 from pagemill.kinds.ocr.chaining import apply_chunks
 from pagemill.kinds.ocr.figures import Figures
@@ -19,12 +21,13 @@ _FALLBACKS = {
 
 def page_entry(
     unit: Finished, chunks: Sequence[Finished] | None, figures: Figures, usual_method: str
-) -> Json:
+) -> PageEntry:
     """`chunks` is None without chained correction. A failed page reports `usual_method`."""
     page = Page.from_json(unit.result)
     page = replace(page, warnings=[*page.warnings, *figures.warnings])
-    error = unit.error and {"cause": unit.error.cause, "message": storable(unit.error.message)}
-    entry: Json = {
+    fault = unit.error
+    error = ErrorEntry(cause=fault.cause, message=storable(fault.message)) if fault else None
+    fields = {
         "number": unit.number,
         "status": "failed" if error else "done",
         "method": unit.method or usual_method,
@@ -32,33 +35,36 @@ def page_entry(
         "error": error,
         **({"member": unit.spec["member"]} if "member" in unit.spec else {}),
         "text": to_markdown(page.blocks, figures.links),
-        **page.to_json(),
+        **page.content(),
     }
+    entry = cast(PageEntry, fields)
     if chunks is not None:
-        entry |= _corrected(entry, page, chunks, figures)
+        _add_correction(entry, page, chunks, figures)
     for place, link in figures.links.items():
         entry["blocks"][place]["image"] = link
     return entry
 
 
-def _corrected(entry: Json, page: Page, chunks: Sequence[Finished], figures: Figures) -> Json:
+def _add_correction(
+    entry: PageEntry, page: Page, chunks: Sequence[Finished], figures: Figures
+) -> None:
     corrected, decisions = apply_chunks(page.blocks, chunks)
-    blocks = replace(page, blocks=corrected).to_json()["blocks"]
+    blocks = replace(page, blocks=corrected).content()["blocks"]
     for block, before in zip(blocks, entry["blocks"], strict=True):
         if block != before:
             block["uncorrected"] = before["text"]
             if "markdown" in before:
                 block["uncorrected_markdown"] = before["markdown"]
     text = to_markdown(corrected, figures.links)
-    return {"text": text, "uncorrected": entry["text"], "blocks": blocks, "chunks": decisions}
+    entry |= {"text": text, "uncorrected": entry["text"], "blocks": blocks, "chunks": decisions}
 
 
-def document_markdown(entries: Sequence[Json]) -> str:
+def document_markdown(entries: Sequence[PageEntry]) -> str:
     parts = [part for entry in entries for part in (_marker(entry), entry["text"]) if part]
     return "\n\n".join(parts) + "\n" if parts else ""
 
 
-def _marker(entry: Json) -> str:
+def _marker(entry: PageEntry) -> str:
     if not entry["error"]:
         return ""
     cause = escape_inline(entry["error"]["cause"])

@@ -7,6 +7,7 @@ from collections.abc import Mapping, Sequence
 from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
+from pagemill.destination.sidecar_format import PageEntry
 from pagemill.documents.pool import DocumentPool
 from pagemill.kinds.base import Assembly, Finished, Kind, Source, Stage, UnitPlan
 from pagemill.kinds.correct.stage import CorrectStage
@@ -89,7 +90,7 @@ class OcrKind(Kind):
 
     def _entries(
         self, pages: Sequence[Finished], crops: Sequence[Figures], units: Sequence[Finished]
-    ) -> list[Json]:
+    ) -> list[PageEntry]:
         chunks = defaultdict(list)
         for unit in units:
             if unit.kind == "chunk":

@@ -2,11 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Self, cast
 
 from pagemill.core.blocks import Block
 from pagemill.core.escaping import storable
 from pagemill.core.types import Json
+from pagemill.destination.sidecar_format import BlockEntry, PageContent
 from pagemill.documents.types import Geometry
 
 _GEOMETRY = ("width", "height", "unit", "rotation")
@@ -23,14 +24,20 @@ class Page:
     """For a failed page, the method that gave its blocks."""
 
     def to_json(self) -> Json:
+        """The page as a unit's result in the ledger."""
+        return {**self.content()}
+
+    def content(self) -> PageContent:
+        """The page as KEY.json holds it."""
         geometry = asdict(self.geometry) if self.geometry else dict.fromkeys(_GEOMETRY)
-        return {
+        content = {
             **geometry,
             "reason": self.reason,
             "warnings": [storable(warning) for warning in self.warnings],
             **({"fallback": self.fallback} if self.fallback else {}),
             "blocks": [_block_to_json(block) for block in self.blocks],
         }
+        return cast(PageContent, content)
 
     @classmethod
     def from_json(cls, data: Json | None) -> Self:
@@ -42,8 +49,8 @@ class Page:
         return cls(blocks, geometry, data["reason"], data["warnings"], data.get("fallback"))
 
 
-def _block_to_json(block: Block) -> Json:
-    data: Json = {
+def _block_to_json(block: Block) -> BlockEntry:
+    data: BlockEntry = {
         "label": block.label,
         "box": [round(min(1.0, max(0.0, edge)), 4) for edge in block.box],
         "text": storable(block.text),

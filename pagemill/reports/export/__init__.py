@@ -1,5 +1,1 @@
-"""Results in the shapes that other tools read."""
-
-from pagemill.reports.export.exporting import FORMATS, Export, export
-
-__all__ = ["FORMATS", "Export", "export"]
+"""`pagemill export`: results in the shapes that other tools read. Each format is in `formats/`."""

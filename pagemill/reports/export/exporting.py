@@ -1,39 +1,27 @@
-"""Choosing a format, and a safe place to write it."""
+"""Running an export: check the format and OUT, then hand the documents to the format's file."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import import_module
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
-from pagemill.destination.reading import Document, Results
-from pagemill.destination.reading.results import PATIENCE
-from pagemill.reports.export import dolma, ecco, pages, parquet
+from pagemill.reading import ResultDocument, Results
+from pagemill.reading.results import PATIENCE
+from pagemill.reports.export.formats import FORMATS, Format
 from pagemill.reports.export.shards import Written
-from pagemill.storage import Access, Store, normalize, open_destination
-
-
-@dataclass(frozen=True)
-class Format:
-    write: Callable[[Results, Iterator[Document], Store], Written]
-    kinds: tuple[str, ...] = ("ocr", "correct", "generate")
-    makes_folders: bool = False
-
-
-FORMATS = {
-    "parquet": Format(parquet.write),
-    "dolma": Format(dolma.write),
-    "pages": Format(pages.write, ("ocr",), makes_folders=True),
-    "ecco": Format(ecco.write, ("correct",)),
-}
+from pagemill.storage import Access, normalize, open_destination
 
 
 @dataclass(frozen=True)
 class Export:
+    """What an export did."""
+
     format: str
     location: str
     written: Written
-    documents: Counter[str] = field(default_factory=Counter)
+    documents: Counter[str]
     """How many were read, by status."""
 
     def to_json(self) -> Json:
@@ -47,18 +35,18 @@ class Export:
 
 
 def export(results: Results, out: str, format_name: str, access: Access | None = None) -> Export:
-    kind = results.job.kind
-    suitable = [name for name, format_ in FORMATS.items() if kind in format_.kinds]
+    """Write the results to `out`, a folder or a prefix, in one of `FORMATS`."""
+    suitable = [name for name, format_ in FORMATS.items() if format_.suits(results.job.traits)]
     if format_name not in suitable:
         raise SettingsError(
-            f"the results of `{kind}` cannot be exported as {format_name!r}; "
+            f"the results of `{results.job.kind}` cannot be exported as {format_name!r}; "
             f"give --format {' or '.join(suitable)}"
         )
     _check_apart(normalize(out), results, FORMATS[format_name])
     store = open_destination(out, access or Access(), PATIENCE)
     statuses: Counter[str] = Counter()
 
-    def documents() -> Iterator[Document]:
+    def documents() -> Iterator[ResultDocument]:
         for document in results.documents():
             if document.is_unopened:
                 results.left_out.add("failed", document.key)
@@ -66,15 +54,16 @@ def export(results: Results, out: str, format_name: str, access: Access | None =
                 statuses[document.sidecar["status"]] += 1
                 yield document
 
+    module = import_module(f"{__package__}.formats.{format_name}")
     try:
-        written = FORMATS[format_name].write(results, documents(), store)
+        written = module.write(results, documents(), store)
     finally:
         store.tidy()
     return Export(format_name, store.location, written, statuses)
 
 
 def _check_apart(out: str, results: Results, format_: Format) -> None:
-    """An export must never overwrite a result or an input, nor be taken for one."""
+    """Refuse an OUT where the export could overwrite a result or an input, or be taken for one."""
     for role, place in (("DEST", results.store.location), ("SOURCE", normalize(results.source))):
         if _holds(place, out) or (format_.makes_folders and _holds(out, place)):
             raise SettingsError(

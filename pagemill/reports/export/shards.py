@@ -1,4 +1,4 @@
-"""A stream of rows as numbered files of bounded size."""
+"""Writing a stream of rows as numbered files of bounded size."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator
@@ -27,7 +27,10 @@ Fill = Callable[[BinaryIO, Iterable[Json]], None]
 
 
 def write_shards(store: Store, suffix: str, fill: Fill, rows: Iterator[Json]) -> Written:
-    """Writes at least one file, so that readers find an empty table and not an error."""
+    """Write the rows, using `fill` to encode each file.
+
+    There is always at least one file, so that readers find an empty table and not an error.
+    """
     names: list[str] = []
     counter = count()
 
@@ -56,7 +59,7 @@ def write_shards(store: Store, suffix: str, fill: Fill, rows: Iterator[Json]) ->
 
 
 def _remove_leftovers(store: Store, suffix: str, current: set[str]) -> None:
-    """The last files of an earlier, larger export would be read as part of this one."""
+    """Delete the last files of an earlier, larger export, which would be read as part of this."""
     ours = re.compile(rf"{_STEM}\d{{5,}}{re.escape(suffix)}")
     found = {entry.key for batch in store.list(_STEM, lambda _: True) for entry in batch}
     for name in filter(ours.fullmatch, found - current):

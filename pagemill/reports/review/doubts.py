@@ -1,26 +1,27 @@
-"""Signs that a result deserves a look, although it is done."""
+"""Signs that a result should be checked by eye, although it did not fail."""
 
 import re
 from collections.abc import Iterator
 
-from pagemill.destination.reading import Item
+from pagemill.reading import ResultItem
 
 _NOT_PROSE = ("table", "formula", "code", "figure")
 _LEADERS = re.compile(r"[\s._·…-]+")
 _SHORTEST_JUDGED = 80
 
 
-def doubts(item: Item) -> Iterator[str]:
-    account = item.account
-    yield from account.get("warnings") or ()
+def doubts(item: ResultItem) -> Iterator[str]:
+    """Yield a sentence for each sign."""
+    details = item.details
+    yield from details.get("warnings") or ()
     if rejected := [chunk for chunk in item.chunks if _was_rejected(chunk)]:
         reasons = ", ".join(sorted({str(chunk.get("reason")) for chunk in rejected}))
         yield f"The guard refused all or part of {len(rejected)} of its replies: {reasons}."
-    elif account.get("finish_reason") == "length":
+    elif details.get("finish_reason") == "length":
         yield "The reply was cut off at the token limit."
     if item.is_page:
         yield from _page_doubts(item)
-    elif not item.text.strip() and "chunks" not in account:
+    elif not item.text.strip() and "chunks" not in details:
         yield "The reply is empty."
 
 
@@ -28,9 +29,9 @@ def _was_rejected(chunk: dict[str, object]) -> bool:
     return chunk.get("decision") == "rejected" or str(chunk.get("reason")).startswith("partly-")
 
 
-def _page_doubts(page: Item) -> Iterator[str]:
-    blocks = page.account["blocks"]
-    if page.account.get("method") != "blank" and not any(b["text"].strip() for b in blocks):
+def _page_doubts(page: ResultItem) -> Iterator[str]:
+    blocks = page.blocks
+    if page.details.get("method") != "blank" and not any(b["text"].strip() for b in blocks):
         yield "The page is not blank, but no text was found."
     if "\ufffd" in page.text:
         yield "Some characters could not be read."

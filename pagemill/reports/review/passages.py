@@ -9,8 +9,9 @@ from typing import Literal
 from rapidfuzz.distance import Levenshtein
 
 from pagemill.core.types import Json
-from pagemill.destination.reading import Item
+from pagemill.destination.sidecar_format import BlockEntry
 from pagemill.kinds.ocr.tables import TABLE_START, without_tags
+from pagemill.reading import ResultItem
 
 _TOKEN = re.compile(r"\w+|\s+|.", re.DOTALL)
 _MOST_CHUNKS = 6
@@ -26,19 +27,20 @@ class Passage:
     box: list[float] | None = None
 
 
-def passages(item: Item) -> list[Passage]:
+def passages(item: ResultItem) -> list[Passage]:
+    """Cut an item into a page's blocks, a text's chunks, or a record's fields and replies."""
     if item.is_page:
-        return [_block(block) for block in item.account["blocks"]]
+        return [_block(block) for block in item.blocks]
     if item.chunks:
         return list(_chunks(item))
     given = [(name, _as_text(value)) for name, value in (item.record or {}).items()]
-    turns = [turn["output"] for turn in item.account.get("turns", ())] or [item.text]
-    replies = [("reasoning", item.account.get("reasoning")), *(("reply", turn) for turn in turns)]
+    turns = [turn["output"] for turn in item.details.get("turns", ())] or [item.text]
+    replies = [("reasoning", item.details.get("reasoning")), *(("reply", turn) for turn in turns)]
     return [Passage(label, [("same", _cut(text))]) for label, text in given + replies if text]
 
 
 def differences(old: str, new: str) -> list[Piece]:
-    """Word by word. The pieces that are not added spell `old`, and those not removed, `new`."""
+    """Compare by words. The pieces not added spell `old`, and those not removed spell `new`."""
     old_tokens, new_tokens = _TOKEN.findall(_cut(old)), _TOKEN.findall(_cut(new))
     pieces: list[Piece] = []
     old_end = new_end = 0
@@ -52,8 +54,8 @@ def differences(old: str, new: str) -> list[Piece]:
     return [piece for piece in pieces if piece[1]]
 
 
-def _block(block: Json) -> Passage:
-    text: str = block["text"]
+def _block(block: BlockEntry) -> Passage:
+    text = block["text"]
     if block["label"] == "table" and TABLE_START.match(text):
         rows = (re.split("</t[dh]>(?=.)", row) for row in text.split("</tr>"))
         text = "\n".join(" │ ".join(without_tags(cell).strip() for cell in row) for row in rows)
@@ -61,8 +63,8 @@ def _block(block: Json) -> Passage:
     return Passage(block["label"], pieces, block["box"])
 
 
-def _chunks(item: Item) -> Iterator[Passage]:
-    """Of a long text, the chunks that most need a look."""
+def _chunks(item: ResultItem) -> Iterator[Passage]:
+    """Yield a few chunks of a corrected text, preferring those that failed or were rejected."""
     urgency = {"failed": 0, "rejected": 1, "corrected": 2}
     chunks = item.chunks
     places = sorted(range(len(chunks)), key=lambda i: urgency.get(chunks[i]["decision"], 3))

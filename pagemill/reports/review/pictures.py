@@ -11,10 +11,10 @@ from PIL import Image
 
 from pagemill.core.environment import Environment
 from pagemill.core.errors import PagemillError
-from pagemill.destination.reading import Item, Results
 from pagemill.documents.pool import DocumentPool
 from pagemill.documents.types import Tile, View
 from pagemill.kinds.ocr.passwords import pdf_passwords
+from pagemill.reading import ResultItem, Results
 
 _SIDE = 1400
 _LONGEST_STRIP = 12_000
@@ -32,7 +32,8 @@ Pictures = dict[str, Picture | str]
 """By the page's name: its picture, or why it has none."""
 
 
-async def render_pages(results: Results, pages: Sequence[Item]) -> Pictures:
+async def render_pages(results: Results, pages: Sequence[ResultItem]) -> Pictures:
+    """Render the pages, fetching each source file once."""
     by_file = defaultdict(list)
     for page in pages:
         by_file[_file_of(page)].append(page)
@@ -54,23 +55,24 @@ async def render_pages(results: Results, pages: Sequence[Item]) -> Pictures:
 
 
 def _passwords(results: Results) -> list[str]:
-    """The job's password file may be on another machine. Locked pages then say that they are."""
+    """The PDF passwords. If the job's password file is on another machine, pages stay locked."""
     file = results.job.settings.get("password_file")
     is_here = file and Path(file).expanduser().is_file()
     return pdf_passwords(Environment().pdf_password, file if is_here else None)
 
 
-def _file_of(page: Item) -> tuple[str, str | None]:
-    if member := page.account.get("member"):
+def _file_of(page: ResultItem) -> tuple[str, str | None]:
+    """The key of the source file that holds the page, and its hash if that is known."""
+    if member := page.details.get("member"):
         return page.source["members"][member["index"]], None
     return page.key, page.source.get("sha256")
 
 
-async def _render(pool: DocumentPool, path: Path, page: Item) -> Picture | str:
-    index = (page.account.get("member") or {}).get("page", page.number) - 1
+async def _render(pool: DocumentPool, path: Path, page: ResultItem) -> Picture | str:
+    index = (page.details.get("member") or {}).get("page", page.number) - 1
     try:
         prepared = await pool.render(path, index, View(_SIDE))
-        rotation = page.account.get("rotation")
+        rotation = page.details.get("rotation")
         if rotation is not None and (turn := (rotation - prepared.geometry.rotation) % 360):
             prepared = await pool.render(path, index, View(_SIDE, turn=turn))
     except PagemillError as error:

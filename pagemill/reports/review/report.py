@@ -1,4 +1,4 @@
-"""Making the report and putting it in place."""
+"""Making the review's HTML file and writing it."""
 
 import asyncio
 import base64
@@ -13,8 +13,8 @@ from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
 from pagemill.core.unicode import sendable
 from pagemill.destination.layout import REVIEW_FILE
-from pagemill.destination.reading import Results
-from pagemill.destination.reading.results import PATIENCE
+from pagemill.reading import Results
+from pagemill.reading.results import PATIENCE
 from pagemill.reports.review.passages import passages
 from pagemill.reports.review.pictures import Pictures, render_pages
 from pagemill.reports.review.selection import Section, select
@@ -36,7 +36,7 @@ class Review:
 def write_review(
     results: Results, output: str | None = None, sample: int = 30, limit: int = 50, seed: int = 0
 ) -> Review:
-    """Shows up to `limit` failed results, as many doubtful ones, and `sample` of the others."""
+    """Write a review of up to `limit` failed results, as many doubtful, and `sample` others."""
     folder, key, access = _place(results, output)
     store = open_destination(folder, access, PATIENCE)
     sections = select(results, sample, limit, seed)
@@ -50,11 +50,12 @@ def write_review(
 
 
 def _place(results: Results, output: str | None) -> tuple[str, str, Access]:
+    """The folder and the name to write the review under, and how to reach that folder."""
     if output is None:
         kms_key = results.job.settings.get("destination_kms_key")
         return results.store.location, REVIEW_FILE, replace(results.access, kms_key=kms_key)
     folder, _, name = normalize(output).rpartition("/")
-    # The suffix also keeps a slip from overwriting a result or an input.
+    # The suffix also keeps a typing mistake from overwriting a result or an input.
     if not name.lower().endswith((".html", ".htm")):
         raise SettingsError(f"--output {output} is not an HTML file's name; end it with .html")
     return folder or "/", to_key(name), results.access
@@ -84,5 +85,5 @@ def _html(results: Results, sections: list[Section], pictures: Pictures) -> str:
 
 
 def _hash(source: str) -> str:
-    """With these in its policy, the page runs its own script and style, and nothing else."""
+    """Hash a script or style for the Content-Security-Policy, so that no other is allowed."""
     return "sha256-" + base64.b64encode(hashlib.sha256(source.encode()).digest()).decode()

@@ -18,7 +18,7 @@ class Errors:
 
     @classmethod
     def count(cls, text: str, truth: str) -> Self:
-        """After NFKC, with each run of white space as one space. Case and punctuation count."""
+        """Count errors after NFKC, with white space collapsed. Case and punctuation matter."""
         words, true_words = _words(text), _words(truth)
         line, true_line = " ".join(words), " ".join(true_words)
         # With a hint, a book that is nearly right takes far less than quadratic time.

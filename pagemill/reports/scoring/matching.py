@@ -5,9 +5,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from pagemill.core.errors import Fault
-from pagemill.destination.reading import Document, Item, Results
 from pagemill.kinds.ocr.tables import without_tags
-from pagemill.reports.export.pages import page_name
+from pagemill.reading import ResultDocument, ResultItem, Results
+from pagemill.reports.export.formats.pages import page_name
 from pagemill.reports.scoring.distance import Errors
 from pagemill.reports.scoring.truth import TrueText, Truth
 from pagemill.source.records import formats
@@ -30,12 +30,15 @@ class Scored:
 class _Match:
     name: str
     status: str
-    items: Sequence[Item]
+    items: Sequence[ResultItem]
     candidates: list[TrueText]
 
 
 def score_all(results: Results, truth: Truth) -> list[Scored]:
-    """What finds no partner is noted in `results.left_out`. A failure scores as its text does."""
+    """Score each result that has a true text. A failed one is scored by its fallback text.
+
+    Results and true texts without a match are noted in `results.left_out`.
+    """
     scored: list[Scored] = []
     used: set[str] = set()
     for document in results.documents():
@@ -54,9 +57,10 @@ def score_all(results: Results, truth: Truth) -> list[Scored]:
     return scored
 
 
-def _matches(document: Document, truth: Truth, is_alone: bool) -> Iterator[_Match]:
+def _matches(document: ResultDocument, truth: Truth, is_alone: bool) -> Iterator[_Match]:
+    """Match a record file by records, and a document by pages if its true texts are pages."""
     key = document.key
-    if document.job.kind != "ocr" and formats.is_record_file(key):
+    if document.job.traits.result_field and formats.is_record_file(key):
         if document.is_unopened:
             document.left_out.add("failed", key)
         for item in document.items():
@@ -64,7 +68,7 @@ def _matches(document: Document, truth: Truth, is_alone: bool) -> Iterator[_Matc
             yield _Match(item.name, item.status, [item], found)
         return
     items = list(document.items())
-    # Twice, for `scan.pdf.md`: the corrected text of an earlier job's result.
+    # Two extensions are taken off for a key like `scan.pdf.md`, which an OCR job wrote.
     names = (key, stem := posixpath.splitext(key)[0], posixpath.splitext(stem)[0])
     pages = [
         _Match(page.name, page.status, [page], truth.find(page_name(n, page.number) for n in names))
@@ -90,12 +94,12 @@ def _score(key: str, match: _Match) -> Scored:
     return Scored(match.name, key, true_text.name, match.status, errors(before=False), before)
 
 
-def _reading(item: Item, as_markdown: bool, before: bool) -> str:
-    """A page is compared with plain truth by its blocks, which have its running heads."""
+def _reading(item: ResultItem, as_markdown: bool, before: bool) -> str:
+    """The text to compare. Against plain text, a page gives its blocks, running heads included."""
     if as_markdown or not item.is_page:
         return item.original if before and item.original is not None else item.text
     texts = []
-    for block in item.account["blocks"]:
+    for block in item.blocks:
         text = block.get("uncorrected", block["text"]) if before else block["text"]
         texts.append(_cells(text) if block["label"] == "table" else text)
     return "\n".join(texts)

@@ -16,7 +16,7 @@ _MOST_GROUPS = 2000
 
 
 def overall(scored: Iterable[tuple[str, Errors]], floor: float = 0) -> Json:
-    """All errors over all true text, from the errors of each true text by its name.
+    """Compute the overall rates and their intervals, from each true text's name and errors.
 
     The intervals are a bootstrap over true texts, because errors within one are not independent.
     """
@@ -38,7 +38,7 @@ def overall(scored: Iterable[tuple[str, Errors]], floor: float = 0) -> Json:
 
 
 def _intervals(groups: NDArray[np.int64], generator: np.random.Generator) -> NDArray[np.float64]:
-    """The low ends and the high ends, for characters and for words."""
+    """Bootstrap the intervals' low ends and high ends, for characters and for words."""
     count, total = len(groups), groups.sum(axis=0)
     draws = (generator.integers(count, size=count) for _ in range(_RESAMPLES))
     totals = np.array([groups[draw].sum(axis=0) for draw in draws])
@@ -49,7 +49,10 @@ def _intervals(groups: NDArray[np.int64], generator: np.random.Generator) -> NDA
 
 
 def _widening(count: int) -> float:
-    """A bootstrap of few texts is too sure of itself, by about as much as z is short of t."""
+    """The factor that widens an interval, since a bootstrap of few texts gives too narrow a one.
+
+    It approximates the ratio of Student's t to the normal quantile.
+    """
     freedom = count - 1
     t_over_z = 1 + 1.21 / freedom + 1.44 / freedom**2 + 1.30 / freedom**3 + 0.81 / freedom**4
     return t_over_z * math.sqrt(count / freedom)
@@ -60,9 +63,9 @@ def rates(errors: Errors) -> Json:
 
 
 def change(pairs: list[tuple[str, Errors, Errors]]) -> Json:
-    """From the first reading of each text to the second. Below zero is better."""
+    """Compute how the rates change from each text's first reading to its second. Less is better."""
     differences = [(name, second.minus(first)) for name, first, second in pairs]
     signs = [np.sign(errors.character_errors) for _, errors in differences]
     counts = {"better": signs.count(-1), "worse": signs.count(1), "same": signs.count(0)}
-    figures = overall(differences, floor=-math.inf)
-    return {name: figures[name] for name in ("cer", "cer_interval", "wer", "wer_interval")} | counts
+    stats = overall(differences, floor=-math.inf)
+    return {name: stats[name] for name in ("cer", "cer_interval", "wer", "wer_interval")} | counts

@@ -5,15 +5,16 @@ from collections.abc import Iterator
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
-from pagemill.destination.reading import Results
+from pagemill.reading import Results
 from pagemill.reports.scoring.matching import Scored, score_all
 from pagemill.reports.scoring.rates import CONFIDENCE, change, overall, rates
 from pagemill.reports.scoring.truth import Truth
 
-_RUN_FIGURES = ("seconds", "pages_done", "chunks_done", "prompt_tokens", "completion_tokens")
+_RUN_STATS = ("seconds", "pages_done", "chunks_done", "prompt_tokens", "completion_tokens")
 
 
 def score(results: Results, truth: Truth, against: Results | None = None) -> Json:
+    """Score the results, and compare them with another job's if `against` is given."""
     scored = _score(results, truth)
     value = _describe(results, scored)
     if against:
@@ -67,9 +68,9 @@ def _row(one: Scored) -> Json:
 
 
 def _cost(results: Results) -> Json | None:
-    """Summed over the runs that did any work, with rates for each page, or else each chunk."""
+    """Sum the time and tokens of the runs that did any work, with rates per page or chunk."""
     runs = [run for run in results.runs() if run.get("pages_done") or run.get("chunks_done")]
-    total: Json = {name: sum(run.get(name) or 0 for run in runs) for name in _RUN_FIGURES}
+    total: Json = {name: sum(run.get(name) or 0 for run in runs) for name in _RUN_STATS}
     unit = "page" if total["pages_done"] else "chunk"
     if not (units := total[f"{unit}s_done"]):
         return None
@@ -83,7 +84,7 @@ def _cost(results: Results) -> Json | None:
 
 
 def _compare(ours: list[Scored], theirs: list[Scored]) -> Json:
-    """Only on the texts that both have, or the one that skipped the hard pages would win."""
+    """Compare two jobs on the texts that both have, so that skipping hard pages cannot win."""
     others = dict(_by_truth(theirs))
     pairs = [
         (one.truth, others[place].errors, one.errors)

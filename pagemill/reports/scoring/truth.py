@@ -10,8 +10,8 @@ from tempfile import TemporaryDirectory
 
 from pagemill.core.errors import Fault, SettingsError
 from pagemill.core.types import BadLine, Json
-from pagemill.destination.reading import Omissions
-from pagemill.destination.reading.results import PATIENCE
+from pagemill.reading import Omissions
+from pagemill.reading.results import PATIENCE
 from pagemill.source.records import fields, formats
 from pagemill.source.records.encoding import check_name
 from pagemill.storage import Access, Entry, open_source
@@ -32,7 +32,7 @@ class TrueText:
 
 
 class Truth:
-    """Record files are held in memory. Text files are read when they are matched."""
+    """Finds the true text for a result. Records are held in memory, and files are read on use."""
 
     def __init__(
         self,
@@ -66,7 +66,7 @@ class Truth:
             )
 
     def names(self) -> Iterator[str]:
-        """Every true text, or its record file where nothing has called for that."""
+        """Yield the name of every true text, and of each record file that was never needed."""
         yield from self._files
         unread = self._entries.keys() - self._records.keys()
         yield from sorted(filter(formats.is_record_file, unread))
@@ -82,12 +82,12 @@ class Truth:
         return [text for text in found if text]
 
     def for_document(self, key: str, is_alone: bool) -> list[TrueText]:
-        """`is_alone` says that the results hold no other document."""
+        """Find a document's true texts. `is_alone` says that the results hold no other."""
         found = self.find([key, posixpath.splitext(key)[0]])
         return found or (list(self._files.values()) if self._store.only and is_alone else [])
 
     def for_record(self, key: str, name: str | None, number: int, is_alone: bool) -> list[TrueText]:
-        """By id. A place means something only in the truth for that very file."""
+        """Find a record's true texts by its id, or by its position in the truth for its file."""
         only = self._store.only
         is_for_file = is_alone or only == posixpath.basename(key)
         if not only and key in self._entries:
@@ -157,7 +157,7 @@ class Truth:
 
 
 def _plain_id(value: object) -> str:
-    """A spreadsheet or pandas may have made 7.0 of 7."""
+    """An id as text. `7.0` becomes `7`, since a spreadsheet or pandas may have changed it."""
     return re.sub(r"^(\d+)\.0$", r"\1", str(value).strip())
 
 

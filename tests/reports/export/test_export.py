@@ -7,7 +7,7 @@ import pytest
 
 from pagemill.core.errors import ReplyError, SettingsError
 from pagemill.documents.types import Geometry
-from pagemill.reports.export import export
+from pagemill.reports.export.exporting import export
 from pagemill.storage import Access
 from tests.support.destinations import FAILED, Destination, page
 from tests.support.s3 import S3Server
@@ -150,7 +150,7 @@ def test_pages_never_share_a_file(scans, tmp_path):
 def test_shards_are_bounded_and_old_ones_go(books, tmp_path, monkeypatch, name, reader):
     with monkeypatch.context() as patch:
         patch.setattr("pagemill.reports.export.shards.SHARD_BYTES", 5)
-        patch.setattr("pagemill.reports.export.parquet._GROUP_ROWS", 1)
+        patch.setattr("pagemill.reports.export.formats.parquet._GROUP_ROWS", 1)
         many = export(books.results(), str(tmp_path / "x"), name).written
     sql = f"select count(*) from {reader}(?)"
     assert many.files > 2

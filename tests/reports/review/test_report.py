@@ -11,8 +11,8 @@ from PIL import Image
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Reply
-from pagemill.destination.reading import Item
 from pagemill.documents.types import Geometry
+from pagemill.reading import ResultItem
 from pagemill.reports.review import write_review
 from pagemill.reports.review.passages import differences, passages
 from tests.support.browser import chromium
@@ -44,7 +44,7 @@ def test_differences_spell_both_texts(old, new):
 
 def test_a_table_is_shown_row_by_row():
     table = "<table><tr><th>a</th><th>b</th></tr><tr><td>1 &lt; 2</td><td>3</td></tr></table>"
-    [passage] = passages(Item({}, "", page(1, block(table, "table"))))
+    [passage] = passages(ResultItem({}, "", page(1, block(table, "table"))))
     assert passage.pieces == [("same", "a │ b\n1 < 2 │ 3\n")]
 
 

@@ -6,18 +6,18 @@ from typing import BinaryIO, cast
 
 from pagemill.core.types import Json
 from pagemill.core.unicode import sendable
-from pagemill.destination.reading import Document, Item, Results
+from pagemill.reading import ResultDocument, ResultItem, Results
 from pagemill.reports.export.shards import Written, fill_with_lines, write_shards
 from pagemill.storage import Store
 
 
-def write(results: Results, documents: Iterator[Document], store: Store) -> Written:
+def write(results: Results, documents: Iterator[ResultDocument], store: Store) -> Written:
     return write_shards(store, ".jsonl.gz", _fill, _rows(results, documents))
 
 
-def _rows(results: Results, documents: Iterator[Document]) -> Iterator[Json]:
+def _rows(results: Results, documents: Iterator[ResultDocument]) -> Iterator[Json]:
     for item in (item for document in documents for item in document.items()):
-        if item.original is None or "chunks" not in item.account:
+        if item.original is None or "chunks" not in item.details:
             results.left_out.add("no-text", item.name)
             continue
         text = sendable(item.text)
@@ -29,7 +29,7 @@ def _rows(results: Results, documents: Iterator[Document]) -> Iterator[Json]:
         }
 
 
-def _url(item: Item) -> str:
+def _url(item: ResultItem) -> str:
     if item.record is None:
         return item.key
     return str(item.record.get("url") or item.id or f"{item.key}#{item.number}")

@@ -1,18 +1,20 @@
 """The unit that results are scored, reviewed and exported in."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 from pagemill.core.types import Json
+from pagemill.destination.sidecar_format import BlockEntry, ErrorEntry, SourceEntry
 
 
 @dataclass(frozen=True, slots=True)
-class Item:
+class ResultItem:
     """A page, a record or a whole text file."""
 
-    source: Json
-    """The `source` of its KEY.json."""
+    source: SourceEntry
     text: str
-    account: Json
+    details: Mapping[str, Any]
     """A page of KEY.json, a record's `pagemill` object, or a text file's KEY.json."""
     original: str | None = None
     """The text before correction, where there was one and it is known."""
@@ -23,32 +25,37 @@ class Item:
 
     @property
     def key(self) -> str:
-        return str(self.source["key"])
+        return self.source["key"]
 
     @property
     def status(self) -> str:
-        return str(self.account["status"])
+        return str(self.details["status"])
 
     @property
     def is_page(self) -> bool:
-        return "blocks" in self.account
+        return "blocks" in self.details
+
+    @property
+    def blocks(self) -> list[BlockEntry]:
+        return self.details.get("blocks") or []
 
     @property
     def id(self) -> str | None:
-        return None if self.account.get("id") is None else str(self.account["id"])
+        return None if self.details.get("id") is None else str(self.details["id"])
 
     @property
     def chunks(self) -> list[Json]:
-        return self.account.get("chunks") or []
+        return self.details.get("chunks") or []
 
     @property
-    def error(self) -> Json | None:
-        """Its own, or that of its first failed chunk."""
-        errors = (part.get("error") for part in (self.account, *self.chunks))
+    def error(self) -> ErrorEntry | None:
+        """Its own error, or else that of its first failed chunk."""
+        errors = (part.get("error") for part in (self.details, *self.chunks))
         return next(filter(None, errors), None)
 
     @property
     def name(self) -> str:
+        """What reports call it, such as `a.pdf, page 3`."""
         if self.is_page:
             return f"{self.key}, page {self.number}"
         if self.record is None:

@@ -11,7 +11,10 @@ IN_MEMORY = 200_000
 
 
 class SortedNames:
-    """Add names, then iterate over them in order, one pass at a time."""
+    """Collects names, and yields them sorted. Most are kept in temporary files.
+
+    Two passes over them may not overlap.
+    """
 
     def __init__(self) -> None:
         self._held: list[str] = []
@@ -35,6 +38,7 @@ class SortedNames:
         yield from heapq.merge(sorted(self._held), *map(_read, self._runs))
 
     def without(self, others: "SortedNames") -> Iterator[str]:
+        """Yield, in order, the names that are not among `others`."""
         remaining = iter(others)
         other = next(remaining, None)
         for name in self:

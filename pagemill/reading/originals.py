@@ -7,13 +7,14 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pagemill.core.errors import OutageError, PagemillError, SourceChanged
-from pagemill.core.types import Json, LocalFile
+from pagemill.core.types import LocalFile
+from pagemill.destination.sidecar_format import SourceEntry
 from pagemill.source.records import formats
 from pagemill.storage import Store
 
 
 class Originals:
-    """Opens SOURCE on first use, since most readers never need it."""
+    """Fetches source files. It opens SOURCE on first use, since most readers never need it."""
 
     def __init__(self, open_store: Callable[[], Store], encoding: str | None) -> None:
         self._open_store = open_store
@@ -23,14 +24,15 @@ class Originals:
 
     @contextmanager
     def fetch(self, key: str, sha256: str | None) -> Iterator[Path]:
-        """The file, if it is still the one that was read. Else `PagemillError` says why not."""
+        """Give a local copy of the file. Raises `PagemillError` if it has changed or is gone."""
         with TemporaryDirectory(prefix="pagemill-") as folder:
             file = self._download(key, Path(folder, "original"))
             if sha256 not in (None, file.sha256):
                 raise SourceChanged("the source file has changed since it was read")
             yield file.path
 
-    def text(self, source: Json) -> str | None:
+    def text(self, source: SourceEntry) -> str | None:
+        """Read a text file, or return None if it has changed or cannot be read."""
         try:
             with self.fetch(source["key"], source.get("sha256")) as path:
                 return formats.read_text(source["key"], path, self._encoding)
@@ -43,7 +45,7 @@ class Originals:
             if entry := store.stat(key):
                 return store.fetch(entry, scratch)
         except OutageError as error:
-            self._opened = error  # So that it is waited out once, and not for every file.
+            self._opened = error  # Wait for an outage once, and not again for every file.
             raise
         raise SourceChanged(f"it is no longer in {store.location}")
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from pagemill.core.errors import SettingsError
-from pagemill.destination.reading import Results, sorted_names
-from pagemill.destination.reading.overlap import ahead
+from pagemill.reading import Results, sorted_names
+from pagemill.reading.prefetch import prefetched
 from tests.support.destinations import Destination
 
 
@@ -16,7 +16,7 @@ def read(results):
     return items, {reason: note["examples"] for reason, note in results.left_out.to_json().items()}
 
 
-def test_only_what_is_vouched_for_is_read(tmp_path):
+def test_only_listed_and_unchanged_files_are_read(tmp_path):
     destination = Destination(tmp_path, "ocr")
     for name in ("good", "edited", "lost", "cut", "newer", "shapeless"):
         destination.add_pages(f"{name}.pdf", "one", "two")
@@ -119,6 +119,6 @@ def test_names_are_sorted_through_files(names, others):
 
 def test_reading_ahead_is_bounded_and_in_order():
     numbers = iter(range(1000))
-    calls = ahead(str, numbers)
+    calls = prefetched(str, numbers)
     assert [next(calls)[1].result() for _ in range(3)] == ["0", "1", "2"]
     assert next(numbers) < 20

@@ -1,4 +1,4 @@
-"""A row for each page, record or text file."""
+"""Parquet, with a row for each page, record or text file."""
 
 import json
 from collections.abc import Iterable, Iterator
@@ -7,7 +7,7 @@ from typing import Any, BinaryIO
 
 from pagemill.core.types import Json
 from pagemill.core.unicode import first_surrogate, sendable
-from pagemill.destination.reading import Document, Item, Results
+from pagemill.reading import ResultDocument, ResultItem, Results
 from pagemill.reports.export.shards import Written, write_shards
 from pagemill.storage import Store
 
@@ -15,14 +15,15 @@ _GROUP_ROWS = 10_000
 _GROUP_CHARACTERS = 8 * 2**20
 
 
-def write(results: Results, documents: Iterator[Document], store: Store) -> Written:
-    row = _page_row if results.job.kind == "ocr" else _record_row
+def write(results: Results, documents: Iterator[ResultDocument], store: Store) -> Written:
+    has_pages = results.job.traits.has_pages
+    row = _page_row if has_pages else _record_row
     rows = (row(item) for document in documents for item in document.items())
-    return write_shards(store, ".parquet", partial(_fill, _schema(results.job.kind)), rows)
+    return write_shards(store, ".parquet", partial(_fill, _schema(has_pages)), rows)
 
 
-def _schema(kind: str) -> Any:
-    """Fixed for each kind, so that all files agree whatever their rows hold."""
+def _schema(has_pages: bool) -> Any:
+    """The columns. They are not inferred, so that all files agree whatever their rows hold."""
     import pyarrow as pa
 
     text, whole, real = pa.string(), pa.int64(), pa.float64()
@@ -30,7 +31,7 @@ def _schema(kind: str) -> Any:
         ("status", "text", "original", "recipe", "error_cause", "error_message", "source_sha256"),
         text,
     )
-    if kind == "ocr":
+    if has_pages:
         block = pa.struct({"label": text, "box": pa.list_(real), "text": text})
         page = {"method": text, "width": real, "height": real, "unit": text, "rotation": whole}
         return pa.schema({"key": text, "page": whole, **shared, **page, "blocks": pa.list_(block)})
@@ -40,28 +41,28 @@ def _schema(kind: str) -> Any:
     )
 
 
-def _shared(item: Item) -> Json:
-    error = item.error or {}
+def _shared(item: ResultItem) -> Json:
+    error = item.error
     return {
         "key": item.key,
         "status": item.status,
         "text": item.text,
         "original": item.original,
-        "recipe": item.account.get("recipe"),
-        "error_cause": error.get("cause"),
-        "error_message": error.get("message"),
+        "recipe": item.details.get("recipe"),
+        "error_cause": error and error["cause"],
+        "error_message": error and error["message"],
         "source_sha256": item.source.get("sha256"),
     }
 
 
-def _page_row(item: Item) -> Json:
+def _page_row(item: ResultItem) -> Json:
     copied = ("method", "width", "height", "unit", "rotation", "blocks")
-    return _shared(item) | {"page": item.number} | {name: item.account.get(name) for name in copied}
+    return _shared(item) | {"page": item.number} | {name: item.details.get(name) for name in copied}
 
 
-def _record_row(item: Item) -> Json:
+def _record_row(item: ResultItem) -> Json:
     copied = ("finish_reason", "prompt_tokens", "completion_tokens")
-    row = _shared(item) | {name: item.account.get(name) for name in copied}
+    row = _shared(item) | {name: item.details.get(name) for name in copied}
     row |= {"position": item.number, "id": item.id, "record": _as_json(item.record)}
     return {
         name: sendable(value) if isinstance(value, str) else value for name, value in row.items()

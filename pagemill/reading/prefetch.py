@@ -1,4 +1,4 @@
-"""Hiding a store's latency without holding much."""
+"""Running a few slow calls ahead in threads, to hide a store's latency in bounded memory."""
 
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
@@ -11,8 +11,8 @@ R = TypeVar("R")
 _AHEAD = 8
 
 
-def ahead(function: Callable[[T], R], values: Iterable[T]) -> Iterator[tuple[T, Future[R]]]:
-    """Each value and its call, in order. Only a few calls run ahead of the consumer."""
+def prefetched(function: Callable[[T], R], values: Iterable[T]) -> Iterator[tuple[T, Future[R]]]:
+    """Yield each value with the future of `function(value)`, in order."""
     started: deque[tuple[T, Future[R]]] = deque()
     pool = ThreadPoolExecutor(_AHEAD)
     try:

@@ -1,38 +1,40 @@
-"""What a destination says about the job that wrote it."""
+"""What a DEST's job.json says about the job that wrote it."""
 
 from dataclasses import dataclass
-from typing import Self
+from typing import Self, get_args
 
-from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
 from pagemill.destination import ownership
 from pagemill.destination.layout import JOB_FILE
-from pagemill.storage import Access, Store
-from pagemill.storage.job_stores import source_access
+from pagemill.kinds import traits_of
+from pagemill.kinds.traits import KindTraits
+from pagemill.settings.job import KindName
+from pagemill.storage import Store
 
 
 @dataclass(frozen=True)
-class Job:
+class StoredJob:
     name: str
     kind: str
+    traits: KindTraits
     source: str
     settings: Json
-    """Left unvalidated, so that results outlive changes to the settings."""
+    """Left unvalidated, so that results still open after the settings' classes have changed."""
 
     @classmethod
     def read(cls, store: Store) -> Self:
+        """Raises `SettingsError` if the store is not a DEST that this version can read."""
         job = ownership.read(store)
         if job is None:
             raise SettingsError(
                 f"{store.location} is not a pagemill destination, as it has no {JOB_FILE}; "
                 "give the DEST of a run"
             )
-        return cls(job.get("name", ""), job["kind"], job["source"], job.get("settings", {}))
-
-    @property
-    def source_access(self) -> Access:
-        return source_access(self.settings, Environment())
+        if (kind := job["kind"]) not in get_args(KindName):
+            raise ownership.newer_version(store.location)
+        settings = job.get("settings", {})
+        return cls(job.get("name", ""), kind, traits_of(kind), job["source"], settings)
 
     @property
     def model(self) -> str | None:

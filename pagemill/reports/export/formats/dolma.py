@@ -1,22 +1,23 @@
 """Dolma documents, with olmOCR's names for page spans and counts."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from itertools import accumulate
+from typing import Any
 
 from pagemill.core.types import Json
 from pagemill.core.unicode import fingerprint, sendable
-from pagemill.destination.reading import Document, Item, Results
+from pagemill.reading import ResultDocument, ResultItem, Results
 from pagemill.reports.export.shards import Written, fill_with_lines, write_shards
 from pagemill.storage import Store
 
 
-def write(results: Results, documents: Iterator[Document], store: Store) -> Written:
+def write(results: Results, documents: Iterator[ResultDocument], store: Store) -> Written:
     return write_shards(store, ".jsonl", fill_with_lines, _rows(results, documents))
 
 
-def _rows(results: Results, documents: Iterator[Document]) -> Iterator[Json]:
+def _rows(results: Results, documents: Iterator[ResultDocument]) -> Iterator[Json]:
     for document in documents:
-        if results.job.kind == "ocr":
+        if results.job.traits.has_pages:
             named = iter([(document.key, _of_pages(document))])
         else:
             named = ((item.name, _of_record(document, item)) for item in document.items())
@@ -27,8 +28,8 @@ def _rows(results: Results, documents: Iterator[Document]) -> Iterator[Json]:
                 results.left_out.add("no-text", name)
 
 
-def _of_pages(document: Document) -> Json:
-    """Each span ends after the newline that follows its page, so the spans tile the text."""
+def _of_pages(document: ResultDocument) -> Json:
+    """Make one row of all pages. A page's span includes the newline after it, leaving no gaps."""
     pages, usage = list(document.items()), document.sidecar.get("usage") or {}
     texts = [page.text + ("" if page is pages[-1] else "\n") for page in pages]
     edges = [0, *accumulate(map(len, texts))]
@@ -41,26 +42,26 @@ def _of_pages(document: Document) -> Json:
     attributes = {
         "pdf_page_numbers": [[edges[i], edges[i + 1], page.number] for i, page in enumerate(pages)],
         "page_status": [page.status for page in pages],
-        "page_method": [page.account.get("method") for page in pages],
+        "page_method": [page.details.get("method") for page in pages],
     }
     return _row(document, 0, "".join(texts), metadata, attributes)
 
 
-def _of_record(document: Document, item: Item) -> Json:
+def _of_record(document: ResultDocument, item: ResultItem) -> Json:
     name = item.id and sendable(item.id)
-    metadata = {"status": item.status, "record-id": name or "", **_tokens(item.account)}
+    metadata = {"status": item.status, "record-id": name or "", **_tokens(item.details)}
     return _row(document, item.number, item.text, metadata, {})
 
 
-def _tokens(usage: Json) -> Json:
+def _tokens(usage: Mapping[str, Any]) -> Json:
     return {
         "total-input-tokens": usage.get("prompt_tokens") or 0,
         "total-output-tokens": usage.get("completion_tokens") or 0,
     }
 
 
-def _row(document: Document, place: int, text: str, metadata: Json, attributes: Json) -> Json:
-    day = str(document.sidecar.get("written_at", ""))[:10]
+def _row(document: ResultDocument, place: int, text: str, metadata: Json, attributes: Json) -> Json:
+    day = document.sidecar["written_at"][:10]
     return {
         # Not a hash of the text, as in olmOCR: two copies of a document would share that.
         "id": fingerprint(document.job.name, document.key, str(place))[:40],
@@ -73,7 +74,7 @@ def _row(document: Document, place: int, text: str, metadata: Json, attributes: 
     }
 
 
-def _source_file(document: Document) -> str:
+def _source_file(document: ResultDocument) -> str:
     source = document.job.source
     # SOURCE is the document itself if it is one file, or a folder of pages that was grouped.
     return source if source.endswith(f"/{document.key}") else f"{source}/{document.key}"

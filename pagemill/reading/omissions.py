@@ -1,4 +1,4 @@
-"""An account of what was left out, and why."""
+"""What a reader of results left out, and why."""
 
 from collections import Counter, defaultdict
 from typing import Literal
@@ -19,12 +19,13 @@ Reason = Literal[
     "no-result",
     "bad-truth",
 ]
+"""These are the keys of `left_out` in `--json`."""
 
 MEANINGS: dict[Reason, str] = {
-    "altered": "left out: not what KEY.json vouches for (edited, or being rewritten by a run)",
+    "altered": "left out: not as KEY.json describes them (edited, or being rewritten by a run)",
     "missing": "left out: named in KEY.json, but not there",
     "unreadable": "left out: damaged, locked, or written by a newer pagemill",
-    "unvouched": "left out: no KEY.json vouches for them (unfinished, or not pagemill's)",
+    "unvouched": "left out: no KEY.json lists them (unfinished, or not pagemill's)",
     "failed": "left out: the document could not be opened; see `pagemill failures`",
     "bad-line": "left out: source lines that could not be read; see `pagemill failures`",
     "no-original": "without their original text: the source has changed or cannot be read",
@@ -39,7 +40,7 @@ _EXAMPLES = 100
 
 
 class Omissions:
-    """Counts everything, and keeps the first names for each reason."""
+    """Counts what was left out for each reason, and keeps the first names as examples."""
 
     def __init__(self) -> None:
         self.counts: Counter[Reason] = Counter()

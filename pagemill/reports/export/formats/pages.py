@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from itertools import pairwise
 
 from pagemill.core.errors import InputError
-from pagemill.destination.reading import Document, Results
-from pagemill.destination.reading.overlap import ahead
-from pagemill.destination.reading.sorted_names import SortedNames
 from pagemill.kinds.ocr.assembly import document_markdown
+from pagemill.reading import ResultDocument, Results
+from pagemill.reading.prefetch import prefetched
+from pagemill.reading.sorted_names import SortedNames
 from pagemill.reports.export.shards import Written
 from pagemill.storage import Store
 
@@ -17,11 +17,11 @@ def page_name(name: str, number: int) -> str:
     return f"{name}_page_{number:04}"
 
 
-def write(results: Results, documents: Iterator[Document], store: Store) -> Written:
+def write(results: Results, documents: Iterator[ResultDocument], store: Store) -> Written:
     shared = _shared_names(results)
     files = (file for document in documents for file in _files(document, shared))
     pages = written = 0
-    for (name, _), writing in ahead(lambda file: store.write(*file), files):
+    for (name, _), writing in prefetched(lambda file: store.write(*file), files):
         try:
             writing.result()
         except InputError:
@@ -33,20 +33,22 @@ def write(results: Results, documents: Iterator[Document], store: Store) -> Writ
 
 
 def _shared_names(results: Results) -> set[str]:
-    """The names that more than one document could take, also where letter case is ignored."""
+    """Find the names that more than one document could take, ignoring letter case."""
     names = SortedNames()
-    for key in results.names():
+    for key in results.document_keys():
         for name in {key, posixpath.splitext(key)[0]}:
             names.add(name.casefold())
     return {name for name, following in pairwise(names) if name == following}
 
 
-def _files(document: Document, shared: set[str]) -> Iterator[tuple[str, bytes]]:
+def _files(document: ResultDocument, shared: set[str]) -> Iterator[tuple[str, bytes]]:
     stem = posixpath.splitext(document.key)[0]
     is_folder = bool(document.sidecar["source"].get("members"))
     name = document.key if is_folder or stem.casefold() in shared else stem
-    for page in document.items():
-        yield f"{page_name(name, page.number)}.md", document_markdown([page.account]).encode()
-    # Figures keep their paths, so that the pages' links to them hold.
-    figures = [file for file in document.files if file["name"] != f"{document.key}.md"]
-    yield from ((path, data) for path, data in document.contents(figures) if data is not None)
+    for page in document.pages:
+        yield f"{page_name(name, page['number'])}.md", document_markdown([page]).encode()
+    # Figures keep their paths, so that the pages' links to them still work.
+    figures = [file for file in document.sidecar["files"] if file["name"] != f"{document.key}.md"]
+    for file, data in document.read(figures):
+        if isinstance(data, bytes):
+            yield file["name"], data
