@@ -46,7 +46,7 @@ settings.load_profile("seeded")
 def pytest_xdist_auto_num_workers(config):
     """Run folders in parallel. Run files, `-k`, `--lf` and real engines in this process."""
     option = config.option
-    is_narrow = option.keyword or option.lf or not all(Path(arg).is_dir() for arg in config.args)
+    is_narrow = option.keyword or option.lf or not any(Path(arg).is_dir() for arg in config.args)
     has_engines = not option.markexpr or "engines" in option.markexpr.replace("not engines", "")
     return 0 if is_narrow or has_engines else min(WORKERS_PER_CPU * usable_cpus(), MOST_WORKERS)
 
