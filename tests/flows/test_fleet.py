@@ -85,6 +85,8 @@ def worker_endings(api, job):
 def test_workers_take_secrets_from_blocks_and_leave_when_idle_or_cancelled(
     pagemill, api, job, engine, start_pool, up, database_url
 ):
+    write_texts(job.source, "done already.txt")
+    pagemill("run", job.file)
     start_pool(PAGEMILL_DATABASE_URL="")
     engine.api_key = "from-a-block"
     secrets = {"PAGEMILL_API_KEY": engine.api_key, "PAGEMILL_DATABASE_URL": database_url}
