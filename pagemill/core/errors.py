@@ -1,10 +1,21 @@
 """The classes of failure. Which one is raised decides what a run does next."""
 
+from typing import Self
+
 
 class PagemillError(Exception):
     """Something to tell the user in one message, which names the cause and the remedy."""
 
     exit_code = 1
+    problem: str | None = None
+    remedy: str | None = None
+
+    @classmethod
+    def with_remedy(cls, problem: str, remedy: str) -> Self:
+        """An error that also keeps its message's two parts, which `doctor` shows apart."""
+        error = cls(f"{problem}; {remedy}")
+        error.problem, error.remedy = problem, remedy
+        return error
 
 
 class SettingsError(PagemillError):

@@ -1,79 +1,98 @@
-"""Looking at servers and at this machine, without starting anything."""
+"""Asks servers what they offer, and checks them and this machine, without starting anything."""
 
 import asyncio
 import contextlib
 import logging
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+from tenacity import (
+    RetryCallState,
+    retry,
+    retry_if_exception_type,
+    stop_after_delay,
+    wait_random_exponential,
+)
+
 from pagemill.core.checks import Check
-from pagemill.core.errors import OutageError, SettingsError
+from pagemill.core.errors import OutageError, PagemillError, SettingsError
+from pagemill.engines.attached import check_server
 from pagemill.engines.backends.registry import ENGINES
 from pagemill.engines.client.http import Client
-from pagemill.engines.client.request_errors import Setback, backoff
-from pagemill.engines.client.server_info import Offer, read_offer
+from pagemill.engines.client.request_errors import RequestError
+from pagemill.engines.client.server_info import ServerInfo, read_server_info
 from pagemill.engines.launch.gpus import find_gpus
 from pagemill.engines.launch.launcher import find_executable
-from pagemill.engines.place import Attached
 from pagemill.settings import ModelSettings
 
 logger = logging.getLogger(__name__)
 
 
 async def offered_model(settings: ModelSettings, api_key: str | None, patience: float) -> str:
-    """The one model that the servers offer. Those that are down have no say."""
-    deadline, tries = time.monotonic() + patience, 0
-    while True:
-        looks = await asyncio.gather(*(_look(url, api_key) for url in settings.server))
-        answers = dict(zip(settings.server, looks, strict=True))
-        if offers := {url: look for url, look in answers.items() if isinstance(look, Offer)}:
-            return _only_model(offers)
-        reasons = "; ".join(f"{url}: {look}" for url, look in answers.items())
-        if tries == 1:
+    """The one model that the live servers offer. It waits `patience` seconds for one to be up."""
+    reasons = ""
+
+    def warn_once(state: RetryCallState) -> None:
+        if state.attempt_number == 2:
             logger.warning("Waiting up to %.0f s for a server (%s)", patience, reasons)
-        if time.monotonic() >= deadline:
-            raise OutageError(f"no server has answered for {patience:g} s ({reasons}); start it")
-        tries += 1
-        await asyncio.sleep(backoff(tries, longest=2.0))
+
+    @retry(
+        retry=retry_if_exception_type(OutageError),
+        stop=stop_after_delay(patience),
+        wait=wait_random_exponential(multiplier=0.1, min=0.05, max=2),
+        before_sleep=warn_once,
+        reraise=True,
+    )
+    async def ask_servers() -> dict[str, ServerInfo]:
+        nonlocal reasons
+        results = await asyncio.gather(*(_ask(url, api_key) for url in settings.server))
+        answers = dict(zip(settings.server, results, strict=True))
+        if live := {url: info for url, info in answers.items() if isinstance(info, ServerInfo)}:
+            return live
+        reasons = "; ".join(f"{url}: {error}" for url, error in answers.items())
+        problem = f"no server has answered for {patience:g} s ({reasons})"
+        raise OutageError.with_remedy(problem, "start it")
+
+    return _only_model(await ask_servers())
 
 
 async def check_offered(settings: ModelSettings, api_key: str | None) -> None:
-    """Refuse a model that an engine does not list. A proxy's list may not be whole."""
+    """Refuse a model that an engine does not list. A proxy is exempt: its list may be partial."""
     for url in settings.server:
-        offer = await _look(url, api_key)
-        if not isinstance(offer, Offer) or offer.engine.name == "openai":
+        info = await _ask(url, api_key)
+        if not isinstance(info, ServerInfo) or info.engine.name == "openai":
             continue
-        if offer.cards and not offer.find(settings.model or ""):
-            raise SettingsError(f"{url} offers {offer.names}, not {settings.model}; check --model")
+        if info.models and not info.find(settings.model or ""):
+            raise SettingsError(f"{url} offers {info.names}, not {settings.model}; check --model")
 
 
-async def _look(url: str, api_key: str | None) -> Offer | Setback:
+async def _ask(url: str, api_key: str | None) -> ServerInfo | RequestError:
     async with contextlib.aclosing(Client(url, api_key)) as client:
         try:
-            return await read_offer(client)
-        except Setback as setback:
-            return setback
+            return await read_server_info(client)
+        except RequestError as error:
+            return error
 
 
-def _only_model(offers: dict[str, Offer]) -> str:
-    for url, offer in offers.items():
-        if len(offer.cards) != 1:
-            raise SettingsError(f"{url} offers {offer.names}; name the model with --model")
+def _only_model(servers: dict[str, ServerInfo]) -> str:
+    for url, info in servers.items():
+        if len(info.models) != 1:
+            problem = f"{url} offers {info.names}"
+            raise SettingsError.with_remedy(problem, "name the model with --model")
     # The same name must come out whichever servers are up, since it is part of the recipe.
-    names = {offer.cards[0].name for offer in offers.values()}
+    names = {info.models[0].name for info in servers.values()}
     if len(names) > 1:
-        listing = "; ".join(f"{url} offers {offer.names}" for url, offer in offers.items())
+        listing = "; ".join(f"{url} offers {info.names}" for url, info in servers.items())
         raise SettingsError(f"every --server must offer the same model, but {listing}")
     return names.pop()
 
 
 def diagnose(settings: ModelSettings | None, home: Path, api_key: str | None) -> list[Check]:
-    """The GPUs, the engine's executable and each server. With no settings, what is installed."""
+    """Check the job's servers, or else the GPUs and the engine's executable, for `doctor`."""
     if settings and settings.server:
         # A thread of its own, because the caller's may already run an event loop.
         with ThreadPoolExecutor() as threads:
-            checks = (_check_server(url, settings, api_key) for url in settings.server)
+            checks = (_diagnose_server(url, settings, api_key) for url in settings.server)
             return list(threads.map(asyncio.run, checks))
     return [_check_gpus(settings), _check_executable(settings, home)]
 
@@ -106,22 +125,20 @@ def _check_executable(settings: ModelSettings | None, home: Path) -> Check:
     return Check("engine", None, "none is installed", ENGINES["vllm"].how_to_install)
 
 
-async def _check_server(url: str, settings: ModelSettings, api_key: str | None) -> Check:
+async def _diagnose_server(url: str, settings: ModelSettings, api_key: str | None) -> Check:
     name = f"server {url}"
     try:
         model = settings.model or await offered_model(
             settings.model_copy(update={"server": [url]}), api_key, patience=0
         )
-        place = Attached(url, api_key, settings.model_copy(update={"model": model}), strict=True)
-        async with contextlib.aclosing(place):
-            _, offer = await place.open(lambda _: None)
+        async with contextlib.aclosing(Client(url, api_key)) as client:
+            info = await check_server(client, settings.model_copy(update={"model": model}), True)
     except (SettingsError, OutageError) as error:
         return _failed(name, error)
-    except Setback as setback:
-        return Check(name, False, str(setback), "start it, or correct the URL")
-    return Check(name, True, f"{offer.engine.name} offers {offer.names}")
+    except RequestError as error:
+        return Check(name, False, str(error), "start it, or correct the URL")
+    return Check(name, True, f"{info.engine.name} offers {info.names}")
 
 
-def _failed(name: str, error: Exception) -> Check:
-    detail, _, remedy = str(error).rpartition("; ")
-    return Check(name, False, detail or remedy, remedy if detail else "correct the setting")
+def _failed(name: str, error: PagemillError) -> Check:
+    return Check(name, False, error.problem or str(error), error.remedy or "correct the setting")

@@ -1,149 +1,144 @@
-"""One attempt's line to a model."""
+"""One attempt's use of a model: it sends requests, and sends them again after an outage."""
 
 import asyncio
-from typing import Self
+from typing import TYPE_CHECKING, Self
 
 from pagemill.core.errors import ContextOverflow, EngineCrash, ReplyError, SettingsError
 from pagemill.core.messages import Reply, Request
-from pagemill.engines.client.connection import Link, Verdict
+from pagemill.engines.backends.overflow import room_for_reply
+from pagemill.engines.client.connection import Verdict
 from pagemill.engines.client.http import tokens_used
-from pagemill.engines.client.overflow import room_for_reply
-from pagemill.engines.client.request_errors import Busy, Doubt, Refusal, Unreachable, backoff
-from pagemill.engines.pool import Pool, Seat
-from pagemill.engines.server import Server
+from pagemill.engines.client.request_errors import (
+    AmbiguousError,
+    Busy,
+    Refusal,
+    Unreachable,
+    backoff,
+)
+from pagemill.engines.server import Route, Server
+
+if TYPE_CHECKING:
+    from pagemill.engines.group import EngineGroup
 
 
 class Session:
-    """Implements `Model`. It takes a slot at its first `ask`, and holds it until it exits."""
+    """Implements `Model`. It counts towards the group's limit from its first `ask` to its exit."""
 
-    def __init__(self, pool: Pool) -> None:
+    def __init__(self, group: "EngineGroup") -> None:
         self.prompt_tokens = self.completion_tokens = 0
         self.asked = False
         """Whether a request was sent."""
         self.setbacks = 0
         """How many outages were waited out."""
-        self._pool = pool
-        self._has_slot = self._elsewhere = False
-        self._turn = asyncio.Lock()
+        self._group = group
+        self._admitted = False
+        self._one_at_a_time = asyncio.Lock()
 
     async def __aenter__(self) -> Self:
         return self
 
     async def __aexit__(self, *error: object) -> None:
-        if self._has_slot:
-            self._has_slot = False
-            self._be_elsewhere(False)
-            self._pool.free_slot()
-
-    def _be_elsewhere(self, elsewhere: bool) -> None:
-        self._pool.elsewhere += elsewhere - self._elsewhere
-        self._elsewhere = elsewhere
+        if self._admitted:
+            self._admitted = False
+            self._group.end_attempt(self)
 
     async def engine(self) -> str:
-        return (await self._link()).engine.name
+        return (await self._group.any_connection()).engine.name
 
     async def context_length(self) -> int | None:
         """The longest prompt plus reply, if the server says."""
-        return (await self._link()).card.context
-
-    async def _link(self) -> Link:
-        await self._pool.wake()
-        return await self._pool.engines.wait()
+        return (await self._group.any_connection()).model.context
 
     async def ask(self, request: Request) -> Reply:
-        async with self._turn:
-            if not self._has_slot:
-                await self._pool.wake()
-                self._has_slot = await self._pool.slots.wait()
+        async with self._one_at_a_time:
+            if not self._admitted:
+                await self._group.begin_attempt()
+                self._admitted = True
             try:
-                return await self._persist(request)
+                return await self._send_until_answered(request)
             except SettingsError as error:
-                self._pool.fail(error)
+                self._group.fail(error)
                 raise
 
-    async def _persist(self, request: Request) -> Reply:
+    async def _send_until_answered(self, request: Request) -> Reply:
+        """Retry what is the server's fault, which costs no attempt. Raise what is the request's."""
         max_tokens = request.sampling.max_tokens
         tries = 0
-        sickened: set[Server] = set()
+        unhealthy_servers: set[Server] = set()
         while True:
-            await self._pool.wake()
-            self._be_elsewhere(False)
-            seat = await self._pool.seats.wait()
-            link, wait = seat.link, 0.0
+            route = await self._group.begin_request(self)
+            wait = 0.0
             try:
-                return await self._send(seat, request, max_tokens)
+                return await self._send(route, request, max_tokens)
             except ReplyError:
-                self._failed(seat)
+                route.server.request_failed(route.connection)
                 raise
             except Unreachable as error:
-                link.lost = link.lost or str(error)
+                route.connection.mark_lost(str(error))
             except Busy as busy:
-                wait = self._turned_away(seat, busy)
-            except Doubt as doubt:
-                if lowered := _lower_max_tokens(link, doubt, request, max_tokens):
+                wait = route.server.turned_away(busy)
+            except AmbiguousError as error:
+                if lowered := _lower_max_tokens(route, error, request, max_tokens):
                     max_tokens = lowered
                     continue
-                await self._judge(seat, doubt, sickened)
+                await _raise_if_to_blame(route, error, unhealthy_servers)
             self.setbacks += 1
             tries += 1
-            await self._rest(wait + backoff(tries))
+            await self._sleep(wait + backoff(tries))
 
-    async def _send(self, seat: Seat, request: Request, max_tokens: int) -> Reply:
+    async def _send(self, route: Route, request: Request, max_tokens: int) -> Reply:
         self.asked = True
         try:
-            reply = await seat.link.send(request, max_tokens, seat.flight)
+            reply = await route.connection.send(request, max_tokens, route.pending)
         finally:
-            self._pool.free_seat(seat)
-            self._be_elsewhere(True)
-            prompt, completion = tokens_used(request, seat.flight)
+            self._group.end_request(self, route)
+            prompt, completion = tokens_used(request, route.pending)
             self.prompt_tokens += prompt
             self.completion_tokens += completion
-        self._pool.answered(seat)
+        route.server.answered(route.pending)
         return reply
 
-    async def _judge(self, seat: Seat, doubt: Doubt, sickened: set[Server]) -> None:
-        """Returns if the request may be sent again at no cost."""
-        try:
-            verdict = await seat.link.judge(seat.flight, doubt)
-        except ReplyError:
-            seat.server.trouble = None
-            self._failed(seat)
-            raise
-        except EngineCrash:
-            # A bad GPU dies of every request. If this one is to blame, another copy will show it.
-            if seat.server.is_on_probation(seat.link) and self._pool.has_sound_peer(seat.server):
-                return
-            raise
-        if verdict is Verdict.BUSY:
-            self._turned_away(seat, Busy(str(doubt)))
-        elif seat.server in sickened and seat.link.heard:
-            # Behind a proxy, an engine that this request kills looks only sick.
-            raise EngineCrash(f"{seat.link.label} went down again: {seat.link.lost}")
-        else:
-            sickened.add(seat.server)
-
-    def _failed(self, seat: Seat) -> None:
-        seat.server.failed(seat.link, self._pool.has_sound_peer(seat.server))
-
-    def _turned_away(self, seat: Seat, busy: Busy) -> float:
-        """Seconds to wait. Retry-After speaks for one server, and another may be tried sooner."""
-        has_peers = len(self._pool.servers) > 1
-        seat.server.turned_away(busy, has_peers)
-        return 0.0 if has_peers else busy.retry_after
-
-    async def _rest(self, seconds: float) -> None:
-        """A long Retry-After must not outlast the news that the run is over."""
+    async def _sleep(self, seconds: float) -> None:
+        """Sleep in short steps, so that a long Retry-After ends as soon as the group fails."""
         while seconds > 0:
             await asyncio.sleep(min(seconds, 0.5))
             seconds -= 0.5
-            await self._pool.wake()
+            await self._group.ensure_running()
 
 
-def _lower_max_tokens(link: Link, doubt: Doubt, request: Request, asked: int) -> int | None:
-    """None unless the request was refused as too long."""
-    if not isinstance(doubt, Refusal) or not any(p in doubt.words for p in link.engine.too_long):
+async def _raise_if_to_blame(route: Route, error: AmbiguousError, unhealthy: set[Server]) -> None:
+    """Raise `ReplyError` or `EngineCrash`, or return if the request may be sent again for free.
+
+    `unhealthy` collects the servers that have gone down under this request.
+    """
+    server, connection = route.server, route.connection
+    try:
+        verdict = await connection.diagnose(route.pending, error)
+    except ReplyError:
+        server.passed_canary()
+        server.request_failed(connection)
+        raise
+    except EngineCrash:
+        if server.is_suspect(connection):
+            return
+        raise
+    if verdict is Verdict.BUSY:
+        server.turned_away(Busy(str(error)))
+    elif server in unhealthy and connection.last_reply_at:
+        # Behind a proxy, an engine that this request kills looks unhealthy and never dead.
+        raise EngineCrash(f"{connection.label} went down again: {connection.lost}")
+    else:
+        unhealthy.add(server)
+
+
+def _lower_max_tokens(
+    route: Route, error: AmbiguousError, request: Request, asked: int
+) -> int | None:
+    """A lower token limit to try, or None unless the request was refused as too long."""
+    engine, model = route.connection.engine, route.connection.model
+    if not isinstance(error, Refusal) or not error.mentions(engine.too_long):
         return None
     again = asked < request.sampling.max_tokens
-    if room := room_for_reply(doubt.words, asked, link.card.context, again):
+    if room := room_for_reply(error.server_text, asked, model.context, again):
         return room
-    raise ContextOverflow(f"the prompt does not fit the model's context: {doubt}") from None
+    raise ContextOverflow(f"the prompt does not fit the model's context: {error}") from None

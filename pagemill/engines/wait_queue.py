@@ -8,7 +8,9 @@ from typing import Generic, TypeVar
 T = TypeVar("T")
 
 
-class Line(Generic[T]):
+class WaitQueue(Generic[T]):
+    """`take` gives an item or None. `give_back` gets one whose waiter was cancelled."""
+
     def __init__(self, take: Callable[[], T | None], give_back: Callable[[T], None]) -> None:
         self._take, self._give_back = take, give_back
         self._waiters: deque[asyncio.Future[T]] = deque()
@@ -32,6 +34,7 @@ class Line(Generic[T]):
             raise
 
     def advance(self) -> None:
+        """Serve waiters in order, for as long as there are items."""
         while self and (item := self._take()) is not None:
             self._waiters.popleft().set_result(item)
 

@@ -9,8 +9,7 @@ import pytest
 
 from pagemill.core.errors import EngineCrash, OutageError, SettingsError
 from pagemill.engines.backends.registry import ENGINES
-from pagemill.engines.launch.copies import plan_copies
-from pagemill.engines.launch.gpus import Gpus
+from pagemill.engines.launch.gpus import Gpus, plan_copies
 from tests.support.scripted_engine_asking import ask, grouped, is_alive, outcomes, until
 from tests.support.scripted_engine_process import FakeExecutable
 

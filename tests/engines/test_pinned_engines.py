@@ -15,8 +15,7 @@ import pytest
 from pagemill.core.messages import Launch
 from pagemill.engines.backends.registry import ENGINES
 from pagemill.engines.backends.sglang import NGRAM_PROCESSOR
-from pagemill.engines.launch.copies import Copy
-from pagemill.engines.launch.gpus import Gpus
+from pagemill.engines.launch.gpus import Copy, Gpus
 from pagemill.engines.launch.launcher import Launcher
 from pagemill.kinds.ocr.profiles import DEFAULT, built_in
 from pagemill.settings import ModelSettings

@@ -137,7 +137,7 @@ async def test_an_engine_that_never_gets_ready_is_ended_even_if_it_resists(tmp_p
     await until(lambda: not is_alive(int(record.read_text())), 10)
 
 
-async def test_nothing_is_left_when_the_tether_is_too_slow_to_stop_it(mortal, tmp_path):
+async def test_nothing_is_left_when_the_watchdog_is_too_slow_to_stop_it(mortal, tmp_path):
     async with started(mortal, tmp_path) as group:
         await ask(group, "one")
         (launch,) = mortal.launches

@@ -40,7 +40,7 @@ async def test_a_real_engine_from_start_to_stop(engine, tmp_path):
         if guard:
             assert (await ask(group, LOOP)).text.count("a b c d") >= 4
             assert "a b c d" not in (await ask(group, replace(LOOP, ngram_guard=guard))).text
-        client = group._pool.servers[0].link.client
+        client = group._servers[0].connection.client
         url, key = client.url, client._key
         await check_console(url, key, tmp_path)
         processes = psutil.Process().children(recursive=True)

@@ -9,8 +9,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagemill.engines.client.overflow import room_for_reply
-from pagemill.engines.client.request_errors import Doubt, read_error, retry_after, scrub
+from pagemill.engines.backends.overflow import room_for_reply
+from pagemill.engines.client.request_errors import AmbiguousError, read_error, retry_after, scrub
 from pagemill.engines.client.stream import Stream
 
 KEYS = ["choices", "delta", "content", "text", "usage", "error", "detail", "code", "finish_reason"]
@@ -51,7 +51,7 @@ def test_an_event_of_any_shape_is_read_or_doubted(event):
     stream = Stream()
     try:
         stream.take(json.dumps(event).encode())
-    except Doubt:
+    except AmbiguousError:
         return
     assert all(isinstance(piece, str) for piece in stream.text)
     assert isinstance(read_error(event)[0], str)

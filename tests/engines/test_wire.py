@@ -6,8 +6,8 @@ import re
 import aiohttp
 import pytest
 
+from pagemill.engines.backends.overflow import room_for_reply
 from pagemill.engines.backends.registry import ENGINES, identify
-from pagemill.engines.client.overflow import room_for_reply
 from pagemill.engines.client.request_errors import read_error
 from pagemill.engines.client.stream import Stream
 from tests.support.scripted_engine import ScriptedEngine

@@ -1,5 +1,6 @@
 """What pagemill must know about an inference server. Each engine fills this in, in one file."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -7,11 +8,31 @@ from typing import Any, ClassVar
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import NgramGuard, Request
-from pagemill.engines.backends.needs import Needs
 from pagemill.settings import ModelSettings
 from pagemill.settings.fields import flag
 
 Json = dict[str, Any]
+Version = tuple[int, ...]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Needs:
+    """What an engine's pinned build needs from the machine, besides a C compiler and Python.h."""
+
+    cuda: int
+    """The major version of CUDA that it was built for."""
+    driver: int
+    """The first NVIDIA driver branch that runs that CUDA."""
+    capability: Version
+    """The lowest compute capability that it has kernels for."""
+    glibc: Version
+    """The oldest glibc for which all its packages have wheels."""
+    glibc_with_rust: Version | None = None
+    """An older one that will do if packages may be compiled from their Rust source."""
+    toolkit: bool = False
+    """Whether it compiles CUDA kernels at every first start, with nvcc and a C++ compiler."""
+    flag_generations: Mapping[tuple[str, str], tuple[int, ...]] = field(default_factory=dict)
+    """The only major compute capabilities on which a flag with this value works."""
 
 
 @dataclass(frozen=True)
@@ -38,6 +59,8 @@ class Start:
 
 @dataclass
 class Command:
+    """The part of a command line and its environment that is particular to one engine."""
+
     args: list[str]
     """What comes between the executable and the flags."""
     flags: dict[str, object]
@@ -63,10 +86,12 @@ class Engine:
     """The metrics that count running and waiting requests."""
     checks_model_name: ClassVar[bool] = True
     """False if it answers to any name, with whatever model it has."""
-    too_long: ClassVar[tuple[str, ...]]
+    too_long: ClassVar[tuple[str, ...]] = ()
     """Phrases in the refusal of a request that does not fit the context."""
     unknown_model: ClassVar[tuple[str, ...]] = ()
     """Phrases for an unknown model, where the status does not say so."""
+    queue_full: ClassVar = re.compile(r"(?i)queue is full|too many requests|currently busy")
+    """Matches an error in a stream that means only that the server is busy."""
     seed_setting: ClassVar[tuple[str, str] | None] = None
     """The path and the field that tell whether it honours seeds, if it may not."""
 
@@ -110,7 +135,7 @@ class LocalEngine(Engine):
     """What its build in pins/ needs from the host. None if it has no such build."""
     kernel_download: ClassVar[tuple[Sequence[str], Mapping[str, str]] | None] = None
     """The arguments and variables with which that build downloads precompiled kernels."""
-    setting_flags: ClassVar[Mapping[str, str]]
+    setting_flags: ClassVar[Mapping[str, str]] = {}
     """The flag that takes each setting's value as it is."""
     cannot: ClassVar[Mapping[str, str]] = {}
     """The settings that it cannot honour, each with what to do instead."""
@@ -127,20 +152,29 @@ class LocalEngine(Engine):
     aliases: ClassVar[Mapping[str, str]] = {}
     """Other names of the flags that pagemill sets."""
     takes_key: ClassVar[bool] = True
+    wrong_settings: ClassVar = re.compile(
+        r"unrecognized arguments|(?<!CUDA error: )invalid (choice|argument)|error: argument"
+        r"|No such option|RepositoryNotFound|RevisionNotFound|GatedRepo"
+        r"|is not a local folder|trust_remote_code=True|Invalid repository ID"
+    )
+    """Matches the log of a start that would fail again with the same settings."""
+    port_taken: ClassVar[str] = "already in use"
+    """What its log says when another process has its port."""
 
     def command(self, start: Start) -> Command:
-        """All but the host, the port and `setting_flags`."""
+        """How to start it. The launcher adds --host, --port and `setting_flags`."""
         raise NotImplementedError
 
     def check(self, settings: ModelSettings) -> None:
+        """Refuse the settings that are listed in `cannot`."""
         for name, remedy in self.cannot.items():
             value = getattr(settings, name)
             if value and not (name.endswith("_parallel") and value == 1):
-                raise SettingsError(f"{self.name} cannot honour {flag(name)}; {remedy}")
+                raise SettingsError.with_remedy(f"{self.name} cannot honour {flag(name)}", remedy)
 
 
 def guard_parameters(guard: NgramGuard) -> Json:
-    """As both vLLM's and SGLang's n-gram processors take them."""
+    """The guard's parameters, as both vLLM's and SGLang's n-gram processors take them."""
     parameters: Json = {"ngram_size": guard.size, "window_size": guard.window}
     if guard.allowed_tokens:
         parameters["whitelist_token_ids"] = list(guard.allowed_tokens)

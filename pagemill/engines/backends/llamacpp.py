@@ -19,7 +19,6 @@ class Llamacpp(LocalEngine):
     too_long = ("exceeds the available context size",)
     placement_flags = ("--tensor-split", "--split-mode", "--device", "--main-gpu")
     splits_evenly = False
-    setting_flags: ClassVar = {}
     cannot: ClassVar = {
         "dtype": "the GGUF file decides it",
         "quantization": "the GGUF file decides it, as in --model REPOSITORY:Q4_K_M",

@@ -4,9 +4,15 @@ import math
 from typing import ClassVar
 
 from pagemill.core.messages import NgramGuard
-from pagemill.engines.backends.base import Command, Json, LocalEngine, Start, guard_parameters
+from pagemill.engines.backends.base import (
+    Command,
+    Json,
+    LocalEngine,
+    Needs,
+    Start,
+    guard_parameters,
+)
 from pagemill.engines.backends.flags import config_file
-from pagemill.engines.backends.needs import Needs
 from pagemill.engines.backends.shape import DEEPSEEK_OCR_FAMILY
 
 # A pickle by reference of sglang.srt.sampling.custom_logit_processor's

@@ -6,8 +6,14 @@ from typing import ClassVar
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import NgramGuard
-from pagemill.engines.backends.base import Command, Json, LocalEngine, Start, guard_parameters
-from pagemill.engines.backends.needs import Needs
+from pagemill.engines.backends.base import (
+    Command,
+    Json,
+    LocalEngine,
+    Needs,
+    Start,
+    guard_parameters,
+)
 
 PROMPT_LOOKUP = {
     "method": "ngram",

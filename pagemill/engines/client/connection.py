@@ -1,4 +1,7 @@
-"""A server from when it is found ready until it is lost, and whose fault its failures are."""
+"""A connection to one server, which decides whether a failure is the request's or the server's.
+
+It decides by sending a canary: a tiny request that any healthy server answers.
+"""
 
 import asyncio
 import enum
@@ -10,185 +13,216 @@ from pagemill.core.errors import EngineCrash, ReplyError, SettingsError
 from pagemill.core.messages import Message, Reply, Request
 from pagemill.engines.backends.base import Engine
 from pagemill.engines.backends.openai import OpenAi
-from pagemill.engines.client.http import LONGEST_REST, Client
-from pagemill.engines.client.in_flight import Flight
-from pagemill.engines.client.overflow import MARGIN
+from pagemill.engines.backends.overflow import MARGIN
+from pagemill.engines.client.http import LONGEST_PAUSE, Client, InFlightRequest
 from pagemill.engines.client.request_errors import (
-    Broken,
+    AmbiguousError,
     Busy,
-    Doubt,
+    ConnectionBroken,
     Refusal,
-    Setback,
+    RequestError,
     Silence,
     Unreachable,
 )
-from pagemill.engines.client.server_info import Card, is_dead, refused_key
+from pagemill.engines.client.server_info import ModelInfo, is_dead, refused_key
 
-GATHER_SECONDS = LONGEST_REST + 0.1
-"""Streams that break together are all seen to within this time."""
+GATHER_SECONDS = LONGEST_PAUSE + 0.1
+"""Streams that break together are all noticed within this time."""
 LONGEST_SECOND_SILENCE = 60.0
 
 
 class Verdict(enum.Enum):
-    FINE = enum.auto()
+    """What a canary showed about the server."""
+
+    HEALTHY = enum.auto()
     """The server answers others, so the fault is the request's."""
     BUSY = enum.auto()
     """It had no room for the canary."""
-    SICK = enum.auto()
+    UNHEALTHY = enum.auto()
     """It is up, and fails everything."""
-    BOUNCED = enum.auto()
-    """It dropped all that it had, and is back."""
+    RESTARTED = enum.auto()
+    """It dropped all its connections, and is back."""
     DEAD = enum.auto()
 
 
 @dataclass
-class Inquiry:
-    witnesses: list[Flight]
-    """The other replies that were streaming when the first doubt arose."""
+class CanaryCheck:
+    """The failures that wait for the verdict of one canary."""
+
+    streaming: list[InFlightRequest]
+    """The other replies that were streaming at the first failure."""
     began: float = field(default_factory=time.monotonic)
-    doubts: dict[Flight, Doubt] = field(default_factory=dict)
+    errors: dict[InFlightRequest, AmbiguousError] = field(default_factory=dict)
 
-    def count(self, kind: type[Doubt]) -> int:
-        return sum(isinstance(doubt, kind) for doubt in self.doubts.values())
+    def count(self, kind: type[AmbiguousError]) -> int:
+        return sum(isinstance(error, kind) for error in self.errors.values())
 
-    def all_broke(self) -> bool:
-        others = (flight for flight in self.witnesses if flight not in self.doubts)
-        survivors = sum(bool(f.timeout) or f.heard > self.began + GATHER_SECONDS for f in others)
-        return self.count(Broken) > max(1, survivors)
+    def most_broke(self) -> bool:
+        """Whether more streams broke than went on, as when a server restarts."""
+        others = (pending for pending in self.streaming if pending not in self.errors)
+        survivors = sum(bool(f.timeout) or f.heard_at > self.began + GATHER_SECONDS for f in others)
+        return self.count(ConnectionBroken) > max(1, survivors)
 
 
-class Link:
+class ServerConnection:
+    """A server from when it is found ready until it is lost. A restart makes a new one."""
+
     def __init__(
         self,
         label: str,
         client: Client,
         engine: Engine,
-        card: Card,
+        model: ModelInfo,
         canary: Callable[[str], Request],
-        cap: asyncio.Semaphore,
+        concurrency_cap: asyncio.Semaphore,
         stream_timeout: float,
         proven: bool,
     ) -> None:
-        self.label, self.client, self.engine, self.card = label, client, engine, card
+        self.label, self.client, self.engine, self.model = label, client, engine, model
         self.proven = proven
-        """Whether this server has ever answered a request of ours."""
-        self.flights: set[Flight] = set()
-        self.heard = 0.0
-        """When a reply last ended well."""
+        """Whether this server has ever answered us, which shows that the settings are right."""
+        self.in_flight: set[InFlightRequest] = set()
+        self.last_reply_at = 0.0
         self.lost: str | None = None
         """Why it takes no more requests."""
         self.needs_canary = False
-        """Whether it may look healthy without being so."""
-        self._canary, self._cap, self._stream_timeout = canary, cap, stream_timeout
+        """Whether its health check may pass although it cannot answer."""
+        self._canary, self._stream_timeout = canary, stream_timeout
+        self._concurrency_cap = concurrency_cap
         self._crashed = False
-        self._chats = False
-        self._inquiry: tuple[Inquiry, asyncio.Task[Verdict]] | None = None
+        self._uses_chat = False
+        self._check: tuple[CanaryCheck, asyncio.Task[Verdict]] | None = None
+
+    def add_request(self) -> InFlightRequest:
+        self.in_flight.add(pending := InFlightRequest())
+        return pending
+
+    def remove_request(self, pending: InFlightRequest) -> None:
+        self.in_flight.remove(pending)
 
     def last_progress(self) -> float:
-        return max([self.heard, *(flight.heard for flight in self.flights if flight.started)])
+        """When the server last sent a token of any reply."""
+        return max(
+            [
+                self.last_reply_at,
+                *(pending.heard_at for pending in self.in_flight if pending.started_at),
+            ]
+        )
 
-    async def send(self, request: Request, max_tokens: int, flight: Flight) -> Reply:
-        self._chats |= not isinstance(request.content, str)
-        if context := self.card.context:
+    async def send(self, request: Request, max_tokens: int, pending: InFlightRequest) -> Reply:
+        self._uses_chat |= not isinstance(request.content, str)
+        if context := self.model.context:
             max_tokens = min(max_tokens, max(1, context - MARGIN))
         try:
-            async with self._cap:
+            async with self._concurrency_cap:
                 if self.lost:
                     raise Unreachable(self.lost)
                 reply = await self.client.send(
-                    request, self.engine, self.card.name, max_tokens, flight
+                    request, self.engine, self.model.name, max_tokens, pending
                 )
         except Refusal as refusal:
             self._raise_if_settings(refusal)
             raise
-        self.heard, self.proven = time.monotonic(), True
+        self.last_reply_at, self.proven = time.monotonic(), True
         return reply
 
     def _raise_if_settings(self, refusal: Refusal) -> None:
         if refusal.status == 401:
             raise refused_key(self.label) from None
-        unknown = any(phrase in refusal.words for phrase in self.engine.unknown_model)
+        unknown = refusal.mentions(self.engine.unknown_model)
         if not self.proven and (unknown or refusal.status == 404):
             raise SettingsError(
-                f"{self.label} does not serve {self.card.name} ({refusal}); check --model and "
+                f"{self.label} does not serve {self.model.name} ({refusal}); check --model and "
                 "--server"
             ) from None
 
-    def crash(self, reason: str, interrupt: bool = True) -> None:
-        """Whatever was inside is a victim, even if its stream breaks only later."""
+    def mark_proven(self) -> None:
+        self.proven = True
+
+    def mark_lost(self, reason: str) -> None:
+        self.lost = self.lost or reason
+
+    def mark_unhealthy(self, reason: str) -> None:
+        self.lost, self.needs_canary = reason, True
+
+    def mark_crashed(self, reason: str, interrupt: bool = True) -> None:
+        """Count every request inside as part of a crash, even if its stream breaks only later."""
         if not self._crashed:
             self._crashed = True
             self.lost = reason
-        for flight in self.flights if interrupt else ():
-            flight.interrupt(Broken(reason))
+        for pending in self.in_flight if interrupt else ():
+            pending.interrupt(ConnectionBroken(reason))
 
-    async def judge(self, flight: Flight, doubt: Doubt) -> Verdict:
-        """Raises the fault, if it is the request's or a crash. Otherwise it may be sent again."""
-        # A failure from a spell of sickness is not put to a server that may since have recovered.
-        verdict = Verdict.SICK
+    async def diagnose(self, pending: InFlightRequest, error: AmbiguousError) -> Verdict:
+        """Raise the request's `ReplyError` or an `EngineCrash`, or return if it may be resent."""
+        # An unhealthy server gets no canary: it may have recovered since, and the request would
+        # then be blamed.
+        verdict = Verdict.UNHEALTHY
         if not self._crashed and not self.needs_canary:
-            inquiry, task = self._inquiry = self._inquiry or self._open_inquiry()
-            inquiry.doubts[flight] = doubt
+            check, task = self._check = self._check or self._begin_check()
+            check.errors[pending] = error
             await asyncio.wait([task])
             verdict = Verdict.BUSY if task.cancelled() else task.result()
         if self._crashed:
             raise EngineCrash(f"{self.label} went down: {self.lost}")
-        if verdict is Verdict.BOUNCED and isinstance(doubt, Broken):
+        if verdict is Verdict.RESTARTED and isinstance(error, ConnectionBroken):
             raise EngineCrash(f"{self.label} dropped all its connections at once")
-        if verdict in (Verdict.FINE, Verdict.BOUNCED):
-            raise ReplyError(doubt.cause, f"{self.engine.name} failed this request alone: {doubt}")
+        if verdict in (Verdict.HEALTHY, Verdict.RESTARTED):
+            raise ReplyError(error.cause, f"{self.engine.name} failed this request alone: {error}")
         return verdict
 
-    def _open_inquiry(self) -> tuple[Inquiry, asyncio.Task[Verdict]]:
-        inquiry = Inquiry([flight for flight in self.flights if flight.started])
-        task = asyncio.create_task(self._inquire(inquiry))
-        # If every doubter is cancelled, nobody is left to take its exception.
+    def _begin_check(self) -> tuple[CanaryCheck, asyncio.Task[Verdict]]:
+        check = CanaryCheck([pending for pending in self.in_flight if pending.started_at])
+        task = asyncio.create_task(self._run_check(check))
+        # If every waiting request is cancelled, nobody is left to take its exception.
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
-        return inquiry, task
+        return check, task
 
-    async def _inquire(self, inquiry: Inquiry) -> Verdict:
+    async def _run_check(self, check: CanaryCheck) -> Verdict:
         try:
-            if inquiry.count(Broken) or inquiry.count(Silence):
+            if check.count(ConnectionBroken) or check.count(Silence):
                 await asyncio.sleep(GATHER_SECONDS)
             # After one long silence, a second need not be as long.
             silence = self._stream_timeout
-            if inquiry.count(Silence):
+            if check.count(Silence):
                 silence = min(silence, LONGEST_SECOND_SILENCE)
-            verdict = await self._examine(silence)
-            return Verdict.BOUNCED if verdict is Verdict.FINE and inquiry.all_broke() else verdict
+            verdict = await self._canary_verdict(silence)
+            return (
+                Verdict.RESTARTED if verdict is Verdict.HEALTHY and check.most_broke() else verdict
+            )
         finally:
-            self._inquiry = None
+            self._check = None
 
-    async def _examine(self, silence: float) -> Verdict:
+    async def _canary_verdict(self, silence: float) -> Verdict:
         try:
             await self.send_canary(silence)
         except Silence:
             self.needs_canary = True
-            self.crash("it has stopped generating")
+            self.mark_crashed("it has stopped generating")
         except Unreachable as error:
-            self.crash(str(error), interrupt=False)
-        except Setback as error:
+            self.mark_crashed(str(error), interrupt=False)
+        except RequestError as error:
             if await is_dead(self.client, self.engine):
-                self.crash(f"its health check fails ({error})", interrupt=False)
+                self.mark_crashed(f"its health check fails ({error})", interrupt=False)
             elif isinstance(error, Busy):
                 return Verdict.BUSY
             else:
-                self.lost, self.needs_canary = f"it fails every request ({error})", True
-                return Verdict.SICK
+                self.mark_unhealthy(f"it fails every request ({error})")
+                return Verdict.UNHEALTHY
         else:
-            return Verdict.FINE
+            return Verdict.HEALTHY
         return Verdict.DEAD
 
     async def send_canary(self, silence: float) -> None:
-        """It may wait in the engine's queue for as long as other replies keep coming."""
-        request, flight = self._canary(self.engine.name), Flight()
+        """Send a canary, which may wait in the engine's queue while other replies keep coming."""
+        request, pending = self._canary(self.engine.name), InFlightRequest()
         # Many gateways have only the chat route.
-        if isinstance(request.content, str) and self._chats and isinstance(self.engine, OpenAi):
+        if isinstance(request.content, str) and self._uses_chat and isinstance(self.engine, OpenAi):
             request = replace(request, content=[Message("user", request.content)])
-        sending = asyncio.create_task(self.send(request, request.sampling.max_tokens, flight))
+        sending = asyncio.create_task(self.send(request, request.sampling.max_tokens, pending))
         try:
             while not (await asyncio.wait([sending], timeout=0.1))[0]:
-                if time.monotonic() - max(flight.heard, self.last_progress()) > silence:
+                if time.monotonic() - max(pending.heard_at, self.last_progress()) > silence:
                     raise Silence(f"it was silent for {silence:g} s")
             await sending
         except ReplyError:
@@ -202,15 +236,15 @@ class Link:
         finally:
             sending.cancel()
 
-    def recall(self) -> None:
-        """Take back what is inside, to be sent again at no cost."""
+    def recall_requests(self) -> None:
+        """Interrupt the requests inside, so that they are sent again at no cost."""
         self.lost = self.lost or "it was stopped"
-        for flight in self.flights:
-            flight.interrupt(Unreachable(self.lost))
+        for pending in self.in_flight:
+            pending.interrupt(Unreachable(self.lost))
 
     async def close(self) -> None:
-        self.recall()
-        if self._inquiry:
-            task = self._inquiry[1]
+        self.recall_requests()
+        if self._check:
+            task = self._check[1]
             task.cancel()
             await asyncio.wait([task])

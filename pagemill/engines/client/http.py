@@ -1,9 +1,8 @@
-"""HTTP to one server. It reports what happened, and judges nothing."""
+"""HTTP to one server. It reports what happened, and leaves the blame to `connection.py`."""
 
 import asyncio
 import contextlib
 import errno
-import re
 import time
 from collections.abc import Callable, Mapping
 
@@ -13,38 +12,62 @@ from pagemill.core.errors import ReplyError, SettingsError
 from pagemill.core.messages import Reply, Request
 from pagemill.engines.backends.base import Engine
 from pagemill.engines.client.body import ImageBody, encode, texts
-from pagemill.engines.client.in_flight import Flight
 from pagemill.engines.client.request_errors import (
-    Broken,
+    AmbiguousError,
     Busy,
-    Doubt,
+    ConnectionBroken,
     Refusal,
-    Setback,
+    RequestError,
     Unfinished,
     Unreachable,
     read_error,
     retry_after,
     scrub,
 )
+from pagemill.engines.client.stream import Stream
 from pagemill.engines.client.urls import proxy_for, root_url
 
 KEEP_ALIVE = 2.0
 """Well under the 5 s after which the engines close an idle connection."""
 LOOP_CHECK_CHARACTERS = 400
-LONGEST_REST = 0.25
-REST_SHARE = 0.04
+LONGEST_PAUSE = 0.25
+PAUSE_SHARE = 0.04
 
 _OUT_OF_SOCKETS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
-_FULL = re.compile(r"queue is full|too many requests|currently busy", re.IGNORECASE)
+
+
+class InFlightRequest:
+    """The progress of one request in one server. `Client.send` fills it in, and others read it."""
+
+    __slots__ = ("heard_at", "interruption", "sent_at", "started_at", "stream", "timeout")
+
+    def __init__(self) -> None:
+        self.sent_at = self.heard_at = time.monotonic()
+        self.started_at: float | None = None
+        """When its first token came. `heard_at` is when the latest did."""
+        self.stream = Stream()
+        self.timeout: asyncio.Timeout | None = None
+        self.interruption: Exception | None = None
+
+    def interrupt(self, reason: Exception) -> None:
+        """Close its connection, and raise `reason` where its reply is awaited."""
+        if self.timeout and not self.interruption:
+            self.interruption = reason
+            self.timeout.reschedule(0)
 
 
 class Client:
+    """Sends requests to one server, and streams its replies."""
+
     def __init__(
-        self, url: str, key: str | None, on_start: Callable[[Flight], None] | None = None
+        self,
+        url: str,
+        key: str | None,
+        on_first_token: Callable[[InFlightRequest], None] | None = None,
     ) -> None:
         self.url = root_url(url)
         self._key = key.strip() if key else None
-        self._on_start = on_start
+        self._on_first_token = on_first_token
         self._usual_seconds = 0.0
         """For how long replies have lately streamed."""
         self._pooled = self._session(aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE))
@@ -76,72 +99,82 @@ class Client:
             raise self._not_reached(error) from None
 
     async def send(
-        self, request: Request, engine: Engine, model: str, max_tokens: int, flight: Flight
+        self,
+        request: Request,
+        engine: Engine,
+        model: str,
+        max_tokens: int,
+        pending: InFlightRequest,
     ) -> Reply:
-        """Raises a `Setback`, or whatever the flight is interrupted with."""
+        """Send one request. Raises a `RequestError`, or whatever `pending` is interrupted with."""
         path = "/v1/completions" if isinstance(request.content, str) else "/v1/chat/completions"
         body = encode(request, engine, model, max_tokens)
         try:
-            async with asyncio.timeout(None) as flight.timeout:
-                response = await self._post(self.url + path, body, flight)
+            async with asyncio.timeout(None) as pending.timeout:
+                response = await self._post(self.url + path, body, pending)
                 try:
-                    await self._receive(response, request, flight)
+                    await self._receive(response, request, engine, pending)
                 except BaseException:
                     response.close()  # This is what makes the engine stop generating.
                     raise
                 response.release()
         except (aiohttp.ClientError, OSError) as error:
-            if not flight.stream.finish_reason:
-                broken = Broken(f"the connection broke ({type(error).__name__})")
-                raise flight.interruption or broken from None
+            if not pending.stream.finish_reason:
+                broken = ConnectionBroken(f"the connection broke ({type(error).__name__})")
+                raise pending.interruption or broken from None
         finally:
-            flight.timeout = None
-        return self._reply(request, flight)
+            pending.timeout = None
+        return self._reply(request, pending)
 
     async def _post(
-        self, url: str, body: bytes | ImageBody, flight: Flight
+        self, url: str, body: bytes | ImageBody, pending: InFlightRequest
     ) -> aiohttp.ClientResponse:
         try:
             return await self._pooled.post(url, data=body, allow_redirects=False)
         except (aiohttp.ClientConnectorError, aiohttp.ConnectionTimeoutError) as error:
             raise self._not_reached(error) from None
         except aiohttp.ClientConnectionError:
-            if time.monotonic() - flight.sent > KEEP_ALIVE or self._unpooled.closed:
+            if time.monotonic() - pending.sent_at > KEEP_ALIVE or self._unpooled.closed:
                 raise
         # The server may have been closing an idle connection just as we took it from the pool.
         return await self._unpooled.post(url, data=body, allow_redirects=False)
 
     async def _receive(
-        self, response: aiohttp.ClientResponse, request: Request, flight: Flight
+        self,
+        response: aiohttp.ClientResponse,
+        request: Request,
+        engine: Engine,
+        pending: InFlightRequest,
     ) -> None:
         if response.status != 200:
-            words, _ = read_error(await response.read())
-            raise self._refusal(response.status, words, request, response.headers)
+            server_text, _ = read_error(await response.read())
+            raise self._refusal(response.status, server_text, request, response.headers)
         kind = response.content_type
         if kind == "text/html":
             raise Refusal("it sent a web page", 404)
         if kind == "application/json":
-            flight.stream.take(await response.read())
-            flight.stream.done = True
-            self._heard(flight, request, 0)
+            pending.stream.take(await response.read())
+            pending.stream.done = True
+            self._note_progress(pending, request, 0)
         else:
-            await self._follow(response, request, flight)
-        if flight.stream.error is not None:
-            words, code = read_error(flight.stream.error)
-            raise self._refusal(code or (503 if _FULL.search(words) else 500), words, request, {})
+            await self._read_stream(response, request, pending)
+        if pending.stream.error is not None:
+            server_text, code = read_error(pending.stream.error)
+            status = code or (503 if engine.queue_full.search(server_text) else 500)
+            raise self._refusal(status, server_text, request, {})
 
-    async def _follow(
-        self, response: aiohttp.ClientResponse, request: Request, flight: Flight
+    async def _read_stream(
+        self, response: aiohttp.ClientResponse, request: Request, pending: InFlightRequest
     ) -> None:
-        stream, content = flight.stream, response.content
+        stream, content = pending.stream, response.content
         unchecked, age = 0, 0.0
         while stream.error is None and not stream.done and (data := await content.readany()):
             pieces, shown = stream.pieces, len(stream.text)
             stream.feed(data)
-            if stream.pieces == pieces and (flight.started or not stream.finish_reason):
+            if stream.pieces == pieces and (pending.started_at or not stream.finish_reason):
                 continue
-            self._heard(flight, request, shown)
-            age = flight.heard - (flight.started or 0)
+            self._note_progress(pending, request, shown)
+            age = pending.heard_at - (pending.started_at or 0)
             if stream.finish_reason:
                 continue
             if request.loops:
@@ -151,52 +184,57 @@ class Client:
                     if request.loops("".join(stream.text)):
                         raise ReplyError("loop", "the reply kept repeating itself, and was ended")
             if not request.on_text:
-                await _rest(response, max(age, self._usual_seconds))
+                await _pause_reading(response, max(age, self._usual_seconds))
         stream.feed(b"\n")
         self._usual_seconds += (age - self._usual_seconds) / 8
         if stream.done and not content.is_eof():
             # Only a connection whose reply was read to its end can be used again.
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(LONGEST_REST):
+                async with asyncio.timeout(LONGEST_PAUSE):
                     await content.wait_eof()
 
-    def _heard(self, flight: Flight, request: Request, shown: int) -> None:
-        flight.heard = time.monotonic()
-        if flight.started is None:
-            flight.started = flight.heard
-            if self._on_start and flight.stream.error is None:
-                self._on_start(flight)
-        if request.on_text and (text := "".join(flight.stream.text[shown:])):
+    def _note_progress(self, pending: InFlightRequest, request: Request, shown: int) -> None:
+        pending.heard_at = time.monotonic()
+        if pending.started_at is None:
+            pending.started_at = pending.heard_at
+            if self._on_first_token and pending.stream.error is None:
+                self._on_first_token(pending)
+        if request.on_text and (text := "".join(pending.stream.text[shown:])):
             request.on_text(text)
 
-    def _reply(self, request: Request, flight: Flight) -> Reply:
-        stream = flight.stream
+    def _reply(self, request: Request, pending: InFlightRequest) -> Reply:
+        stream = pending.stream
         if stream.finish_reason is None:
-            raise (Unfinished if stream.done else Broken)("the reply ended with no finish reason")
+            raise (Unfinished if stream.done else ConnectionBroken)(
+                "the reply ended with no finish reason"
+            )
         if stream.finish_reason == "repetition":
             raise ReplyError("loop", "the engine ended the reply because it kept repeating itself")
         if stream.finish_reason not in ("stop", "length"):
-            raise Doubt(f"the reply ended as {scrub(stream.finish_reason, self._key)[:40]!r}")
+            raise AmbiguousError(
+                f"the reply ended as {scrub(stream.finish_reason, self._key)[:40]!r}"
+            )
         return Reply(
             "".join(stream.text),
             stream.finish_reason,
             "".join(stream.reasoning) or None,
-            *tokens_used(request, flight),
+            *tokens_used(request, pending),
         )
 
     def _refusal(
-        self, status: int, words: str, request: Request, headers: Mapping[str, str]
-    ) -> Setback:
-        message = f"{status} {scrub(words, self._key, texts(request))}".strip()
+        self, status: int, server_text: str, request: Request, headers: Mapping[str, str]
+    ) -> RequestError:
+        message = f"{status} {scrub(server_text, self._key, texts(request))}".strip()
         if status in (429, 503, 529):
             return Busy(message, retry_after(headers.get("Retry-After")))
-        return Refusal(message, status, words)
+        return Refusal(message, status, server_text)
 
     def _not_reached(self, error: Exception) -> Exception:
         if isinstance(error, aiohttp.ClientSSLError):
-            return SettingsError(
-                f"no secure connection can be made to {self.url} ({type(error).__name__}); check "
-                "http:// against https://, or name its certificate authority in SSL_CERT_FILE"
+            return SettingsError.with_remedy(
+                f"no secure connection can be made to {self.url} ({type(error).__name__})",
+                "check http:// against https://, or name its certificate authority in "
+                "SSL_CERT_FILE",
             )
         if isinstance(error, aiohttp.ClientConnectorDNSError):
             return Unreachable("its host name is unknown")
@@ -209,12 +247,12 @@ class Client:
         return Unreachable(f"the connection failed ({type(error).__name__})")
 
 
-async def _rest(response: aiohttp.ClientResponse, reply_seconds: float) -> None:
+async def _pause_reading(response: aiohttp.ClientResponse, reply_seconds: float) -> None:
     """Let tokens gather in the socket: waking up for each costs far more than parsing it.
 
-    The rest is a small share of a reply's time, so its end is never noticed much too late.
+    The pause is a small share of a reply's time, so its end is never noticed much too late.
     """
-    seconds = min(LONGEST_REST, reply_seconds * REST_SHARE)
+    seconds = min(LONGEST_PAUSE, reply_seconds * PAUSE_SHARE)
     transport = response.connection and response.connection.transport
     if seconds > 0.002 and transport and transport.is_reading():
         transport.pause_reading()
@@ -225,9 +263,9 @@ async def _rest(response: aiohttp.ClientResponse, reply_seconds: float) -> None:
                 transport.resume_reading()
 
 
-def tokens_used(request: Request, flight: Flight) -> tuple[int, int]:
+def tokens_used(request: Request, pending: InFlightRequest) -> tuple[int, int]:
     """Prompt and reply tokens, estimated from the text if the server gave no count."""
-    stream = flight.stream
+    stream = pending.stream
     prompt = stream.count("prompt_tokens", -1)
     if prompt < 0:
         prompt = sum(map(len, texts(request))) // 4 + 1 if stream.pieces else 0

@@ -17,11 +17,11 @@ _ECHOED_FIELD = re.compile(r"""(input_value=|['"]input['"]: ).*""", re.DOTALL)
 _ENCODED = re.compile(r"[A-Za-z0-9+/=]{48,}|(\\+u[0-9a-fA-F]{4})+|(?<=Bearer )\S+")
 
 
-class Setback(Exception):
-    """Its message is safe to show and to store."""
+class RequestError(Exception):
+    """A request got no reply. The message is safe to show and to store."""
 
 
-class Busy(Setback):
+class Busy(RequestError):
     """The server turned the request away for now."""
 
     def __init__(self, message: str, retry_after: float = 0.0) -> None:
@@ -29,37 +29,44 @@ class Busy(Setback):
         self.retry_after = retry_after
 
 
-class Unreachable(Setback):
+class Unreachable(RequestError):
     """The request never got to the server."""
 
 
-class Doubt(Setback):
+class AmbiguousError(RequestError):
     """It may be this request's fault, or the server's. A canary tells which."""
 
     cause = "server-error"
 
 
-class Refusal(Doubt):
-    def __init__(self, message: str, status: int, words: str = "") -> None:
+class Refusal(AmbiguousError):
+    """The server answered with an error."""
+
+    def __init__(self, message: str, status: int, server_text: str = "") -> None:
         super().__init__(message)
         self.status = status
-        self.words = words
-        """The server's own, which may hold the prompt. Match them, and never show them."""
+        self.server_text = server_text
+        """The server's own message. It may quote the prompt, so it is never shown."""
         if 400 <= status < 500:
             self.cause = "rejected"
 
+    def mentions(self, phrases: Iterable[str]) -> bool:
+        return any(phrase in self.server_text for phrase in phrases)
 
-class Unfinished(Doubt):
+
+class Unfinished(AmbiguousError):
     """The stream ended in good order, but with no finish reason."""
 
     cause = "cut-stream"
 
 
-class Broken(Unfinished):
+class ConnectionBroken(Unfinished):
     """The connection broke."""
 
 
-class Silence(Doubt):
+class Silence(AmbiguousError):
+    """No token came for too long."""
+
     cause = "silent-stream"
 
 
@@ -97,18 +104,18 @@ def read_error(error: object) -> tuple[str, int | None]:
     return message, code or (int(own) if re.fullmatch(r"[45]\d\d", own) else None)
 
 
-def scrub(words: str, key: str | None, texts: Iterable[str] = ()) -> str:
+def scrub(message: str, key: str | None, texts: Iterable[str] = ()) -> str:
     """A server's message on one line, without the key or any echo of `texts`."""
     if key:
-        words = words.replace(key, "…")
-    words = " ".join(_ECHOED_FIELD.sub(r"\1…", words).split())[: MESSAGE_LENGTH + ECHO_LENGTH]
-    hidden = bytearray(len(words))
+        message = message.replace(key, "…")
+    message = " ".join(_ECHOED_FIELD.sub(r"\1…", message).split())[: MESSAGE_LENGTH + ECHO_LENGTH]
+    hidden = bytearray(len(message))
     for form in {form for text in texts for form in _forms(text)}:
         size = max(4, min(ECHO_LENGTH, len(form)))
-        for start in range(len(words) - size + 1):
-            if words[start : start + size] in form:
+        for start in range(len(message) - size + 1):
+            if message[start : start + size] in form:
                 hidden[start : start + size] = b"\1" * size
-    shown = "".join("…" if hide else letter for letter, hide in zip(words, hidden, strict=True))
+    shown = "".join("…" if hide else letter for letter, hide in zip(message, hidden, strict=True))
     return re.sub("…+", "…", _ENCODED.sub("…", shown[:MESSAGE_LENGTH]))
 
 

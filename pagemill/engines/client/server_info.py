@@ -10,35 +10,37 @@ from pagemill.core.errors import SettingsError
 from pagemill.engines.backends.base import Engine
 from pagemill.engines.backends.registry import identify
 from pagemill.engines.client.http import Client
-from pagemill.engines.client.request_errors import Setback, Unreachable
+from pagemill.engines.client.request_errors import RequestError, Unreachable
 
 HEALTH_TIMEOUT = 30
 """SGLang generates a token to answer, and allows itself 20 s for that."""
 
 
 @dataclass(frozen=True)
-class Card:
+class ModelInfo:
+    """One entry of /v1/models. `root` is the path of its weights."""
+
     name: str
     root: str | None = None
     context: int | None = None
 
     def is_for(self, model: str) -> bool:
-        """Servers often drop a model's owner from its name, or give the path of its weights."""
+        """Whether this is `model`. Servers often drop its owner, or give a path instead."""
         return _last_part(model) in (_last_part(self.name), _last_part(self.root or self.name))
 
 
 @dataclass(frozen=True)
-class Offer:
+class ServerInfo:
     engine: Engine
-    cards: list[Card]
+    models: list[ModelInfo]
 
     @property
     def names(self) -> str:
-        return ", ".join(card.name for card in self.cards) or "no list of models"
+        return ", ".join(model.name for model in self.models) or "no list of models"
 
-    def find(self, model: str) -> Card | None:
-        exact = (card for card in self.cards if card.name == model)
-        return next(exact, None) or next((c for c in self.cards if c.is_for(model)), None)
+    def find(self, name: str) -> ModelInfo | None:
+        exact = (model for model in self.models if model.name == name)
+        return next(exact, None) or next((m for m in self.models if m.is_for(name)), None)
 
 
 @dataclass(frozen=True)
@@ -47,8 +49,8 @@ class Load:
     waiting: int
 
 
-async def read_offer(client: Client) -> Offer:
-    """Raises a `Setback` if the server is not ready to say."""
+async def read_server_info(client: Client) -> ServerInfo:
+    """Ask which engine and models it runs. Raises a `RequestError` if it is not ready."""
     status, body = await client.get("/v1/models")
     if status in (401, 403):
         raise refused_key(client.url)
@@ -57,30 +59,33 @@ async def read_offer(client: Client) -> Offer:
     try:
         listed = orjson.loads(body)["data"]
         owner = listed[0].get("owned_by")
-        return Offer(identify(owner), [_card(entry) for entry in listed])
+        return ServerInfo(identify(owner), [_model_info(entry) for entry in listed])
     except (ValueError, LookupError, TypeError, AttributeError):
-        return Offer(identify(None), [])
+        return ServerInfo(identify(None), [])
 
 
 def refused_key(url: str) -> SettingsError:
-    return SettingsError(f"{url} wants an API key that it was not given; check PAGEMILL_API_KEY")
+    return SettingsError.with_remedy(
+        f"{url} wants an API key that it was not given", "check PAGEMILL_API_KEY"
+    )
 
 
 async def is_dead(client: Client, engine: Engine) -> bool:
     """Whether its health check fails. A server that has none is not known to be dead."""
     try:
         status, _ = await client.get(engine.health_path, HEALTH_TIMEOUT)
-    except Setback:
+    except RequestError:
         return True
     return status in engine.dead_statuses
 
 
 async def read_load(client: Client, engine: Engine) -> Load | None:
+    """The running and waiting requests, if the server's metrics tell."""
     if not engine.gauges:
         return None
     try:
         status, body = await client.get(engine.metrics_path, 5)
-    except Setback:
+    except RequestError:
         return None
     running, waiting = (_total(body, name) for name in engine.gauges)
     return None if status != 200 or running is None or waiting is None else Load(running, waiting)
@@ -101,10 +106,10 @@ def _total(metrics: bytes, name: str) -> int | None:
     return round(sum(map(float, values))) if values else None
 
 
-def _card(entry: dict[str, Any]) -> Card:
+def _model_info(entry: dict[str, Any]) -> ModelInfo:
     context = entry.get("max_model_len") or (entry.get("meta") or {}).get("n_ctx")
     root = entry.get("root")
-    return Card(
+    return ModelInfo(
         str(entry["id"]),
         root if isinstance(root, str) else None,
         context if isinstance(context, int) and context > 0 else None,

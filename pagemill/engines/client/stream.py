@@ -7,7 +7,7 @@ from typing import Any
 
 import orjson
 
-from pagemill.engines.client.request_errors import Doubt
+from pagemill.engines.client.request_errors import AmbiguousError
 
 LONGEST_LINE = 64 * 2**20
 _MANY_EVENTS = 1000
@@ -72,7 +72,7 @@ class Stream:
         lines = (self._rest + data).split(b"\n")
         self._rest = lines.pop()
         if len(self._rest) > LONGEST_LINE:
-            raise Doubt("the reply is not a stream of events")
+            raise AmbiguousError("the reply is not a stream of events")
         for line in lines:
             if line.startswith(b"data:"):
                 self.take(line[5:])
@@ -91,7 +91,7 @@ class Stream:
         try:
             self._add(event)
         except (AttributeError, KeyError, TypeError):
-            raise Doubt("the reply holds an event of an unknown shape") from None
+            raise AmbiguousError("the reply holds an event of an unknown shape") from None
 
     def _add(self, event: dict[str, Any]) -> None:
         if choices := event.get("choices"):
@@ -123,4 +123,4 @@ def _load_leniently(data: bytes) -> Any:
         whole = json.dumps(event, ensure_ascii=False).encode("utf-16", "surrogatepass")
         return json.loads(whole.decode("utf-16", "replace"))
     except (ValueError, RecursionError):
-        raise Doubt("the reply holds an event that is not JSON") from None
+        raise AmbiguousError("the reply holds an event that is not JSON") from None

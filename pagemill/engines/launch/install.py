@@ -1,4 +1,4 @@
-"""What a machine needs before it can start an engine: a pinned environment, and weights."""
+"""Installs an engine's pinned environment, and fetches a model's weights."""
 
 import glob
 import logging
@@ -13,7 +13,7 @@ from pathlib import Path
 from pagemill.core.errors import OutageError, SettingsError
 from pagemill.engines.backends.base import LocalEngine
 from pagemill.engines.backends.registry import ENGINES
-from pagemill.engines.launch.host_checks import HostChecks, enforce
+from pagemill.engines.launch.host import HostChecks, enforce
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ def install(name: str, home: Path) -> Path:
     environment = home / "engines" / name
     environment.parent.mkdir(parents=True, exist_ok=True)
     python, executable = environment / "bin/python", environment / "bin" / engine.executable
-    # It is written last, so an environment that has it is whole.
+    # This file is written last, so an environment that has it is complete.
     record = environment / "pins.txt"
     with FileLock(environment.with_suffix(".lock")):
         current = installed_executable(engine, home) and record.read_text() == pins.read_text()
@@ -77,7 +77,7 @@ def _usable(host: HostChecks, python: Path) -> bool:
 
 
 def _choose_python(folder: Path) -> Path:
-    """One that uv manages, which has headers on every node. Without it, the system's."""
+    """Find a Python: one that uv manages, which has headers on every node, or the system's."""
     # Kept beside the environments, so that whoever can see those can see their Python.
     env = {"UV_PYTHON_INSTALL_DIR": str(folder / "python")} | os.environ
     with tempfile.TemporaryDirectory() as trial:
@@ -159,7 +159,7 @@ def fetch(model: str, revision: str | None, folder: Path) -> Path:
 
 
 def _needed(files: list[str], quantization: str) -> list[str]:
-    """Repositories often hold the same weights in several formats, each of many GB."""
+    """The files to fetch. Repositories often hold the same weights in several large formats."""
     if quantization:
         wanted = re.compile(rf"[-._]{re.escape(quantization)}[-.]|mmproj", re.IGNORECASE)
         return [file for file in files if file.endswith(".gguf") and wanted.search(file)]

@@ -17,8 +17,7 @@ from pagemill.engines.backends.base import LocalEngine, Start
 from pagemill.engines.backends.flags import Flags, free_port, read_config, split_words
 from pagemill.engines.backends.shape import Shape, hub_shape, local_shape
 from pagemill.engines.client.urls import is_loopback
-from pagemill.engines.launch.copies import Copy, plan_copies
-from pagemill.engines.launch.gpus import Gpus
+from pagemill.engines.launch.gpus import Copy, Gpus, plan_copies
 from pagemill.engines.launch.install import installed_executable
 from pagemill.settings import ModelSettings
 
@@ -140,7 +139,7 @@ class Launcher:
         return copies
 
     def invocation(self, executable: Path, copy: Copy, folder: Path) -> Invocation:
-        """A new key and new ports are chosen each time."""
+        """The command that starts one copy, with a new key and new ports each time."""
         settings = self._settings
         defaults = {
             name: getattr(self.launch, name)
@@ -204,13 +203,14 @@ def _has_images(request: Request) -> bool:
 
 
 def find_executable(engine: LocalEngine, given: str | None, home: Path) -> Path:
+    """The executable that --engine-path gives, or the installed one, or the one on PATH."""
     if given:
         if named := shutil.which(Path(given).expanduser() if given.startswith("~") else given):
             return Path(named).absolute()
         raise SettingsError(f"--engine-path {given} is not an executable file")
     if found := installed_executable(engine, home) or shutil.which(engine.executable):
         return Path(found).absolute()
-    raise SettingsError(
-        f"{engine.name} is not installed; {engine.how_to_install}, or give its executable as "
-        "--engine-path"
+    raise SettingsError.with_remedy(
+        f"{engine.name} is not installed",
+        f"{engine.how_to_install}, or give its executable as --engine-path",
     )

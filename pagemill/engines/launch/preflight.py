@@ -1,4 +1,4 @@
-"""The host checks for one job's engine. They bind the pinned build, and only warn of another."""
+"""Checks before a job's engine starts. They can refuse the pinned build, and warn of others."""
 
 import os
 import shutil
@@ -6,12 +6,12 @@ from dataclasses import replace
 from pathlib import Path
 
 from pagemill.core.checks import Check
+from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Launch
 from pagemill.engines.backends.base import LocalEngine
 from pagemill.engines.backends.flags import Flags, split_words
-from pagemill.engines.backends.needs import parse_version
 from pagemill.engines.backends.registry import ENGINES
-from pagemill.engines.launch.host_checks import HostChecks, as_remarks, enforce
+from pagemill.engines.launch.host import HostChecks, as_remarks, enforce, parse_version
 from pagemill.engines.launch.install import installed_executable, pinned_version
 from pagemill.settings import ModelSettings
 
@@ -22,7 +22,18 @@ def check_before_start(settings: ModelSettings, launch: Launch, home: Path) -> N
     enforce(checks_for(settings, launch, home), refusal)
 
 
+def check_weights(settings: ModelSettings) -> None:
+    """Refuse a --model-path that does not exist, unless a wrapper may see other folders."""
+    path = settings.model_path
+    if path and not (settings.engine_path or "://" in path or Path(path).expanduser().exists()):
+        raise SettingsError(
+            f"--model-path {path} does not exist on this machine; get the weights with "
+            "`pagemill engine fetch`"
+        )
+
+
 def checks_for(settings: ModelSettings, launch: Launch, home: Path) -> list[Check]:
+    """Compare this machine with what the job's engine and flags need."""
     engine = ENGINES[settings.engine or ""]
     if not engine.needs:
         return []
@@ -46,7 +57,7 @@ def checks_for(settings: ModelSettings, launch: Launch, home: Path) -> list[Chec
 
 
 def checks_without_job(home: Path) -> list[Check]:
-    """For each installed engine. With none, whether vLLM would run here, as remarks."""
+    """Check each installed engine. With none, remark on whether vLLM would run here."""
     installed = [name for name, engine in ENGINES.items() if installed_executable(engine, home)]
     checks = [
         check

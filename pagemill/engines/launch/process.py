@@ -15,34 +15,31 @@ from pathlib import Path
 
 import psutil
 
-from pagemill.core.errors import OutageError, PagemillError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
+from pagemill.engines.backends.base import LocalEngine
 from pagemill.engines.client.http import Client
-from pagemill.engines.client.request_errors import Setback
+from pagemill.engines.client.request_errors import RequestError
+from pagemill.engines.launch import watchdog
 from pagemill.engines.launch.launcher import Invocation
 
-TETHER = Path(__file__).with_name("watchdog.py")
 TAIL_LINES = 25
 KEPT_LOG_DAYS = 30
 STOP_SECONDS = 2.5
 DYING_SECONDS = 5.0
 
-_WRONG_SETTINGS = re.compile(
-    r"unrecognized arguments|(?<!CUDA error: )invalid (choice|argument)|error: argument"
-    r"|No such option|cannot run |RepositoryNotFound|RevisionNotFound|GatedRepo"
-    r"|is not a local folder|trust_remote_code=True|Invalid repository ID"
-)
-
 
 class EngineProcess:
+    """Runs an engine under `watchdog.py`, and keeps its output in a log."""
+
     def __init__(self, name: str, invocation: Invocation, folder: Path, log: Path) -> None:
         self.name, self.log, self._folder = name, log, folder
         self._stopped = False
-        command = [sys.executable, "-P", str(TETHER), str(os.getpid()), str(folder)]
+        command = [sys.executable, "-P", watchdog.__file__, str(os.getpid()), str(folder)]
         with open(log, "ab", 0, opener=lambda path, flags: os.open(path, flags, 0o600)) as output:
             output.write(f"$ {shlex.join(invocation.argv)}\n".encode())
             self._log_start = output.tell()
             # In a session of its own, Ctrl-C leaves it running while we drain.
-            self._tether = subprocess.Popen(
+            self._watchdog = subprocess.Popen(
                 command + invocation.argv,
                 stdin=subprocess.PIPE,
                 stdout=output,
@@ -51,16 +48,16 @@ class EngineProcess:
                 bufsize=0,
                 start_new_session=True,
             )
-        assert self._tether.stdin
-        self._leash = self._tether.stdin
-        self._leash.write(f"{invocation.key}\n".encode())
+        assert self._watchdog.stdin
+        self._stdin = self._watchdog.stdin
+        self._stdin.write(f"{invocation.key}\n".encode())
 
     @property
     def status(self) -> int | None:
         """Its exit status, once it has ended."""
-        return self._tether.poll()
+        return self._watchdog.poll()
 
-    async def wait_until_healthy(self, client: Client, path: str, timeout: float) -> None:
+    async def wait_until_healthy(self, client: Client, engine: LocalEngine, timeout: float) -> None:
         began = time.monotonic()
         while (status := self.status) is None:
             left = began + timeout - time.monotonic()
@@ -69,18 +66,17 @@ class EngineProcess:
                     f"{self.name} was not ready after {timeout:g} s; raise --start-timeout if it "
                     f"was still loading. {self.tail()}"
                 )
-            with contextlib.suppress(Setback):
-                if (await client.get(path, min(left, 30)))[0] == 200:
+            with contextlib.suppress(RequestError):
+                if (await client.get(engine.health_path, min(left, 30)))[0] == 200:
                     return
             await asyncio.sleep(min(0.5, 0.05 + (time.monotonic() - began) / 20))
-        raise self._failed_start(status)
-
-    def _failed_start(self, status: int) -> PagemillError:
         tail = self.tail()
-        kind = SettingsError if _WRONG_SETTINGS.search(tail) else OutageError
-        return kind(f"{self.name} exited with status {status} while starting. {tail}")
+        wrong = status == watchdog.CANNOT_RUN or engine.wrong_settings.search(tail)
+        kind = SettingsError if wrong else OutageError
+        raise kind(f"{self.name} exited with status {status} while starting. {tail}")
 
     def tail(self) -> str:
+        """The end of this start's log, for an error message."""
         try:
             with self.log.open("rb") as file:
                 file.seek(max(self._log_start, self.log.stat().st_size - 32_000))
@@ -96,12 +92,12 @@ class EngineProcess:
         return f"The end of {self.log}:\n" + "\n".join(shown)
 
     async def stop(self) -> None:
-        """If this is cancelled, the tether still ends the engine."""
+        """End the engine. If this is cancelled, the watchdog still ends it."""
         if self._stopped:
             return  # Its process id may be another's by now.
-        if not self._leash.closed:
-            with contextlib.suppress(OSError), self._leash:
-                self._leash.write(b"stop\n")
+        if not self._stdin.closed:
+            with contextlib.suppress(OSError), self._stdin:
+                self._stdin.write(b"stop\n")
         deadline = time.monotonic() + STOP_SECONDS
         while self.status is None and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
@@ -111,19 +107,19 @@ class EngineProcess:
         self._stopped = True
 
     async def _kill(self) -> None:
-        """End the tether and all below it, and wait, since the next engine needs their memory."""
-        family = []
+        """End the watchdog and all below it, and wait, since the next engine needs their memory."""
+        processes = []
         if self.status is None:
             with contextlib.suppress(psutil.Error):
-                tether = psutil.Process(self._tether.pid)
-                family = [*tether.children(recursive=True), tether]
-        for process in family:
+                parent = psutil.Process(self._watchdog.pid)
+                processes = [*parent.children(recursive=True), parent]
+        for process in processes:
             with contextlib.suppress(psutil.Error):
                 process.kill()
         with contextlib.suppress(OSError):
-            os.killpg(self._tether.pid, signal.SIGKILL)
+            os.killpg(self._watchdog.pid, signal.SIGKILL)
         deadline = time.monotonic() + DYING_SECONDS
-        while any(map(_is_alive, family)) and time.monotonic() < deadline:
+        while any(map(_is_alive, processes)) and time.monotonic() < deadline:
             await asyncio.sleep(0.02)
 
 

@@ -1,7 +1,7 @@
 """Runs an engine, and ends it and all that it started once pagemill is gone, however that went.
 
-Run as a script: `python -P tether.py PARENT FOLDER COMMAND...`. The first line of its input is the
-engine's key, which it keeps out of the engine's output. The end of its input means stop.
+Run as a script: `python -P watchdog.py PARENT FOLDER COMMAND...`. The first line of its input is
+the engine's key, which it keeps out of the engine's output. The end of input means stop.
 """
 
 import contextlib
@@ -18,6 +18,8 @@ from typing import IO
 import psutil
 
 GRACE = 1.5
+CANNOT_RUN = 126
+"""The exit status if the command cannot be executed, as in a shell."""
 PR_SET_PDEATHSIG = 1
 PR_SET_CHILD_SUBREAPER = 36
 
@@ -79,7 +81,7 @@ def main() -> int:
         return _run(int(parent), command)
     except OSError as error:
         os.write(1, f"cannot run {command[0]}: {error.strerror}\n".encode())
-        return 126
+        return CANNOT_RUN
     finally:
         shutil.rmtree(folder, ignore_errors=True)
 

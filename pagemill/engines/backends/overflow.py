@@ -14,18 +14,18 @@ _PROMPT = re.compile(
 _ABOUT_THE_REPLY = re.compile(r"max_(?:completion_|new_)?tokens|completion|requested")
 
 
-def room_for_reply(words: str, asked: int, context: int | None, again: bool) -> int | None:
+def room_for_reply(server_text: str, asked: int, context: int | None, again: bool) -> int | None:
     """A lower token limit to try, or None if the prompt itself is too long."""
-    if stated := _CONTEXT.search(words):
+    if stated := _CONTEXT.search(server_text):
         context = int(stated[1])
-    prompt = _PROMPT.search(words)
+    prompt = _PROMPT.search(server_text)
     if prompt and context:
         room = context - int(prompt[1] or prompt[2]) - MARGIN
-    elif _ABOUT_THE_REPLY.search(words):
+    elif _ABOUT_THE_REPLY.search(server_text):
         room = context - MARGIN if context else asked
     else:
         return None
     # Some servers give only a lower bound of the prompt's length.
-    if room >= asked or (again and "at least" in words):
+    if room >= asked or (again and "at least" in server_text):
         room = min(room, asked // 2)
     return room if room >= LEAST_ROOM else None
