@@ -1,13 +1,8 @@
 """Pointing this process at a Prefect server. It must come before Prefect is imported."""
 
 import os
-from contextlib import suppress
-from pathlib import Path
-
-import certifi
 
 from pagemill.services import PrefectAccess, prefect_client_environment
-from pagemill.services.files import write_private
 from tasks.runtime.workspace import Workspace
 
 RUNNER_TAG, POOL_TAG = "pagemill", "pagemill-worker"
@@ -40,17 +35,7 @@ def use_prefect(workspace: Workspace) -> PrefectAccess | None:
     access = workspace.services.start_prefect()
     os.environ.pop("PREFECT_API_KEY", None)
     os.environ.update(access.environment())
-    _skip_certificates()
     return access
-
-
-def _skip_certificates() -> None:
-    """Each of Prefect's clients loads every authority's certificate, even for plain HTTP."""
-    end = "-----END CERTIFICATE-----\n"
-    first = Path(certifi.where()).read_text(encoding="utf-8").partition(end)[0] + end
-    with suppress(OSError):
-        write_private(path := Path(os.environ["PREFECT_HOME"], "plain-http.pem"), first)
-        os.environ.setdefault("PREFECT_API_SSL_CERT_FILE", str(path))
 
 
 def ledger_tag(workspace: Workspace) -> str:

@@ -85,7 +85,7 @@ def test_the_wheel_holds_all_code_and_package_data_and_nothing_else(wheel):
         "db/migrations/versions/0001_ledger.sql",
         "pagemill/engines/launch/pins/vllm.txt",
         "pagemill/reports/review/report.html",
-        "pagemill/services/prefect_seed.db.xz",
+        "pagemill/py.typed",
     }
 
 

@@ -1,46 +1,59 @@
-"""A job's cron line, in its time zone."""
+"""Turns a job's cron line into a Prefect schedule, and says when it next fires."""
 
-import os
-from contextlib import suppress
+import re
 from datetime import datetime
-from pathlib import Path
-from zoneinfo import ZoneInfo, available_timezones
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
-# The copy that Prefect's scheduler uses, so that what is announced is what will happen.
-from prefect._vendor.croniter.croniter import croniter
+import tzlocal
+from cronsim import CronSim, CronSimError
 from prefect.client.schemas.schedules import CronSchedule
 
 from pagemill.core.errors import SettingsError
 
+_SHORTHANDS = {
+    "@hourly": "0 * * * *",
+    "@daily": "0 0 * * *",
+    "@midnight": "0 0 * * *",
+    "@weekly": "0 0 * * 0",
+    "@monthly": "0 0 1 * *",
+    "@yearly": "0 0 1 1 *",
+    "@annually": "0 0 1 1 *",
+}
+_NO_SUCH_DAY = re.compile(r"\S+ \S+ 3[01] \w+ \*")
+"""Of the lines that cronsim refuses, those that name a day such as 30 February."""
+
 
 def cron_schedule(line: str, timezone: str | None) -> CronSchedule:
+    """Return the line's schedule. Without a zone Prefect would use UTC, so it gets ours."""
     zone = timezone or machine_zone()
     try:
         schedule = CronSchedule(cron=line, timezone=zone)
-        next_run(schedule)
+        if next_run(schedule) or not _NO_SUCH_DAY.fullmatch(" ".join(line.split())):
+            return schedule
     except ValueError:
-        raise SettingsError(
-            f"schedule {line!r} is not a cron line that ever fires. Its five fields are minute, "
-            'hour, day, month and weekday: "0 2 * * *" is 02:00 every night.'
-        ) from None
-    return schedule
+        pass
+    raise SettingsError(
+        f"schedule {line!r} is not a cron line that ever fires. Its five fields are minute, "
+        'hour, day, month and weekday: "0 2 * * *" is 02:00 every night.'
+    )
 
 
-def next_run(schedule: CronSchedule) -> datetime:
-    now = datetime.now(ZoneInfo(schedule.timezone or "UTC"))
-    moment: datetime = croniter(schedule.cron, now).get_next(datetime)  # type: ignore[no-untyped-call]
-    return moment
+def next_run(schedule: CronSchedule) -> datetime | None:
+    """Return when it next fires. None for syntax that only Prefect reads, such as `fri-mon`."""
+    # Prefect takes a sixth field for seconds, where cronsim would take the first.
+    fields = _SHORTHANDS.get(schedule.cron.lower(), schedule.cron).split()[:5]
+    try:
+        now = datetime.now(ZoneInfo(schedule.timezone or "UTC"))
+        return next(CronSim(" ".join(fields), now), None)
+    except CronSimError:
+        return None
 
 
 def machine_zone() -> str:
-    """Its name. Prefect would take a schedule without one to be in UTC."""
-    names = [os.environ.get("TZ", "").lstrip(":") or str(Path("/etc/localtime").resolve())]
-    with suppress(OSError):
-        names.append(Path("/etc/timezone").read_text().strip())
-    known, offset = available_timezones(), datetime.now().astimezone().utcoffset()
-    for name in (*(name.rpartition("zoneinfo/")[2] for name in names), "UTC"):
-        if name in known and datetime.now(ZoneInfo(name)).utcoffset() == offset:
-            return name
-    raise SettingsError(
-        'this machine\'s time zone has no name; add a line such as timezone = "Europe/Helsinki"'
-    )
+    """Return the name of this machine's time zone, such as Europe/Helsinki."""
+    try:
+        return ZoneInfo(str(tzlocal.reload_localzone())).key
+    except (ZoneInfoNotFoundError, ValueError):
+        raise SettingsError(
+            'this machine\'s time zone has no name; add a line such as timezone = "Europe/Helsinki"'
+        ) from None

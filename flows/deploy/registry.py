@@ -101,7 +101,7 @@ class Registry:
             deployment_id,
             job.schedule.cron if job.schedule else None,
             job.schedule.timezone if job.schedule else None,
-            next_run(job.schedule).isoformat() if job.schedule else None,
+            moment.isoformat() if job.schedule and (moment := next_run(job.schedule)) else None,
             f"{get_current_settings().ui_url}/deployments/deployment/{deployment_id}",
             dashboard,
         )

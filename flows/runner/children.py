@@ -15,7 +15,7 @@ from prefect.states import Crashed, Pending
 
 from flows import sweep
 from flows.states import is_called_off, waiting
-from pagemill.services.processes import python_module
+from pagemill.core.import_path import python_module
 from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)

@@ -5,8 +5,8 @@ import os
 from pathlib import Path
 
 from flows.server import ledger_tag
+from pagemill.core.import_path import python_module
 from pagemill.services.files import read_record, write_record
-from pagemill.services.processes import python_module
 from tasks.runtime.workspace import Workspace
 
 NAME = "runner"

@@ -6,7 +6,6 @@ import pickle
 import signal
 import socket
 import subprocess
-import sys
 import threading
 import time
 from collections.abc import Sequence
@@ -15,6 +14,7 @@ from contextlib import suppress
 import psutil
 
 from pagemill.core.errors import OutageError
+from pagemill.core.import_path import python_module
 from pagemill.documents import limits
 from pagemill.documents.protocol import LENGTH, Answer, Call, Progress, encode
 
@@ -40,7 +40,7 @@ class Child:
         with theirs:
             arguments = [str(theirs.fileno()), str(niceness)]
             self._process = subprocess.Popen(
-                [sys.executable, "-P", "-m", "pagemill.documents.worker", *arguments],
+                python_module("pagemill.documents.worker", *arguments),
                 stdin=subprocess.PIPE,  # Never written to: its closing ends the child.
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno()],

@@ -12,10 +12,10 @@ from pathlib import Path
 from urllib.parse import quote
 
 from pagemill.core.errors import SettingsError
+from pagemill.core.import_path import python_module
 from pagemill.services.addresses import open_port, resolve, url_host
 from pagemill.services.files import read_record, remembered_password, write_record
 from pagemill.services.orders import Launch, Orders
-from pagemill.services.processes import python_module
 from pagemill.services.service import Service
 
 MAJOR_VERSION = "16"

@@ -8,6 +8,7 @@ from http.client import HTTPConnection, HTTPException
 from pathlib import Path
 from urllib.parse import urlsplit
 
+from pagemill.core.import_path import python_module
 from pagemill.services.addresses import EVERY_IPV4_ADDRESS, LOOPBACK, open_port, resolve, url_host
 from pagemill.services.files import (
     make_private_folder,
@@ -16,10 +17,9 @@ from pagemill.services.files import (
     write_record,
 )
 from pagemill.services.orders import Launch, Orders
-from pagemill.services.prefect_database import DATABASE_FILE
-from pagemill.services.processes import python_module
 from pagemill.services.service import Service
 
+DATABASE_FILE = "prefect.db"
 USER = "pagemill"
 DEFAULT_PORT = 4200
 NO_TELEMETRY = {

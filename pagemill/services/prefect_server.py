@@ -19,10 +19,13 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from starlette.websockets import WebSocketClose
 from uvicorn.importer import import_from_string
 
-from pagemill.services.prefect_database import PrefectDatabase
+from pagemill.services.files import read_record, write_record
+from pagemill.services.prefect import DATABASE_FILE
 
 DRAIN_SECONDS = 20
 STALL_SECONDS = 2
+PREPARED_BY = Path("database.json")
+"""Names the version of Prefect that last migrated the database and registered its block types."""
 
 
 class SameOriginOnly:
@@ -46,7 +49,7 @@ class Server(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.started:
-            PrefectDatabase(Path.cwd()).mark_prepared(version("prefect"))
+            write_record(PREPARED_BY, {"prefect": version("prefect")})
         gc.freeze()
         gc.enable()
 
@@ -72,9 +75,9 @@ async def _drain_events() -> None:
 def serve(descriptors: list[int]) -> None:
     gc.disable()  # A start makes a great many objects and little garbage.
     os.umask(0o077)
-    database = PrefectDatabase(Path.cwd())
-    database.create_if_missing()
-    prepare = str(not database.is_prepared(version("prefect")))
+    if not Path(DATABASE_FILE).exists():
+        PREPARED_BY.unlink(missing_ok=True)
+    prepare = str(read_record(PREPARED_BY).get("prefect") != version("prefect"))
     os.environ.update(
         PREFECT_SERVER_DATABASE_MIGRATE_ON_START=prepare,
         PREFECT_SERVER_REGISTER_BLOCKS_ON_START=prepare,

@@ -2,18 +2,12 @@
 
 import os
 import signal
-import sys
 import time
 from contextlib import suppress
 
 import psutil
 
 from pagemill.services.locks import wait_until
-
-
-def python_module(module: str, *arguments: str) -> list[str]:
-    """A command that runs the module without importing anything from the current folder."""
-    return [sys.executable, "-P", "-m", module, *arguments]
 
 
 def birth(pid: int) -> float | None:

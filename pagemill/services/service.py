@@ -10,12 +10,13 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 
 from pagemill.core.errors import OutageError, SettingsError
+from pagemill.core.import_path import python_module
 from pagemill.services.files import is_disk_full, make_private_folder, read_record, write_record
 from pagemill.services.folder import SILENCE_SECONDS, ServiceFolder
 from pagemill.services.locks import is_locked, release_lock, take_lock, wait_until
 from pagemill.services.log import log_tail, open_log
 from pagemill.services.orders import Launch, Orders
-from pagemill.services.processes import birth, end_group, python_module
+from pagemill.services.processes import birth, end_group
 
 PATIENCE_SECONDS = 180
 FAILED_STARTS = 3

@@ -77,9 +77,10 @@ async def _deploy(workspace: "Workspace", is_local: bool, paths: list[Path], as_
 def _say_deployed(job: "Deployed") -> None:
     say(f"{job.name}: {job.change}", "bold green")
     when = {"Schedule": "none; start it from the UI"}
+    if job.schedule:
+        when["Schedule"] = f"{job.schedule} ({job.timezone})"
     if job.next_run:
-        next_run = f"{datetime.fromisoformat(job.next_run):%a %Y-%m-%d %H:%M}"
-        when = {"Schedule": f"{job.schedule} ({job.timezone})", "Next run": next_run}
+        when["Next run"] = f"{datetime.fromisoformat(job.next_run):%a %Y-%m-%d %H:%M}"
     say_pairs(when | {"Deployment": job.url, "Dashboard": job.dashboard})
 
 

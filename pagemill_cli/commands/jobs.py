@@ -61,7 +61,7 @@ def ocr(
 
     Example: pagemill ocr s3://corpus/scans s3://corpus/text --engine vllm
     """
-    _start(_settings("ocr", source, destination, name, options), plan_only, adopt, as_json)
+    start_job(_settings("ocr", source, destination, name, options), plan_only, adopt, as_json)
 
 
 @with_options(*_CORRECT, *_SHARED)
@@ -78,7 +78,7 @@ def correct(
 
     Example: pagemill correct books.jsonl.gz out --server http://127.0.0.1:8000
     """
-    _start(_settings("correct", source, destination, name, options), plan_only, adopt, as_json)
+    start_job(_settings("correct", source, destination, name, options), plan_only, adopt, as_json)
 
 
 @with_options(*_GENERATE, _CORRECT[1], *_SHARED)
@@ -95,7 +95,7 @@ def generate(
 
     Example: pagemill generate prompts.jsonl out --engine vllm --model Qwen/Qwen3-8B
     """
-    _start(_settings("generate", source, destination, name, options), plan_only, adopt, as_json)
+    start_job(_settings("generate", source, destination, name, options), plan_only, adopt, as_json)
 
 
 @with_options(*_EVERY)
@@ -110,7 +110,7 @@ def run(
 
     Example: pagemill run archive.toml --time-budget 6h
     """
-    _start(overridden(read_job_file(job_file), _given(options)), plan_only, adopt, as_json)
+    start_job(overridden(read_job_file(job_file), _given(options)), plan_only, adopt, as_json)
 
 
 def _given(options: dict[str, Any]) -> dict[str, Any]:
@@ -131,7 +131,7 @@ def _settings(
     return validated(JobSettings, identity | _given(options))
 
 
-def _start(settings: JobSettings, plan_only: bool, adopt: bool, as_json: bool) -> NoReturn:
+def start_job(settings: JobSettings, plan_only: bool, adopt: bool, as_json: bool) -> NoReturn:
     from pagemill_cli.running import run_order
     from tasks.runtime.request import Order
 

@@ -77,6 +77,20 @@ def test_two_files_may_share_neither_name_nor_destination(tmp_path, job, engine)
     assert len(read_job_files([job.file, job.file])) == 1
 
 
+@pytest.mark.parametrize(
+    ("line", "fires"),
+    [
+        ("@daily", "00:00"),
+        ("5 2 * * * 0", "02:05"),
+        ("0 2 31 1 *", "02:00"),
+        ("0 2 * * fri-mon", None),
+    ],
+)
+def test_every_line_that_prefect_runs_is_accepted(line, fires):
+    moment = next_run(cron_schedule(line, "UTC"))
+    assert (moment and f"{moment:%H:%M}") == fires
+
+
 def test_a_schedule_without_a_time_zone_keeps_this_machines(monkeypatch):
     try:
         with monkeypatch.context() as patch:

@@ -5,7 +5,6 @@ import stat
 import subprocess
 import sys
 from contextlib import closing
-from importlib.metadata import requires
 from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
@@ -20,9 +19,7 @@ from pagemill.core.errors import OutageError
 from pagemill.services import LocalServices, PrefectAccess, prefect_client_environment
 from pagemill.services.files import write_record
 from pagemill.services.prefect import Prefect
-from pagemill.services.prefect_database import SEED_VERSION
 from tests.services.commands import PATIENCE, eventually, kill, owner, status
-from tests.services.prefect_seed import build_without_seed
 
 FLOW = """
 from prefect import flow, task
@@ -142,24 +139,6 @@ def test_workers_are_given_both_servers(new_home):
     url, auth, database = subprocess.check_output(["sh", "-c", script, file], text=True).split()
     assert (url, auth) == (access.api_url, access.auth)
     assert urlsplit(database).hostname == "127.0.0.1"
-
-
-def test_the_seed_is_no_newer_than_the_oldest_prefect_accepted():
-    [requirement] = [line for line in requires("pagemill") if line.startswith("prefect")]
-    assert f">={SEED_VERSION}" in requirement
-
-
-@pytest.mark.slow
-def test_the_seed_leads_to_the_database_that_prefect_builds_itself(new_home, tmp_path):
-    with LocalServices(new_home) as services:
-        services.prefect()
-    seeded, built = new_home / "services/prefect/prefect.db", build_without_seed(tmp_path / "built")
-    for statement in (
-        "SELECT * FROM alembic_version",
-        "SELECT type, name FROM sqlite_master ORDER BY name",
-        "SELECT slug FROM block_type ORDER BY slug",
-    ):
-        assert rows(seeded, statement) == rows(built, statement)
 
 
 @pytest.mark.slow

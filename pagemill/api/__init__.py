@@ -1,0 +1,23 @@
+"""The public Python API. Users reach these names as `pagemill.NAME`."""
+
+from pagemill.api.outcome import RunOutcome, RunSummary
+from pagemill.api.running import run, run_async
+from pagemill.core.errors import OutageError, PagemillError, SettingsError, StoppedEarly
+from pagemill.runs.counts import DocumentCounts, UnitCounts
+from pagemill.settings import CorrectionStage, JobSettings, ModelSettings
+
+__all__ = [
+    "CorrectionStage",
+    "DocumentCounts",
+    "JobSettings",
+    "ModelSettings",
+    "OutageError",
+    "PagemillError",
+    "RunOutcome",
+    "RunSummary",
+    "SettingsError",
+    "StoppedEarly",
+    "UnitCounts",
+    "run",
+    "run_async",
+]
