@@ -11,7 +11,7 @@ from db.connection import Transaction, recordset
 from db.documents import DocumentRow
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault
-from pagemill.destination.keeping import StoredUnit
+from pagemill.kinds.best_units import StoredUnit
 
 _COLUMNS = "document_id, number, index, content_hash, kind, identity, spec, method, recipe, result"
 _FROM_UNITS = """

@@ -10,8 +10,8 @@ from db.earlier import Earlier
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault, NotADocument
 from pagemill.core.types import BadLine, Json
-from pagemill.destination.keeping import StoredUnit
 from pagemill.destination.sidecar import Published
+from pagemill.kinds.best_units import StoredUnit
 from pagemill.runs.stats import Usage
 
 LISTED_BAD_LINES = 1000

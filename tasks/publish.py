@@ -15,8 +15,10 @@ from pagemill.core.types import Json
 from pagemill.destination import keeping, part_names, sidecar
 from pagemill.destination.layout import segment_path, segments_folder
 from pagemill.destination.result import Result, write_result
-from pagemill.destination.sidecar import FileRecord, Published
+from pagemill.destination.sidecar import Published
+from pagemill.destination.sidecar_format import FileEntry
 from pagemill.kinds.base import Finished
+from pagemill.kinds.best_units import best_units
 from pagemill.kinds.recipes import MIXED
 from pagemill.runs.stats import Usage
 from pagemill.storage import Fence, LeaseLost
@@ -88,7 +90,7 @@ class Publisher:
         """`written` gains the names of the files before they are written."""
         earlier, published = contents.earlier, document.published
         same_source = earlier.content_hash == document.content_hash
-        units = keeping.best_units(contents.units, earlier.units, same_source=same_source)
+        units = best_units(contents.units, earlier.units, same_source=same_source)
         result = await self._result(document, units, contents.usage)
         has_failures = any(unit.error for unit in contents.units)
         # The ledger goes on showing the failures that earlier units stand in for.
@@ -131,9 +133,9 @@ class Publisher:
     async def _write_record_file(self, file: DocumentRow, contents: Contents) -> PublishRecord:
         every = await self._run.ledger(parts.results, file.id)
         current = [part for part in every if part.state != "obsolete"]
-        vouched = [record for part in current for record in _part_records(part)]
+        listed = [record for part in current for record in _part_records(part)]
         # A part that was redone meanwhile needs its new hash in KEY.json.
-        is_behind = vouched and file.published and vouched != file.published["files"]
+        is_behind = listed and file.published and listed != file.published["files"]
         if keeping.stays_despite(contents.error, file.published) and not is_behind:
             return _failed(file, file.published)
         settlement = await self._write(file, await self._record_file(file, contents, every))
@@ -150,7 +152,7 @@ class Publisher:
             await source.verify()
         errors = [unit.error for unit in units if unit.error]
         status = "done" if not errors else "failed" if len(errors) == len(units) else "partial"
-        fields = {"usage": {**asdict(usage), "seconds": round(usage.seconds, 3)}}
+        fields: Json = {"usage": {**asdict(usage), "seconds": round(usage.seconds, 3)}}
         if status == "failed":
             fields["error"] = sidecar.describe(errors[0])
         return Result(
@@ -202,12 +204,12 @@ class Publisher:
             fields["error"] = sidecar.describe(contents.error)
         states = {part.published["status"] if part.published else "failed" for part in current}
         states |= {"failed"} if file.records else set()
-        vouched = [record for part in current for record in _part_records(part)]
+        listed = [record for part in current for record in _part_records(part)]
         return Result(
             "done" if states <= {"done"} else "failed" if states == {"failed"} else "partial",
-            run.recipe.hash if all(r["recipe"] == run.recipe.hash for r in vouched) else MIXED,
+            run.recipe.hash if all(r["recipe"] == run.recipe.hash for r in listed) else MIXED,
             fields=fields,
-            vouched=vouched,
+            parts=listed,
             stale=stale,
             failed_records=file.records,
         )
@@ -267,7 +269,7 @@ def _failed_records(units: Sequence[Finished]) -> int:
     return sum(all_failed.values())
 
 
-def _part_records(part: parts.PartResult) -> list[FileRecord]:
+def _part_records(part: parts.PartResult) -> list[FileEntry]:
     if not (published := part.published):
         return []
     return [

@@ -21,8 +21,8 @@ class Result:
     recipe: str
     files: Mapping[str, bytes] = field(default_factory=dict)
     fields: Json = field(default_factory=dict)
-    vouched: Sequence[FileEntry] = ()
-    """Files that are there already: a record file's parts."""
+    parts: Sequence[FileEntry] = ()
+    """A record file's parts, which are in DEST already and only need listing in KEY.json."""
     stale: Sequence[str] = ()
     """To be removed, besides what the last result had and this one has not."""
     failed_records: int = 0
@@ -53,7 +53,7 @@ def write_result(
         status=result.status,
         content_hash=content_hash,
         recipe=result.recipe,
-        files=[*records, *result.vouched],
+        files=[*records, *result.parts],
     )
     old = {file["name"] for file in before["files"]} if before else set()
     stale = sorted(old.union(result.stale) - {file["name"] for file in published["files"]})

@@ -4,13 +4,14 @@ import hashlib
 from collections.abc import Iterable
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import Any, Literal, NotRequired, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault, InputError
 from pagemill.core.types import Json
 from pagemill.destination.layout import FORMAT_VERSION, sidecar_path
 from pagemill.destination.sidecar_format import (
+    ErrorEntry,
     FileEntry,
     PageEntry,
     Sidecar,
@@ -19,7 +20,6 @@ from pagemill.destination.sidecar_format import (
 from pagemill.storage import Store
 from pagemill.storage.item import Item
 
-FileRecord = FileEntry
 Side = Literal["ledger", "destination"]
 """The two places that hold results. They can differ after one was restored from a backup."""
 
@@ -58,7 +58,7 @@ def file_record(name: str, data: bytes) -> FileEntry:
     return {"name": name, "sha256": hashlib.sha256(data).hexdigest(), "size": len(data)}
 
 
-def describe(error: Fault) -> Json:
+def describe(error: Fault) -> ErrorEntry:
     return {"cause": error.cause, "message": error.message}
 
 
@@ -102,7 +102,7 @@ def is_edited(sidecar: Sidecar) -> bool:
     return expected is not None and expected != _text_hash(sidecar.get("pages", ()))
 
 
-def read(destination: Store, key: str) -> Any:
+def read(destination: Store, key: str) -> Sidecar | None:
     """Read a KEY.json for a run to build on. None if it is absent, edited or of another version.
 
     Its pages are not validated, so that one misshapen page does not cost the work of the others.
@@ -117,7 +117,7 @@ def read(destination: Store, key: str) -> Any:
     return None
 
 
-def summarize(sidecar: Any) -> Published:
+def summarize(sidecar: Sidecar) -> Published:
     """What the ledger keeps of this KEY.json."""
     return {
         "status": sidecar["status"],

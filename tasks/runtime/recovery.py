@@ -8,10 +8,10 @@ from db import adoption, compaction
 from db.connection import Database
 from db.documents import DocumentRow
 from db.planning import Plan
-from pagemill.core.types import Json
 from pagemill.destination import sidecar
 from pagemill.destination.layout import sidecar_path
 from pagemill.destination.sidecar import Published
+from pagemill.destination.sidecar_format import Sidecar
 from pagemill.kinds.base import Finished, Kind, UnitPlan
 from pagemill.storage import Store
 from tasks.runtime.run import Run
@@ -22,10 +22,10 @@ def _file_key(document: DocumentRow) -> str:
     return document.key.rpartition("/")[0] if document.item.is_part else document.key
 
 
-def _read_back(run: Run, published: Published, fields: Json) -> Sequence[Finished] | None:
+def _read_back(run: Run, published: Published, fields: Sidecar | None) -> Sequence[Finished] | None:
     """None if a file is no longer as it was written."""
     files = sidecar.read_files(run.destination, published["files"])
-    return None if files is None else run.kind.recover(files, fields)
+    return None if files is None else run.kind.recover(files, dict(fields or {}))
 
 
 def harmed_files(destination: Store, document: DocumentRow) -> list[str]:
@@ -59,11 +59,11 @@ def restore(database: Database, destination: Store, kind: Kind, holder: Document
     """Put one document's published results back in the ledger, if DEST still has them."""
     if not holder.published or "adopt" in holder.published:
         return
-    fields = {} if holder.item.is_part else sidecar.read(destination, holder.key)
-    if fields is None or (fields and sidecar.summarize(fields) != holder.published):
+    fields = None if holder.item.is_part else sidecar.read(destination, holder.key)
+    if not (holder.item.is_part or (fields and sidecar.summarize(fields) == holder.published)):
         return
     files = sidecar.read_files(destination, holder.published["files"])
-    if files is not None and (recovered := kind.recover(files, fields)):
+    if files is not None and (recovered := kind.recover(files, dict(fields or {}))):
         database.run(compaction.restore, holder, recovered)
 
 
@@ -103,7 +103,7 @@ class Adoption:
         if published["content_hash"] != plan.content_hash:
             return plan
         fields = await run.io(self._sidecar, _file_key(document))
-        recovered = await run.io(_read_back, run, published, fields or {})
+        recovered = await run.io(_read_back, run, published, fields)
         if recovered is None:
             return plan
         by_place = {(unit.number, unit.index): unit for unit in recovered}
@@ -121,7 +121,7 @@ class Adoption:
         return replace(plan, state=None) if has_own_results else plan
 
 
-def _part_with(fields: Json, digest: str, name: str) -> Published | None:
+def _part_with(fields: Sidecar, digest: str, name: str) -> Published | None:
     """The published part that holds these records, by preference the one of this name."""
     files = [file for file in fields["files"] if file.get("segment") == digest]
     best = min(files, key=lambda file: file["name"] != name, default=None)
