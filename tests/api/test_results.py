@@ -6,8 +6,7 @@ import shutil
 import pytest
 from pydantic import TypeAdapter
 
-from pagemill.api.reading import Block, Failure, Page, Record, results
-from pagemill.core.errors import SettingsError
+from pagemill import Block, Failure, Page, Record, SettingsError, results
 from pagemill.destination.sidecar_format import Sidecar
 from pagemill.storage import Access
 from tests.support.destinations import FAILED, Destination, block, page
