@@ -1,4 +1,4 @@
-"""How code in a child tells the parent that its time limit should start again."""
+"""Lets code in a child process restart or pause the time limit that its parent enforces."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -7,7 +7,7 @@ _listeners: list[Callable[[bool], None]] = []
 
 
 def listen(listener: Callable[[bool], None]) -> None:
-    """The listener is told when a step begins, and whether the limit applies to it."""
+    """Register a listener that is told when a step begins, and whether the limit applies to it."""
     _listeners.append(listener)
 
 
@@ -19,7 +19,7 @@ def restart(timed: bool = True) -> None:
 
 @contextmanager
 def paused() -> Iterator[None]:
-    """For our own slow work, such as loading a model, which is not the file's fault."""
+    """Lift the limit for slow work that is not the file's fault, such as loading a model."""
     restart(timed=False)
     try:
         yield

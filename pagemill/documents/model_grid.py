@@ -22,7 +22,7 @@ class Grid:
     """The resolution at which the model's own client draws a PDF."""
 
     def squares(self, width: int, height: int) -> int:
-        """How many the model makes of an image of this size."""
+        """Count the squares that the model cuts an image of this size into."""
         best, least_gap = 1, math.inf
         for columns, rows in _layouts(self.most_squares):
             gap = abs(width / height - columns / rows)
@@ -32,7 +32,7 @@ class Grid:
         return best
 
     def scale(self, width: float, height: float, *, least: float, full: float) -> float:
-        """A low scale, from `least` up, that gives a page as many squares as the scale `full`."""
+        """Find a low scale, from `least` up, that gives as many squares as `full` does."""
 
         def squares_at(scale: float) -> int:
             return self.squares(max(1, round(width * scale)), max(1, round(height * scale)))

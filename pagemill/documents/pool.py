@@ -1,4 +1,4 @@
-"""The way in to documents. The work is done in children, because one file can hang MuPDF."""
+"""Opens, routes and reads documents in child processes, because one file can hang MuPDF."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -18,10 +18,11 @@ SLOW_NICENESS = 10
 
 
 class DocumentPool:
-    """Pages count from 0. A file or page that cannot be read raises `InputError`.
+    """Runs every operation on a PDF or image, in two pools of processes.
 
-    The quick lane routes and renders, and so feeds the GPU. The slow lane reads pages, in
-    children of its own at a lower priority. Use a pool from one event loop.
+    The quick pool routes and renders, and so feeds the GPU. The slow pool reads pages on the CPU,
+    at a lower priority. Pages count from 0, and a file or page that cannot be read raises
+    `InputError`. Use it from one event loop.
     """
 
     def __init__(
@@ -33,14 +34,14 @@ class DocumentPool:
         patience: float = 0,
     ) -> None:
         self.slots = max(1, min(usable_cpus(), usable_memory() // MEMORY_PER_SLOT))
-        """How many calls each lane runs at once."""
+        """How many calls each of the two pools runs at once."""
         self._open_timeout = open_timeout
         self._render_timeout = render_timeout
         self._quick = ProcessPool(self.slots, passwords, niceness=0, patience=patience)
         self._slow = ProcessPool(self.slots, passwords, niceness=SLOW_NICENESS, patience=patience)
 
     def expect_reading(self) -> None:
-        """Say that the slow lane will probably be needed."""
+        """Say that the slow pool will probably be needed."""
         self._slow.warm_up()
 
     async def inspect(self, path: Path) -> DocumentInfo:

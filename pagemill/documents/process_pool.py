@@ -16,6 +16,8 @@ logger = logging.getLogger(__name__)
 
 
 class ProcessPool:
+    """Runs each call in one of at most `size` child processes."""
+
     def __init__(self, size: int, passwords: Sequence[str], niceness: int, patience: float) -> None:
         self._patience = patience
         self._passwords = passwords
@@ -28,7 +30,7 @@ class ProcessPool:
         self._last_warning = ""
 
     async def call(self, call: Call, timeout: float) -> object:
-        """Raises `TimeoutError` if the call hangs. Waits for broken children to work again."""
+        """Run a call, or raise `TimeoutError`. If children cannot start, wait and try again."""
         tries, deadline = count(1), None
         while True:
             try:

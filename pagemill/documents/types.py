@@ -49,7 +49,7 @@ class View:
     turn: int = 0
     """Extra clockwise degrees on top of what looks upright, for retries."""
     grid: Grid | None = None
-    """Go past the limits above where that gives a page a larger grid with the model's client."""
+    """If set, exceed the limits above to get as many squares as the model's own client does."""
 
 
 @dataclass(frozen=True)
@@ -72,6 +72,8 @@ class Tile:
 
 @dataclass(frozen=True)
 class Prepared:
+    """A page's route, and its images if a model is to read it."""
+
     route: Route
     reason: str
     """A `Reason`, followed by a remark if part of the page could not be drawn."""
@@ -87,6 +89,8 @@ class Prepared:
 
 @dataclass(frozen=True)
 class Reading:
+    """A page as the CPU has read it."""
+
     blocks: list[Block]
     """In reading order, running heads included."""
     geometry: Geometry

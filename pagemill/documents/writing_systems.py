@@ -13,7 +13,7 @@ SUPERSCRIPTS = str.maketrans("0123456789+-−abcdefgn", "⁰¹²³⁴⁵⁶⁷�
 
 
 def is_unspaced(character: str) -> bool:
-    """Chinese and Japanese put no spaces between words."""
+    """Whether a character is Chinese or Japanese, which put no spaces between words."""
     return _UNSPACED.match(character) is not None
 
 
@@ -27,7 +27,7 @@ def is_right_to_left(text: str) -> bool:
 
 
 def word_count(text: str) -> float:
-    """Two unspaced characters count as one word."""
+    """Count words. Two Chinese or Japanese characters count as one."""
     return len(_UNSPACED.sub(" ", text).split()) + len(_UNSPACED.findall(text)) / 2
 
 

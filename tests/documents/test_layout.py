@@ -116,7 +116,7 @@ def test_a_large_initial_rejoins_its_word():
 
 def test_a_wide_table_is_not_cut_at_the_gutter_of_the_columns_around_it():
     columns = [
-        "the rags are sorted and then       and the pages are hung in a",
+        "the rags are sorted and then       and the sheets are hung in a",
         "left to soften in the water        loft until they are dry, and",
         "until the hammers beat them        then are sized and pressed a",
         "to a pulp for the great vat        second time before the sale.",

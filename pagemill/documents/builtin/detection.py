@@ -26,6 +26,8 @@ _GROWTH = 1.8
 
 @dataclass(frozen=True)
 class Trace:
+    """The place of one line of text in an image: its centre line and its height."""
+
     spine: Points
     """Evenly spaced points along the middle of the line, from its start to its end."""
     height: float
@@ -42,6 +44,7 @@ class Trace:
         return Trace(self.spine[::-1], self.height)
 
     def at(self, share: float | Points) -> Points:
+        """The point at this fraction of the line's length."""
         knots = np.linspace(0, 1, len(self.spine))
         return np.stack([np.interp(share, knots, axis) for axis in self.spine.T], axis=-1)
 
@@ -67,7 +70,7 @@ class Trace:
 
 
 def find_lines(pixels: Pixels, scale: float) -> list[Trace]:
-    """The model looks at the image at this scale. The lines are in the image's own pixels."""
+    """Detect lines in the image shrunk by `scale`. They are returned in its own pixels."""
     small = scaled(pixels, scale)
     likelihood = _likelihood(small)
     _, labels, stats, _ = cv2.connectedComponentsWithStats(above(likelihood, _TEXT), connectivity=4)
@@ -83,6 +86,7 @@ def find_lines(pixels: Pixels, scale: float) -> list[Trace]:
 
 
 def _likelihood(pixels: Pixels) -> Pixels:
+    """Run the detector window by window, and give each pixel's score for being text."""
     rows, columns = pixels.shape[:2]
     likelihood = np.zeros((rows, columns), np.uint8)
     across = _edges(columns, 1600)
@@ -110,6 +114,7 @@ def _edges(length: int, longest: int) -> list[int]:
 
 
 def _trace(points: Points) -> Trace:
+    """Fit a straight or curved centre line to the pixels that the detector marked as one line."""
     centre = points.mean(axis=0)
     spread, axes = np.linalg.eigh(np.cov((points - centre).T))
     direction = axes[:, 1]

@@ -16,7 +16,7 @@ from pagemill.documents.imaging.pixels import grey
 from pagemill.documents.writing_systems import is_unspaced, script, word_count
 
 _CAP_HEIGHT = 0.7
-"""Of the font size."""
+"""The height of a capital letter, as a share of the font size."""
 
 
 @dataclass(frozen=True)
@@ -50,20 +50,20 @@ class Line:
 
     @property
     def legible(self) -> bool:
-        """Specks and drawings read as a letter or two, with little confidence."""
+        """Whether it is text. Specks and drawings read as a letter or two of low confidence."""
         letters = _weight(filter(str.isalnum, self.text))
         least = 0.6 if letters > 6 else 0.75 if letters > 1 else 0.9 if letters else 0.97
         return self.confidence > least and not self._mostly_unread
 
     @property
     def foreign(self) -> bool:
-        """A line of some length that could not be read well. The model has only some Greek."""
+        """Whether it is a long line that the model cannot read. It knows only some Greek."""
         greek = 2 * sum(script(letter) == "GREEK" for letter in self.text) > len(self.text)
         return self.inked > 4 and (self.confidence < 0.8 or self._mostly_unread or greek)
 
     @property
     def _mostly_unread(self) -> bool:
-        """The model skips what is not in its alphabet, and is sure of the commas in between."""
+        """Whether it has much more ink than letters, as the model skips unknown scripts."""
         return self.inked > 4 and _weight(self.text.replace(" ", "")) < 0.8 * self.inked
 
     @property
@@ -76,6 +76,7 @@ def _weight(letters: Iterable[str]) -> int:
 
 
 def read_line(pixels: Pixels, trace: Trace) -> Line:
+    """Recognise one line, and try it upside down too if the first reading is unsure."""
     clock.restart()
     strip = trace.strip(pixels)
     transcript = recognise(strip)
@@ -88,7 +89,7 @@ def read_line(pixels: Pixels, trace: Trace) -> Line:
 
 
 def _second_look(strip: Pixels, first: Transcript) -> Transcript:
-    """A legible line with a doubtful letter is read again from closer, and the surer one wins."""
+    """Reread a line that has a doubtful letter with a tighter crop, and keep the surer one."""
     if first.confidence < 0.9 or first.weakest > 0.98:
         return first
     margin = HEIGHT // 16
@@ -98,6 +99,7 @@ def _second_look(strip: Pixels, first: Transcript) -> Transcript:
 
 
 def _measured(trace: Trace, transcript: Transcript, found: np.ndarray) -> Line:
+    """Add the font size, stroke width and word edges that the line's ink shows."""
     top, bottom, baseline = _levels(found)
     square = any(map(is_unspaced, transcript.text))
     size = (bottom - top) / 0.92 if square else (baseline - top) / _CAP_HEIGHT
@@ -132,7 +134,7 @@ def _levels(found: np.ndarray) -> tuple[int, int, int]:
 
 
 def _words(transcript: Transcript, inked: np.ndarray, size: float) -> list[Word]:
-    """Words end at spaces and at wide gaps, and their edges are moved to where their ink ends."""
+    """Split a transcript into words at spaces and wide gaps, and fit each word to its ink."""
     length = len(inked)
     columns = np.flatnonzero(inked)
     wide = columns[:-1][np.diff(columns) > 0.9 * size] + 0.45 * size

@@ -30,7 +30,7 @@ class Transcript:
 
     @property
     def evidence(self) -> float:
-        """Grows with how much was read, and steeply with how surely."""
+        """A score that grows with the number of letters, and steeply with confidence."""
         return sum(map(str.isalnum, self.characters)) * self.confidence**6
 
 
@@ -38,14 +38,8 @@ def recognise(line: Pixels) -> Transcript:
     width = max(_STEP, round(line.shape[1] * HEIGHT / line.shape[0]))
     if width > _WIDEST:
         return _in_halves(line)
-    padded = cv2.copyMakeBorder(
-        resized(line, width, HEIGHT),
-        0,
-        0,
-        0,
-        max(-width % _STEP, HEIGHT - width),
-        cv2.BORDER_REPLICATE,
-    )
+    spare = max(-width % _STEP, HEIGHT - width)
+    padded = cv2.copyMakeBorder(resized(line, width, HEIGHT), 0, 0, 0, spare, cv2.BORDER_REPLICATE)
     scores = models.run("rec", as_pixels(padded))
     best = scores.argmax(axis=1)
     steps = np.flatnonzero((best != 0) & (best != np.r_[0, best[:-1]]))
@@ -58,20 +52,19 @@ def recognise(line: Pixels) -> Transcript:
 
 
 def _in_halves(line: Pixels) -> Transcript:
-    """Memory grows with the square of a line's length, so a long one is cut at a space."""
+    """Read a long line in two halves, since memory grows with the square of its length."""
     rows, columns = line.shape[:2]
     start = columns * 2 // 5
     middle = line[:, start : columns - start].reshape(rows, columns - 2 * start, -1)
     busy = np.convolve(middle.std(axis=(0, 2)), np.ones(rows // 4 + 1), "valid")
     cut = start + int(busy.argmin()) + rows // 8
     left, right, share = recognise(line[:, :cut]), recognise(line[:, cut:]), cut / columns
+    places = [x * share for x in left.places] + [
+        share + x * (1 - share) for x in (0, *right.places)
+    ]
     return Transcript(
         [*left.characters, " ", *right.characters],
-        [
-            *(x * share for x in left.places),
-            share,
-            *(share + x * (1 - share) for x in right.places),
-        ],
+        places,
         (left.confidence + right.confidence) / 2,
         min(left.weakest, right.weakest),
     )

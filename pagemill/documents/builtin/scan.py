@@ -22,9 +22,9 @@ _MOST_PIXELS = 40_000_000
 
 class Scan:
     def __init__(self, page: Page, box: Box, rotation: int, glyph: float, least_side: int) -> None:
-        """`glyph` is a small letter's height in the page's unit.
+        """Draw `box` of the page. `glyph` is a small letter's height in the page's unit.
 
-        The detector sees a longer side of at least `least_side`, lest large letters hide small.
+        The detector sees a longer side of at least `least_side`, so that small print is not lost.
         """
         width, height = extent(page, box)
         most = math.sqrt(_MOST_PIXELS / (width * height))
@@ -42,16 +42,10 @@ class Scan:
         """Paint over text that is known already. The boxes are in the page's unit."""
         self.pixels = self.pixels.copy()
         turn = Frame(*self._unturn.size, -self._unturn.turn)
-        x, y = self._corner
+        (x, y), scale = self._corner, self._scale
         for x0, y0, x1, y1 in boxes:
-            left, top, right, bottom = turn.box(
-                (
-                    (x0 - x) * self._scale,
-                    (y0 - y) * self._scale,
-                    (x1 - x) * self._scale,
-                    (y1 - y) * self._scale,
-                )
-            )
+            drawn = (x0 - x) * scale, (y0 - y) * scale, (x1 - x) * scale, (y1 - y) * scale
+            left, top, right, bottom = turn.box(drawn)
             area = self.pixels[
                 max(0, int(top)) : max(0, int(bottom) + 1),
                 max(0, int(left)) : max(0, int(right) + 1),
@@ -60,7 +54,7 @@ class Scan:
                 area[:] = np.median(area[::2, ::2], axis=(0, 1))
 
     def lines(self) -> Iterator[Line]:
-        """The longest come first. They are in the page's own coordinates."""
+        """Read the lines, longest first, in the page's own coordinates."""
         traces = sorted(find_lines(self.pixels, self._finding), key=lambda trace: -trace.length)
         lines = []
         for trace in traces:

@@ -17,7 +17,7 @@ _CLOSING = re.compile(r"[;:!?,][\"'’”)]?")
 
 
 def levelling_frame(page: Page, lines: Sequence[Line], expected: int) -> Frame:
-    """The lines that were read have the last word on which way the page lies."""
+    """Find the turn and skew that level most lines. The `expected` turn is favoured."""
     votes: Counter[int] = Counter({expected: 4})
     for line in lines:
         votes[round(-line.angle / 90) % 4 * 90] += len(line.text)
@@ -34,7 +34,7 @@ def is_vertical(lines: Sequence[Line], frame: Frame, expected: int) -> bool:
 
 
 def placed_words(lines: Sequence[Line], frame: Frame, first: int = 0) -> list[Text]:
-    """From top to bottom, with places in the order of painting from `first`."""
+    """Turn lines into words, from top to bottom, with `order` counting from `first`."""
     if not lines:
         return []
     weighted = [line for line in lines for _ in range(1 + len(line.text) // 10)]
@@ -69,7 +69,7 @@ def _line_words(line: Line, frame: Frame, size: float) -> list[Text]:
 
 
 def _tidied(words: Sequence[Word]) -> list[Word]:
-    """Old print sets thin spaces before marks such as `;`, which the model reads as full ones."""
+    """Attach punctuation to its word. Old print sets a thin space there, read as a full one."""
     tidy: list[Word] = []
     for word in words:
         text = word.text.replace("''", '"')

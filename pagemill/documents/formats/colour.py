@@ -1,4 +1,4 @@
-"""Any of Pillow's pixel formats as plain 8-bit grey or RGB."""
+"""Converts any of Pillow's pixel formats to plain 8-bit grey or RGB."""
 
 import numpy as np
 from PIL import Image, ImageStat

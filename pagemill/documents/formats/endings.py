@@ -15,7 +15,7 @@ _TIFF_DATA = (
 
 
 def is_whole_pdf(path: Path) -> bool:
-    """Padding may follow the last end mark, but no object: then it ends an earlier section."""
+    """Whether the PDF has an end mark that no object follows. Padding may follow it."""
     with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
         end = data.rfind(_PDF_END)
         return end >= 0 and not _PDF_CONTENT.search(data, end)

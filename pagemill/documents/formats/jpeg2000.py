@@ -10,11 +10,11 @@ from PIL import Image, Jpeg2KImagePlugin
 
 _MOST_HALVINGS = 5
 _WORTH_IT = 2_000_000
-"""Pixels, below which MuPDF's full decoding costs less than going round it."""
+"""Below this many pixels, MuPDF's full decoding is cheaper than a reduced one."""
 
 
 def reduced(source: Path | bytes, factor: float) -> Image.Image | None:
-    """Decoded, and smaller by up to this factor. None if it cannot be made smaller."""
+    """Decode the image smaller by up to `factor`. Return None if it cannot be made smaller."""
     # A file may hold fewer resolutions than we ask for, and only trying tells.
     for level in range(min(int(math.log2(max(1, factor))), _MOST_HALVINGS), 0, -1):
         with suppress(OSError, SyntaxError, ValueError):
@@ -30,6 +30,7 @@ def reduced(source: Path | bytes, factor: float) -> Image.Image | None:
 
 
 def has_masters(page: pymupdf.Page) -> bool:
+    """Whether the page has large JPEG 2000 images, such as an archive's master scans."""
     return bool(_masters(page, 0))
 
 
@@ -49,9 +50,8 @@ def with_reduced_masters(page: pymupdf.Page, needed: float) -> pymupdf.Document 
             entries = {"Width": image.width, "Height": image.height, "BitsPerComponent": 8}
             for key, value in entries.items():
                 copy.xref_set_key(xref, key, str(value))
-            copy.xref_set_key(
-                xref, "ColorSpace", "/DeviceGray" if image.mode == "L" else "/DeviceRGB"
-            )
+            colours = "/DeviceGray" if image.mode == "L" else "/DeviceRGB"
+            copy.xref_set_key(xref, "ColorSpace", colours)
     return copy
 
 

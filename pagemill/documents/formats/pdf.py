@@ -33,6 +33,8 @@ pymupdf.TOOLS.mupdf_display_errors(False)
 
 
 class Pdf:
+    """An open PDF. Opening refuses one that is locked, damaged or over a limit."""
+
     format = "pdf"
 
     def __init__(self, path: Path, passwords: Sequence[str]) -> None:
@@ -54,7 +56,7 @@ class Pdf:
         limits.check_pages(self.pages)
         self._refuse_wrappers()
         self._incomplete: set[int] = set()
-        """Remembered, because MuPDF complains of an image only the first time it decodes it."""
+        """The pages that could not be drawn whole. MuPDF warns of each image only once."""
 
     def page(self, number: int) -> "PdfPage":
         pymupdf.TOOLS.mupdf_warnings(reset=True)
@@ -69,7 +71,7 @@ class Pdf:
         self._document.close()
 
     def _refuse_wrappers(self) -> None:
-        """These show a page that says to use Acrobat, and keep their content elsewhere."""
+        """Refuse XFA forms and portfolios, whose only page says to use Acrobat."""
         catalog = self._document.pdf_catalog()
         if self._document.xref_get_key(catalog, "NeedsRendering")[1] == "true":
             raise InputError(
@@ -86,7 +88,7 @@ class Pdf:
 
 
 class PdfPage:
-    """The page is interpreted once, with its annotations and form fields, and then replayed."""
+    """One PDF page. It is interpreted once, annotations included, and replayed for each use."""
 
     unit: Literal["pt", "px"] = "pt"
     finest_scale = math.inf
@@ -114,9 +116,8 @@ class PdfPage:
         left, top = box[0] * self.width, box[1] * self.height
         across, down = box[2] * self.width - left, box[3] * self.height - top
         columns, rows = max(1, round(across * scale)), max(1, round(down * scale))
-        matrix = pymupdf.Matrix(1, 0, 0, 1, -left, -top) * pymupdf.Matrix(
-            columns / across, rows / down
-        )
+        zoom = pymupdf.Matrix(columns / across, rows / down)
+        matrix = pymupdf.Matrix(1, 0, 0, 1, -left, -top) * zoom
         clip = None if box == WHOLE_PAGE else (left, top, left + across, top + down)
         pixmap = self._drawing(scale).get_pixmap(matrix=matrix, alpha=False, clip=clip)
         self._heed_warnings()
@@ -130,7 +131,7 @@ class PdfPage:
 
     @cached_property
     def glyph_lines(self) -> list[TextLine]:
-        """The same with each character's place, which costs more."""
+        """Like `lines`, with each character's place, which costs more."""
         return _lines(self._text.extractRAWDICT())
 
     @cached_property
@@ -152,6 +153,7 @@ class PdfPage:
             self._incomplete.add(self._number)
 
     def _drawing(self, scale: float) -> pymupdf.DisplayList:
+        """The display list to draw, with JPEG 2000 images reduced where `scale` allows."""
         if jpeg2000.has_masters(self._page):
             sides = (
                 max(x1 - x0, y1 - y0) for (x0, y0, x1, y1), text in self.painted if text is None
@@ -167,7 +169,7 @@ class PdfPage:
 
 
 def _content_size(page: pymupdf.Page) -> int:
-    """Decompressed, and counted only as far as the limit."""
+    """Count the page's decompressed drawing instructions in bytes, up to the limit."""
     if not page.get_contents():
         return 0
     mupdf = pymupdf.mupdf

@@ -1,4 +1,4 @@
-"""Image files, through Pillow. Their size is in pixels, because dpi tags lie."""
+"""Reads image files through Pillow. Sizes are in pixels, because dpi tags are often wrong."""
 
 import math
 from collections.abc import Iterator
@@ -33,6 +33,8 @@ _TRANSPOSE = {
 
 
 class Raster:
+    """An open image file. Only a TIFF can have more than one page."""
+
     def __init__(self, path: Path, image_format: str) -> None:
         self.format = image_format
         self._path = path
@@ -105,7 +107,7 @@ class Raster:
         return self._tiff
 
     def _list_frames(self, image: Image.Image) -> None:
-        """Thumbnails, the levels of a pyramid and masks are not pages."""
+        """Group a TIFF's frames into pages. Thumbnails and masks are not pages."""
         assert isinstance(image, TiffImagePlugin.TiffImageFile)
         for frame in _seek_all(image):
             role = image.tag_v2.get(ExifTags.Base.NewSubfileType, 0)
@@ -170,7 +172,7 @@ def _bytes_per_pixel(mode: str) -> int:
 
 
 def _shrunk(image: Image.Image, factor: int) -> Image.Image:
-    """Flattened and reduced a band at a time, so that a huge image is never held twice."""
+    """Flatten and reduce an image a band at a time, so that a huge one is never held twice."""
     white = white_level(image)
     band_rows = max(1, _BAND_PIXELS // image.width // factor) * factor
     if band_rows >= image.height:

@@ -30,7 +30,7 @@ _SUFFIXES = re.compile(r"\.(pdf|png|jpe?g|tiff?|webp|jp[2x]|j2k|bmp|gif|avif|p[b
 
 
 def identify(head: bytes, suffix: str) -> str:
-    """The format. The name only decides whether an unknown file is a failure or is skipped."""
+    """Return the format. The suffix only decides whether an unknown file fails or is skipped."""
     for name, signature in _IMAGES.items():
         if re.match(signature, head, re.DOTALL):
             return name

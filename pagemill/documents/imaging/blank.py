@@ -1,4 +1,4 @@
-"""Whether a page holds nothing. Grain, dust, punch holes and scanner edges are nothing."""
+"""Tells whether a page is blank. Grain, dust, punch holes and scanner edges do not count."""
 
 import cv2
 import numpy as np
@@ -10,7 +10,7 @@ from pagemill.documents.imaging.pixels import as_pixels, grey, morphed, resized
 
 _FAINTEST = 7
 _ROUGHEST = 25
-"""Paper is never rougher than this. What is, is dense text."""
+"""The most contrast that paper's grain can have. A page with more holds dense text."""
 _SMALLEST_LETTER = 5
 _EDGE = 0.015
 
@@ -38,7 +38,7 @@ def _contrast(plain: Pixels) -> Pixels:
 
 
 def _shadows(found: Pixels) -> NDArray[np.bool_]:
-    """Borders and streaks run along an edge or between two. Cropped text touches one briefly."""
+    """Mark scanner borders and streaks: long, thin shapes that touch an edge of the page."""
     rows, columns = found.shape
     _, labels, stats, _ = cv2.connectedComponentsWithStats(found, connectivity=8)
     left, top, width, height, area = np.asarray(stats, np.int64).T
@@ -61,7 +61,7 @@ def _has_writing(found: Pixels) -> bool:
 
 
 def _in_a_row(left: ink.Marks, top: ink.Marks, size: ink.Marks) -> bool:
-    """Blurred letters look like spots, but spots do not stand side by side."""
+    """Whether marks stand side by side, as blurred letters do and spots do not."""
     if len(size) > 300:
         return True
     distance = np.hypot(left[:, None] - left, top[:, None] - top)

@@ -1,4 +1,4 @@
-"""How the letters on a page stand towards their neighbours, which hints at which way is up."""
+"""Measures how letters stand to their neighbours, which hints at which way is up."""
 
 import math
 from dataclasses import dataclass
@@ -52,7 +52,7 @@ class Letters:
 
 
 def survey(ink: Pixels) -> Letters:
-    """Look at the band of the page that has most strokes."""
+    """Measure the letters in the band of the page that has most strokes."""
     strokes = np.count_nonzero(ink[::10, 1:] > ink[::10, :-1], axis=1)
     top = 10 * int(np.convolve(strokes, np.ones(min(len(strokes), _BAND // 10)), "valid").argmax())
     band = slice(top, top + _BAND)
@@ -113,4 +113,5 @@ def _next(labels: Indices, rows: Indices, starts: Indices, step: int) -> tuple[I
 
 
 def _lead(ours: float, theirs: float) -> float:
+    """By how many standard errors one count exceeds the other."""
     return float(ours - theirs) / math.sqrt(max(1, ours + theirs))

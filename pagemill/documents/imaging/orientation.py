@@ -1,7 +1,7 @@
-"""Which way is up.
+"""Finds which way up a page is.
 
-The letters' shapes settle most pages. In doubt a small classifier is asked, and then the
-recogniser reads a few snippets at each turn.
+The letters' shapes settle most pages. In doubt a small classifier is asked, and then the recogniser
+reads a few snippets at each turn.
 """
 
 from itertools import pairwise
@@ -23,7 +23,7 @@ Snippets = dict[int, list[Pixels]]
 _SNIPPETS = 8
 _DETECTED_SIDE = 640
 _LENGTH = 6
-"""Of a snippet, in line heights."""
+"""A snippet's length, in line heights."""
 _LEGIBLE = 0.88
 
 
@@ -82,9 +82,9 @@ def _most_legible(snippets: Snippets, rounds: int) -> int | None:
 
 
 def _is_vertical_writing(readings: list[tuple[Pixels, Transcript]]) -> bool:
-    """The recogniser also reads a column of Chinese or Japanese that lies on its left side.
+    """Whether the lines are really columns of Chinese or Japanese on their side.
 
-    Such a line is still legible once each character is stood up. A true line is not.
+    The recogniser reads those too. Only they stay legible once each character is turned upright.
     """
     before = after = 0.0
     for snippet, transcript in readings:
@@ -100,7 +100,7 @@ def _is_vertical_writing(readings: list[tuple[Pixels, Transcript]]) -> bool:
 
 
 def _looks_upright(snippets: list[Pixels]) -> float:
-    """A small classifier's mean vote. It is too often wrong about a single line."""
+    """Average the classifier's scores for being upright. One line alone is unreliable."""
     windows = [snippet[:, : 4 * snippet.shape[0]] for snippet in snippets[:4]]
     scores = [models.run("cls", resized(window, 4 * HEIGHT, HEIGHT))[0] for window in windows]
     return float(np.mean(scores)) if len(scores) >= 3 else 0.0

@@ -1,4 +1,4 @@
-"""One look at a page's pixels: whether it is blank, which way is up, and what to show a model."""
+"""A page's pixels, and what they tell: whether it is blank, which way is up, and its tiles."""
 
 import math
 from functools import cached_property
@@ -19,6 +19,8 @@ _MOST_ENLARGED = 3
 
 
 class PageImage:
+    """Draws a page on demand, and caches what is measured from it."""
+
     def __init__(self, page: Page, view: View | None = None) -> None:
         self.page = page
         self._drawn: dict[tuple[float, Box], Pixels] = {}
@@ -83,6 +85,7 @@ class PageImage:
 
     @cached_property
     def _crowded(self) -> bool:
+        """Whether the page is so large or long that its text needs a finer drawing."""
         finer = tiling.overview_scale(self.page) > 1.5 * self._own_scale
         return finer and tiling.may_hide_text(self.page, self.letters)
 
@@ -99,6 +102,7 @@ class PageImage:
         return tiling.tiles(turned(self.overview_ink, rotation)) if self._crowded else [WHOLE_PAGE]
 
     def _scale(self, view: View, box: Box, rotation: int = 0) -> float:
+        """The scale at which to draw a box of the page for a model's view."""
         width, height = extent(self.page, box)
         scale = min(view.longest_side / max(width, height), _MOST_ENLARGED * self.page.finest_scale)
         if view.max_pixels and round(width * scale) * round(height * scale) > view.max_pixels:

@@ -15,7 +15,7 @@ _TURNS = {90: cv2.ROTATE_90_CLOCKWISE, 180: cv2.ROTATE_180, 270: cv2.ROTATE_90_C
 
 
 def as_pixels(matrix: Any) -> Pixels:
-    """OpenCV's annotations do not say that bytes in give bytes out."""
+    """Cast OpenCV's result, whose annotations do not say that bytes in give bytes out."""
     return cast(Pixels, matrix)
 
 
@@ -24,7 +24,7 @@ def grey(pixels: Pixels) -> Pixels:
 
 
 def without_idle_colour(pixels: Pixels) -> Pixels:
-    """One channel if all three are equal."""
+    """Reduce an image to one channel if all three are equal."""
     if pixels.ndim == 2 or not np.array_equal(pixels[::16, ::4, 0], pixels[::16, ::4, 2]):
         return pixels
     red, green, blue = cv2.split(pixels)
@@ -33,7 +33,7 @@ def without_idle_colour(pixels: Pixels) -> Pixels:
 
 
 def turned(pixels: Pixels, degrees: int) -> Pixels:
-    """Clockwise, by a multiple of 90 degrees."""
+    """Rotate clockwise by a multiple of 90 degrees."""
     return as_pixels(cv2.rotate(pixels, _TURNS[degrees % 360])) if degrees % 360 else pixels
 
 

@@ -12,7 +12,7 @@ from pagemill.documents.imaging.letters import Letters
 
 _MOST_TILES = 64
 _LARGE = {"pt": 1300, "px": 4000}
-"""A longer side than A3's, or than A4's at 300 dpi."""
+"""A page is large beyond this longer side: A3's in points, or A4's at 300 dpi in pixels."""
 _LONG = 2.2
 _MOST_LETTERS = 330
 """The longest side that is left whole, in heights of a small letter. A letter page has 180."""
@@ -70,7 +70,7 @@ def _split(found: Pixels, window: Window, glyph: float) -> list[Window]:
 
 
 def _cut(part: Pixels, glyph: float) -> tuple[Literal["row", "column"], int] | None:
-    """Columns are parted before they are cut short, so that each is read to its end."""
+    """Choose where to cut in two. Gutters come first, so that each column is read to its end."""
     down, across = part.shape
     side = _TILE_LETTERS * glyph
     if max(down, across) <= 1.3 * side:

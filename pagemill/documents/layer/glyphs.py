@@ -47,7 +47,7 @@ _PLAIN_SIGNS = "+<=>|~±×÷≤≥−→←∼≈¬⁄∗∙⋅"
 
 @lru_cache(maxsize=8192)
 def meaning(character: str, font: str) -> str:
-    """Ligatures spelt out, and unmapped ornaments as bullets."""
+    """The text of a glyph, with ligatures spelt out and unmapped ornaments as bullets."""
     if character in _INVISIBLE:
         return ""
     if _PRESENTATION.match(character):
@@ -56,11 +56,8 @@ def meaning(character: str, font: str) -> str:
         return _ADVENT[character]
     if "symbol" in font.lower() and character in _SYMBOL:
         return _SYMBOL[character]
-    if (
-        PICTURE_FONT.search(font)
-        and character != " "
-        and (character < "\u0100" or UNKNOWN.match(character))
-    ):
+    may_be_picture = character != " " and (character < "\u0100" or UNKNOWN.match(character))
+    if may_be_picture and PICTURE_FONT.search(font):
         return "•"
     if UNKNOWN.match(character):
         # In a maths font these are the parts of tall brackets.
@@ -70,7 +67,7 @@ def meaning(character: str, font: str) -> str:
 
 @lru_cache(maxsize=8192)
 def is_mathematical(character: str, font: str) -> bool:
-    """Signs that prose uses too, such as `±`, do not count."""
+    """Whether a glyph is part of a formula. Signs that prose uses too, like `±`, are not."""
     sign = unicodedata.category(character[0]) == "Sm" and character not in _PLAIN_SIGNS
     if sign or "\U0001d400" <= character <= "\U0001d7ff":
         return True

@@ -19,6 +19,8 @@ _PAINTED = pymupdf.mupdf.FZ_STEXT_FILLED | pymupdf.mupdf.FZ_STEXT_STROKED
 
 
 class Layer:
+    """The text that is embedded in one PDF page."""
+
     def __init__(self, page: PdfPage) -> None:
         self.page = page
         texts = ("".join(span["text"] for span in line["spans"]).strip() for line in page.lines)
@@ -27,18 +29,19 @@ class Layer:
 
     @cached_property
     def text(self) -> str:
-        """Plain, in the order of painting."""
+        """The plain text, in the order that it is painted."""
         lines = ("".join(map(span_text, line["spans"])).strip() for line, _ in self.lines)
         return ("" if self.vertical else "\n").join(lines)
 
     @cached_property
     def vertical(self) -> bool:
-        """Chinese or Japanese in columns, declared so or placed a character at a time."""
+        """Whether it is Chinese or Japanese in columns, declared so or placed one by one."""
         stacked = sum(len(text) for line, text in self.lines if _is_stacked(line, text))
         return stacked > 0.6 * self.characters
 
     @cached_property
     def frame(self) -> Frame:
+        """The turn and skew that make most of the text level."""
         votes: Counter[int] = Counter()
         for line, text in self.lines:
             votes[round(-self._angle(line) / 90) % 4 * 90] += len(text)
@@ -53,7 +56,7 @@ class Layer:
         return (self.frame.turn + 90 * self.vertical) % 360
 
     def tilt(self, line: TextLine) -> float:
-        """Clockwise degrees in the frame. Nearly level counts as 0."""
+        """A line's angle in the frame, in clockwise degrees. Nearly level counts as 0."""
         tilt = (self._angle(line) + self.frame.turn + self.frame.skew + 180) % 360 - 180
         return tilt if abs(tilt) > _LEVEL else 0
 
@@ -61,9 +64,8 @@ class Layer:
         """Clockwise degrees from left to right."""
         dx, dy = line["dir"]
         single = sum(len(span.get("text") or span["chars"]) for span in line["spans"]) == 1
-        return math.degrees(math.atan2(dy, dx)) + 90 * (
-            self.vertical and single and not line["wmode"]
-        )
+        in_column = self.vertical and single and not line["wmode"]
+        return math.degrees(math.atan2(dy, dx)) + 90 * in_column
 
     @cached_property
     def pictures(self) -> list[Rect]:

@@ -20,7 +20,7 @@ class Neighbours:
 
 
 def neighbours(document: Pdf, number: int) -> Neighbours:
-    """Two pages each way, because left and right pages have different heads."""
+    """Survey two pages each way, because left and right pages have different heads."""
     others = [other for other in range(number - 2, number + 3) if other != number]
     found = [_summary(document, other) for other in others if 0 <= other < document.pages]
     sizes = sorted(summary.body_size for summary in found if summary.body_size)

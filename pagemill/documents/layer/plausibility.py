@@ -1,4 +1,4 @@
-"""Whether text looks like language. It needs no dictionary, and decides only what to check."""
+"""Tells without a dictionary whether text looks like language."""
 
 import re
 import unicodedata
@@ -23,7 +23,7 @@ _ONE_LETTER_WORDS = "aeiouywzvAIO"
 
 
 def looks_like_language(text: str) -> bool:
-    """Wrongly mapped glyphs give rare letters, odd signs or a mixture of scripts."""
+    """Whether letters are mixed as in real text. Wrongly mapped glyphs give odd ones."""
     worded = "".join(token for token in text.split() if not _FIGURES.fullmatch(token))
     counts = Counter(_ORDINARY.sub("", worded))
     letters = {c: count for c, count in counts.items() if unicodedata.category(c)[0] in "LM"}
@@ -39,9 +39,7 @@ def looks_like_language(text: str) -> bool:
     if main == "CJK":
         return len(_COMMON_CJK.findall(worded)) > 0.12 * share
     if main == "CYRILLIC":
-        common = sum(
-            count for letter, count in letters.items() if letter.lower() in _COMMON_CYRILLIC
-        )
+        common = sum(n for letter, n in letters.items() if letter.lower() in _COMMON_CYRILLIC)
         return common > 0.72 * share
     return share + scripts["LATIN"] > 0.9 * total
 

@@ -17,7 +17,7 @@ _SAMPLES = 6
 
 
 def agreement(layer: Layer, line: Text) -> float | None:
-    """From 0 to 1, or None if the recogniser cannot tell."""
+    """Score from 0 to 1 how well a line matches its image. None if that cannot be told."""
     box = layer.frame.on_page(_padded(line, 0.08).box)
     if box[0] >= box[2] or box[1] >= box[3]:
         return None
@@ -26,7 +26,7 @@ def agreement(layer: Layer, line: Text) -> float | None:
 
 
 def ocr_agreement(layer: Layer, lines: Sequence[Text]) -> float | None:
-    """The same for an OCR layer, over lines from all parts of the page."""
+    """Average `agreement` over lines from all parts of a page that has an OCR layer."""
     long = [line for line in lines if len(line.text) > 15 and not line.tilt] or list(lines)
     width, height = layer.frame.size
     scale = min(30 / usual_size(lines), 3000 / max(width, height))
@@ -34,9 +34,8 @@ def ocr_agreement(layer: Layer, lines: Sequence[Text]) -> float | None:
     scores = []
     for line in long[len(long) // (2 * _SAMPLES) :: max(1, len(long) // _SAMPLES)][:_SAMPLES]:
         x0, y0, x1, y1 = _padded(line, 0.18).box
-        scores.append(
-            _compared(cut(pixels, (x0 / width, y0 / height, x1 / width, y1 / height)), line.text)
-        )
+        strip = cut(pixels, (x0 / width, y0 / height, x1 / width, y1 / height))
+        scores.append(_compared(strip, line.text))
     known = sorted(score for score in scores if score is not None)
     # One miss may be the recogniser's own.
     known = known[1:] if len(known) > 3 else known
@@ -51,18 +50,15 @@ def _compared(strip: Pixels, text: str) -> float | None:
     if sum(script(letter) in _READABLE for letter in claimed) < 0.8 * len(claimed):
         # The model cannot confirm another script, but it can tell that this is plain Latin.
         plain = transcript.confidence > 0.97 and len(seen) > max(4, 0.8 * len(claimed))
-        return (
-            Levenshtein.normalized_similarity(seen, claimed)
-            if plain and not text.isupper()
-            else None
-        )
-    if transcript.confidence < 0.8 and len(claimed) < 12:
+        if not plain or text.isupper():
+            return None
+    elif transcript.confidence < 0.8 and len(claimed) < 12:
         return None
     return Levenshtein.normalized_similarity(seen, claimed)
 
 
 def _letters(text: str) -> str:
-    """Without what two readers may fairly differ on: case, accents, spacing and punctuation."""
+    """Strip what two readers may fairly differ on: case, accents, spacing and punctuation."""
     return "".join(filter(str.isalnum, unicodedata.normalize("NFKD", text).lower()))
 
 

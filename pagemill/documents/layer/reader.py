@@ -24,6 +24,8 @@ _MOST_LABELS = 120
 
 
 class LayerReader:
+    """Takes a layer's visible words, and compares them with a drawing of the page."""
+
     def __init__(self, layer: Layer) -> None:
         self._layer = layer
         self.warnings: list[str] = []
@@ -64,6 +66,7 @@ class LayerReader:
         return False
 
     def pictured_lines(self) -> Iterator[Line]:
+        """Read by OCR the parts of the page whose ink the layer does not explain."""
         for region in self._unread_regions():
             yield from self._read(region)
 
@@ -85,15 +88,9 @@ class LayerReader:
         ]
         sparse = layer.characters < 200 and nearby.body_size
         body = nearby.body_size if sparse else max(self._em, min(nearby.body_size, 1.5 * self._em))
+        size = body if digital else None
         return PageWords(
-            width,
-            height,
-            words,
-            digital,
-            graphics.rules,
-            drawn + images,
-            nearby.margins,
-            body if digital else None,
+            width, height, words, digital, graphics.rules, drawn + images, nearby.margins, size
         )
 
     def _find_graphics(self, words: Sequence[Text]) -> Graphics:
@@ -138,7 +135,7 @@ def _count(words: list[Text]) -> int:
 
 
 def _evened(words: list[Text]) -> list[Text]:
-    """OCR programs stretch a font to each word, so sizes and styles in their layers mean little."""
+    """Even out sizes and drop styles, since OCR programs stretch a font to fit each word."""
     usual = usual_size(words)
     evened = []
     for word in words:

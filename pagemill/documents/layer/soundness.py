@@ -1,4 +1,4 @@
-"""Whether a text layer says what its page shows."""
+"""Checks whether a text layer says what its page shows."""
 
 import re
 from collections import defaultdict
@@ -22,7 +22,7 @@ _MOST_FONTS_CHECKED = 4
 
 
 def flaw(layer: Layer) -> Reason | None:
-    """Why the layer cannot be trusted. Only a font whose text looks odd is checked by sight."""
+    """Say why the layer cannot be trusted. Only fonts whose text looks odd are checked by OCR."""
     fonts: defaultdict[str, list[Span]] = defaultdict(list)
     for line, _ in layer.lines:
         for span in line["spans"]:
@@ -47,15 +47,13 @@ def flaw(layer: Layer) -> Reason | None:
 
 
 def _is_unmapped(text: str, layer: Layer) -> bool:
-    """A lone unmapped glyph is an ornament. Inside words, it is a lost letter or ligature."""
-    unmapped = text.count("\ufffd")
-    return len(_BROKEN_WORD.findall(text)) > min(
-        1, 0.01 * layer.characters
-    ) or unmapped > 0.1 * len(text)
+    """Whether unmapped glyphs stand for lost letters. A lone one is only an ornament."""
+    unmapped, broken = text.count("\ufffd"), len(_BROKEN_WORD.findall(text))
+    return broken > min(1, 0.01 * layer.characters) or unmapped > 0.1 * len(text)
 
 
 def _has_reversed_ligatures(layer: Layer) -> bool:
-    """A ligature's second letter has no width, and here it would come before the first."""
+    """Whether Arabic lam-alef is stored backwards, with its zero-width half first."""
     if not has_right_to_left(layer.text):
         return False
     characters = [
@@ -68,6 +66,7 @@ def _has_reversed_ligatures(layer: Layer) -> bool:
 
 
 def _is_garbled(layer: Layer, spans: Sequence[Span]) -> bool:
+    """Whether OCR of a few of a font's spans disagrees with their embedded text."""
     errors = length = 0.0
     for sample in sorted(_runs(layer, spans), key=lambda run: -min(40, len(run.text)))[:3]:
         if (score := agreement(layer, sample)) is not None:

@@ -36,7 +36,7 @@ class _Glyph:
 
 
 def placed_words(layer: Layer) -> list[Text]:
-    """In the order of painting, with coordinates in the layer's frame."""
+    """Group glyphs into words, in the order of painting and in the layer's frame."""
     words: list[Text] = []
     pending: list[_Glyph] = []
 
@@ -95,7 +95,7 @@ def _glyphs(line: TextLine, layer: Layer, previous: _Glyph | None) -> list[_Glyp
 
 
 def _settle(run: list[_Glyph], main: _Glyph) -> None:
-    """Keep `10²` from reading as `102`, and a note's letter from joining its word."""
+    """Put raised or lowered glyphs on their line, as superscripts so that `10²` is not `102`."""
     lone = sum(glyph.text.isalpha() for glyph in run) == 1
     size, baseline, bold = main.style.size, main.baseline, main.style.bold
     for glyph in run:
@@ -140,15 +140,10 @@ def _word(found: list[_Glyph], order: int) -> Text:
     if not text.isascii() or "`" in text:
         text = _right_to_left(found) if has_right_to_left(text) else _with_accents(found)
     size = main.style.size
+    is_variable = len(text) < 4 and text[:1].isalpha()
     maths = sum(
         glyphs.is_mathematical(glyph.text, glyph.style.font)
-        or (
-            glyph.shifted
-            and len(text) < 4
-            and glyph.text.isalnum()
-            and glyph.text.isascii()
-            and text[0].isalpha()
-        )
+        or (is_variable and glyph.shifted and glyph.text.isalnum() and glyph.text.isascii())
         for glyph in found
     )
     return Text(
@@ -166,6 +161,7 @@ def _word(found: list[_Glyph], order: int) -> Text:
 
 
 def _with_accents(found: list[_Glyph]) -> str:
+    """Spell a word, combining each separately drawn accent with the letter under it."""
     texts = [glyph.text for glyph in found]
     for place, accent in enumerate(found):
         if accent.text not in glyphs.ACCENTS:
@@ -183,7 +179,7 @@ def _with_accents(found: list[_Glyph]) -> str:
 
 
 def _right_to_left(found: list[_Glyph]) -> str:
-    """By position, because PDFs store such words in either order."""
+    """Spell a right-to-left word by position, because PDFs store it in either order."""
     bases = sorted(
         (glyph for glyph in found if not _rides(glyph)), key=lambda glyph: -glyph.x0 - glyph.x1
     )
@@ -192,11 +188,8 @@ def _right_to_left(found: list[_Glyph]) -> str:
     clusters = [base.text for base in bases]
     for rider in filter(_rides, found):
         # A ligature's later letters have no width, and sit at its right edge.
-        x = (
-            rider.x0 - 0.05 * rider.style.size
-            if rider.text.isalpha()
-            else (rider.x0 + rider.x1) / 2
-        )
+        middle = (rider.x0 + rider.x1) / 2
+        x = rider.x0 - 0.05 * rider.style.size if rider.text.isalpha() else middle
         nearest = min(
             range(len(bases)), key=lambda place: max(bases[place].x0 - x, x - bases[place].x1)
         )
@@ -215,6 +208,7 @@ def _in_place(run: list[str]) -> str:
 
 
 def _rides(glyph: _Glyph) -> bool:
+    """Whether a glyph sits on another: a combining mark, or a ligature's later letter."""
     return glyph.x1 - glyph.x0 < 0.01 * glyph.style.size or unicodedata.combining(glyph.text[0]) > 0
 
 
@@ -228,7 +222,7 @@ def _tilted(line: TextLine, layer: Layer, tilt: float, order: int) -> list[Text]
 
 
 def _without_overprinting(words: list[Text]) -> list[Text]:
-    """Shadows and false bold are made by painting the same word again, a little aside."""
+    """Drop words that are painted again a little aside, for shadows or false bold."""
     seen: dict[str, list[Text]] = {}
     kept = []
     for word in words:

@@ -48,9 +48,8 @@ class Grid:
 
     @property
     def fill(self) -> float:
-        return sum(cell.rows * cell.columns for cell in self.cells) / max(
-            1, self.rows * self.columns
-        )
+        filled = sum(cell.rows * cell.columns for cell in self.cells)
+        return filled / max(1, self.rows * self.columns)
 
     @property
     def is_table(self) -> bool:
@@ -89,9 +88,8 @@ def _html(table: list[list[Cell]], unwrapper: Unwrapper) -> str:
         for cell in row:
             spans = {"colspan": cell.columns, "rowspan": cell.rows}
             attributes = "".join(f' {name}="{span}"' for name, span in spans.items() if span > 1)
-            parts.append(
-                f"<{tag}{attributes}>{html.escape(_text(cell, unwrapper), quote=False)}</{tag}>"
-            )
+            text = html.escape(_text(cell, unwrapper), quote=False)
+            parts.append(f"<{tag}{attributes}>{text}</{tag}>")
         parts.append("</tr>")
     return f"<table>{''.join(parts)}</table>"
 

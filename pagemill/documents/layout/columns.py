@@ -47,22 +47,14 @@ class Columns:
         apart = self._digital and _painted_apart(left, right)
         prose = [self._is_prose(lines) for lines in near]
         if all(prose):
-            tabular = (
-                self._digital
-                and not apart
-                and len(self._lines) > 2
-                and not self._is_prose(self._lines[0])
-            )
-            return 0 if tabular else _CERTAIN
+            by_rows = self._digital and not apart and len(self._lines) > 2
+            return 0 if by_rows and not self._is_prose(self._lines[0]) else _CERTAIN
         aligned = _aligned(left, right)
         if any(prose):
             text, other = (near[0], right) if prose[0] else (near[1], left)
             markers = median(len(line.text) for line in other) <= 4
-            return (
-                _PROSE
-                if (apart and not markers) or aligned < 0.7 or _flows_past(text, other)
-                else 0
-            )
+            unrelated = (apart and not markers) or aligned < 0.7 or _flows_past(text, other)
+            return _PROSE if unrelated else 0
         lone = len(self._lines) == 2 and min(len(left), len(right)) == 1
         if aligned < 0.5 or lone or all(map(_is_list, near)):
             return _LIKELY
@@ -81,14 +73,12 @@ class Columns:
             return False
         width = Rect.around(lines).width
         full = [line for line in lines if line.width > 0.7 * width and word_count(line.text) >= 3]
-        if width < 8 * min(self._em, median(line.size for line in lines)) or len(full) < 0.4 * len(
-            lines
-        ):
+        narrow = width < 8 * min(self._em, median(line.size for line in lines))
+        if narrow or len(full) < 0.4 * len(lines):
             return False
         wrapped = sum(_wraps(above, below, width) for above, below in pairwise(lines))
-        return wrapped >= 0.25 * (len(lines) - 1) and wrapped >= 0.6 * sum(
-            line.text[0].islower() for line in lines[1:]
-        )
+        lower_case = sum(line.text[0].islower() for line in lines[1:])
+        return wrapped >= 0.25 * (len(lines) - 1) and wrapped >= 0.6 * lower_case
 
 
 def _is_mostly_atomic(column: Sequence[Piece], beside: Sequence[Piece]) -> bool:
@@ -100,7 +90,7 @@ def _is_mostly_atomic(column: Sequence[Piece], beside: Sequence[Piece]) -> bool:
 
 
 def _wraps(above: Text, below: Text, width: float) -> bool:
-    """Whether a sentence runs on from one line to the next, for want of room."""
+    """Whether a sentence runs on to the next line because this one is full."""
     letter = below.text[0]
     runs_on = (letter.isalpha() and not letter.isupper()) or above.text[-1] in "-,"
     shouting = above.text.isupper() and word_count(above.text) > 4
@@ -110,7 +100,7 @@ def _wraps(above: Text, below: Text, width: float) -> bool:
 
 
 def _flows_past(prose: Sequence[Text], other: Sequence[Text]) -> bool:
-    """In a table, an entry's neighbours begin where it does, and not in mid-sentence."""
+    """Whether the other side's entries begin in mid-sentence, as a table's never do."""
     width = Rect.around(prose).width
     inner = [below for above, below in pairwise(prose) if _wraps(above, below, width)]
     starts = [line for line in other if not line.text[0].islower()]
@@ -132,17 +122,11 @@ def _aligned(left: Sequence[Text], right: Sequence[Text]) -> float:
 
 def _painted_apart(left: Sequence[Text], right: Sequence[Text]) -> bool:
     """Whether the author wrote one side and then the other, and not row by row."""
-    sides = [
-        side
-        for _, side in sorted(
-            [(line.order, 0) for line in left] + [(line.order, 1) for line in right]
-        )
-    ]
-    switches = sum(a != b for a, b in pairwise(sides))
+    painted = sorted([(line.order, 0) for line in left] + [(line.order, 1) for line in right])
+    switches = sum(a != b for (_, a), (_, b) in pairwise(painted))
     return switches <= 1 + min(len(left), len(right)) // 8
 
 
 def _is_list(lines: Sequence[Text]) -> bool:
-    return sum(bool(re.match(rf"{BULLET} ?\w", line.text)) for line in lines) >= max(
-        2, len(lines) / 4
-    )
+    bullets = sum(bool(re.match(rf"{BULLET} ?\w", line.text)) for line in lines)
+    return bullets >= max(2, len(lines) / 4)

@@ -18,6 +18,7 @@ from pagemill.documents.writing_systems import word_count
 
 
 def with_figures(page: PageWords, pieces: Sequence[Piece]) -> list[Piece]:
+    """Add each picture as a figure, which takes in the labels that lie on it."""
     em = usual_size(page.words)
     pieces = list(pieces)
     # Panels that stand close together are one figure, unless there is text between them.
@@ -36,7 +37,7 @@ def with_figures(page: PageWords, pieces: Sequence[Piece]) -> list[Piece]:
 
 
 def _are_labels(labels: Sequence[Text], picture: Rect, em: float) -> bool:
-    """A picture under sentences or titles is a background, or has text flowing round it."""
+    """Whether text on a picture only labels it. Under sentences it is a background."""
     sentences = sum(word_count(label.text) > 5 for label in labels)
     titled = any(
         CAPTION.match(label.text) or (label.size > 1.5 * em and len(label.text) > 12)
@@ -48,13 +49,10 @@ def _are_labels(labels: Sequence[Text], picture: Rect, em: float) -> bool:
 
 
 def _is_tick(piece: Text, picture: Rect, em: float) -> bool:
-    """A number or the name of an axis, just outside a chart."""
+    """Whether a piece is a number or an axis's name just outside a chart."""
     small = len(piece.text) <= 6 and any(map(str.isdigit, piece.text))
     small |= (
         piece.size < 0.9 * em and word_count(piece.text) < 4 and piece.width < picture.width / 2
     )
-    return (
-        picture.holds(piece, 1.5 * em)
-        and (small or piece.tilt != 0)
-        and not CAPTION.match(piece.text)
-    )
+    near = picture.holds(piece, 1.5 * em)
+    return near and (small or piece.tilt != 0) and not CAPTION.match(piece.text)

@@ -14,6 +14,8 @@ from pagemill.documents.imaging.pixels import as_pixels, turned
 
 @dataclass(frozen=True)
 class Frame:
+    """The coordinates of a page after it has been turned and deskewed."""
+
     page_width: float
     page_height: float
     turn: int
@@ -40,12 +42,8 @@ class Frame:
     def on_page(self, box: Box) -> Box:
         """A box of the frame as fractions of the page."""
         x0, y0, x1, y1 = Frame(*self.size, -self.turn, -self.skew).box(box)
-        shares = (
-            x0 / self.page_width,
-            y0 / self.page_height,
-            x1 / self.page_width,
-            y1 / self.page_height,
-        )
+        width, height = self.page_width, self.page_height
+        shares = x0 / width, y0 / height, x1 / width, y1 / height
         x0, y0, x1, y1 = (min(1.0, max(0.0, share)) for share in shares)
         return x0, y0, x1, y1
 

@@ -1,4 +1,4 @@
-"""Running heads, footers, page numbers and line numbers. In doubt, a line is left in the text."""
+"""Finds furniture: running heads, footers, page and line numbers. In doubt it stays text."""
 
 import re
 from collections.abc import Sequence
@@ -23,7 +23,7 @@ from pagemill.documents.writing_systems import word_count
 MARGIN = 0.16
 """Nothing further than this from the top or bottom is a running head."""
 _SCANNED_MARGIN = 0.22
-"""A scan may show more than the page."""
+"""The same for a scan, which may show more than the page."""
 _OUTER = 0.085
 _NUMERAL = r"(?:\d{1,5}|(?=[ivxl])l?x{0,3}(?:ix|iv|v?i{0,3})|[A-Z]-\d{1,3})"
 _PAGE_NUMBER = re.compile(
@@ -121,7 +121,7 @@ class Furniture:
         return alike and aligned and 0.8 * usual < step < 1.2 * usual
 
     def _edge(self, group: list[Text], top: bool, following: str) -> _Edge | None:
-        """None if the group is all that there is, or lies beyond a table."""
+        """Measure where a group stands. None if it is the whole page, or lies beyond a table."""
         rect = Rect.around(group)
         rest = [piece for piece in self.body if piece not in group]
         inner = [piece for piece in rest if (piece.y > rect.y1 if top else piece.y < rect.y0)]
@@ -164,14 +164,14 @@ class Furniture:
         return edge.reach < _OUTER and edge.gap > 0.9 and aside and not text[0].islower()
 
     def _is_numbered_head(self, lines: list[list[Text]], edge: _Edge) -> bool:
-        """Small print may follow a page number. A section's number is close to its bold title."""
+        """Whether a number is the page's, and not a section's beside its bold title."""
         if len(lines) > 1:
             return not edge.top and bool(_PAGE_NUMBER.fullmatch(joined(lines[-1]).text))
         first, last = lines[0][0], lines[0][-1]
         return not (first.bold and last.bold and last.x0 - first.x1 < 3 * self._em)
 
     def _is_book_head(self, text: str, size: float, edge: _Edge) -> bool:
-        """On a scan, a line apart that breaks into a sentence or carries a number."""
+        """Whether a scan's top line is a head: it interrupts a sentence or is numbered."""
         if self._page.digital or not edge.top or not (text.isupper() or edge.gap > 0.9):
             return False
         if any(block.label == "header" for block in self.before):

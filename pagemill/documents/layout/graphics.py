@@ -1,4 +1,4 @@
-"""The ink that is not text: rules and pictures. Pixels tell it alike for any kind of page."""
+"""Finds rules and pictures from pixels, which works alike for scans and digital pages."""
 
 import math
 from collections.abc import Sequence
@@ -20,14 +20,16 @@ _MOST_PIXELS = 8_000_000
 
 
 def drawing_scale(width: float, height: float, em: float) -> float:
-    """The scale at which to draw a sheet whose text has this size, to tell its scenery."""
+    """The scale at which to draw a page with text of size `em`, to find its graphics."""
     wanted = max(_EM / em, 1000 / max(width, height))
     return min(wanted, math.sqrt(_MOST_PIXELS / (width * height)), 30_000 / max(width, height))
 
 
 class Graphics:
+    """The ink on a page that its known words do not explain."""
+
     def __init__(self, pixels: Pixels, width: float, words: Sequence[Text], digital: bool) -> None:
-        """`pixels` is a grey image of a sheet that is `width` wide."""
+        """`pixels` is a grey image of a page that is `width` wide."""
         self._pixels = pixels
         self._digital = digital
         self._scale = pixels.shape[1] / width
@@ -78,16 +80,14 @@ class Graphics:
             # A scan's own dark borders and shadows.
             at_edge = min(margins) < 0.01 * columns
             large = min(width, height) > 3 * self._em and width * height > 0.01 * rows * columns
-            inked = (
-                np.count_nonzero(drawn[top : top + height, left : left + width])
-                > 0.012 * width * height
-            )
+            inside = drawn[top : top + height, left : left + width]
+            inked = np.count_nonzero(inside) > 0.012 * width * height
             if large and inked and area > 0.04 * width * height and (self._digital or not at_edge):
                 pictures.append(self._rect(left, top, width, height))
         return pictures
 
     def shows(self, word: Text) -> bool:
-        """False for white on white, and for text that something was painted over."""
+        """Whether a word is visible, and not white on white or painted over."""
         area = self._pixels[self._window(word)]
         return not area.size or int(area.max()) - int(area.min()) > 5
 

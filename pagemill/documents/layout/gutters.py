@@ -19,6 +19,8 @@ _BREAK = 1.6
 
 @dataclass(frozen=True)
 class Channel:
+    """A candidate gutter: a vertical strip of white that runs through several bands."""
+
     x0: float
     x1: float
     first: int
@@ -42,7 +44,7 @@ def bands(pieces: Sequence[Piece]) -> list[Band]:
 
 
 def gaps(pieces: Sequence[Rect], narrowest: float) -> list[Span]:
-    """The white stretches between pieces, seen from above."""
+    """Find the horizontal stretches that no piece covers, at least `narrowest` wide."""
     found = []
     right = inf
     for piece in sorted(pieces, key=lambda piece: piece.x0):
@@ -53,6 +55,7 @@ def gaps(pieces: Sequence[Rect], narrowest: float) -> list[Span]:
 
 
 def divided(pieces: Sequence[Piece], gutters: Sequence[Span]) -> list[list[Piece]]:
+    """Sort pieces into the columns between the gutters."""
     edges = [(left + right) / 2 for left, right in gutters]
     columns: list[list[Piece]] = [[] for _ in range(len(edges) + 1)]
     for piece in pieces:
@@ -61,7 +64,7 @@ def divided(pieces: Sequence[Piece], gutters: Sequence[Span]) -> list[list[Piece
 
 
 def tallest_channel(stack: Sequence[Band], em: float, digital: bool) -> Channel | None:
-    """The channel with most on both its sides, cut back to where it really parts them."""
+    """Find the gutter with most on both sides, trimmed to where it really parts them."""
     candidates = sorted(_channels(stack, _NARROWEST * em), key=_strength, reverse=True)
     for candidate in candidates[:12]:
         channel = _trimmed(candidate, stack, em, digital)
@@ -109,7 +112,7 @@ def _within(inner: Channel, outer: Channel) -> bool:
 
 
 def _trimmed(channel: Channel, stack: Sequence[Band], em: float, digital: bool) -> Channel | None:
-    """Of the stretches between breaks, the first few or last few may lie on one side only."""
+    """Cut off the channel's top and bottom sections that have text on one side only."""
     sections = [[channel.first]]
     for index in range(channel.first + 1, channel.last + 1):
         if Rect.around(stack[index]).y0 - Rect.around(stack[index - 1]).y1 > _BREAK * em:
@@ -150,7 +153,7 @@ def _goes_on(below: list[Piece], second: list[Piece], channel: Channel) -> bool:
 
 
 def _is_real(channel: Channel, stack: Sequence[Band], em: float) -> bool:
-    """Spaces between words line up by chance, but not for long."""
+    """Whether a channel is wide or tall enough not to be word spaces that line up by chance."""
     pieces = [piece for band in stack[channel.first : channel.last + 1] for piece in band]
     sides = divided(pieces, [(channel.x0, channel.x1)])
     if not all(sides) or Rect.around(sides[0]).shared_height(Rect.around(sides[1])) < 0.3 * em:

@@ -30,11 +30,8 @@ class Labeller:
         size = usual_size(lines) / self._body
         if CAPTION.match(text):
             return Block("caption", rect.box, text)
-        if (
-            all(line.monospaced for line in lines)
-            and not self._page.typewritten
-            and (len(lines) > 1 or re.search(r"[=(){}\\$]", text))
-        ):
+        monospaced = all(line.monospaced for line in lines) and not self._page.typewritten
+        if monospaced and (len(lines) > 1 or re.search(r"[=(){}\\$]", text)):
             return Block("code", rect.box, _code(lines))
         if level := self._level(lines, text, size):
             return Block("title", rect.box, " ".join(text.split()), level)
@@ -44,6 +41,7 @@ class Labeller:
         return Block("list_item" if _is_item(text) else "text", rect.box, text)
 
     def _level(self, lines: Sequence[Text], text: str, size: float) -> int | None:
+        """The paragraph's depth as a title, or None if it is no title."""
         words, letters = word_count(text), sum(map(str.isalpha, text))
         maths = sum(line.maths for line in lines) > 0.2 * len(text)
         if len(lines) > 4 or words > 30 or letters < 0.4 * len(text) or maths or lines[0].tilt:
@@ -52,17 +50,11 @@ class Labeller:
             return None
         section = _SECTION.match(text)
         depth = section[1].count(".") if section else 0
-        running = (
-            not self._page.digital
-            and size < 1.8
-            and max(word_count(line.text) for line in lines) > 9
-        )
+        longest = max(word_count(line.text) for line in lines)
+        running = not self._page.digital and size < 1.8 and longest > 9
         sentence = text[-1] in ".。" and not text.isupper()
-        if (
-            size > (1.14 if self._page.digital else 1.3)
-            and not (sentence and words > 6)
-            and not running
-        ):
+        large = size > (1.14 if self._page.digital else 1.3)
+        if large and not (sentence and words > 6) and not running:
             return 1 if size > 1.55 and not depth else min(6, 2 + max(depth, size < 1.19))
         if len(lines) > 3 or words > 16 or sentence or size < 0.85 or letters < 3:
             return None
@@ -73,7 +65,7 @@ class Labeller:
 
 
 def _is_item(text: str) -> bool:
-    """Markdown can number a list only with digits, so `(a)` and `iv.` stay text."""
+    """Whether it is a list item. Markdown numbers only with digits, so `(a)` stays text."""
     return bool(LIST_ITEM.match(text)) and not re.match(r"[(\[A-Za-z]", text)
 
 

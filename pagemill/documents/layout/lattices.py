@@ -15,6 +15,8 @@ from pagemill.documents.layout.rows import rows as text_rows
 
 @dataclass(frozen=True)
 class Lattice:
+    """A connected set of horizontal (`level`) and vertical (`upright`) rules."""
+
     level: list[Rect]
     upright: list[Rect]
     slack: float
@@ -72,7 +74,7 @@ class Lattice:
         return list(dict.fromkeys(owners.values()))
 
     def completed(self, phrases: Sequence[Text]) -> "Lattice":
-        """With the rules that are only implied. Many tables draw just some of them."""
+        """Add the rules that the text only implies. Many tables draw just some of them."""
         rect = self.rect
         floors, walls = [], []
         stacks: defaultdict[tuple[int, int], list[list[Text]]] = defaultdict(list)
@@ -88,7 +90,7 @@ class Lattice:
         return replace(self, level=self.level + floors, upright=self.upright + walls)
 
     def _implied_walls(self, cell: Cell) -> tuple[list[Rect], list[Rect]]:
-        """A wide cell whose last lines keep to the columns is a heading over several cells."""
+        """Find rules that split a wide cell whose last lines keep to the columns."""
         left, *inner, right = self._xs[cell.column : cell.column + cell.columns + 1]
         lines = text_rows(cell.phrases)
 

@@ -1,4 +1,4 @@
-"""A sheet's words as blocks in reading order."""
+"""Turns a page's placed words into blocks in reading order."""
 
 from dataclasses import dataclass, replace
 
@@ -19,11 +19,12 @@ _PROSE = ("text", "list_item", "footnote", "caption")
 @dataclass(frozen=True)
 class Layout:
     blocks: list[Block]
-    """With boxes in the sheet's own coordinates."""
+    """With boxes in the coordinates of `PageWords`."""
     doubtful_tables: bool
 
 
 def lay_out(page: PageWords) -> Layout:
+    """Take out tables, figures and furniture, then read the rest column by column."""
     unwrapper = Unwrapper(word.text for word in page.words)
     tables = Tables(page, unwrapper)
     pieces = with_figures(page, tables.ruled(phrases(page.words, page.rules)))
@@ -41,11 +42,7 @@ def lay_out(page: PageWords) -> Layout:
                 labeller.block(lines, column.text(lines, unwrapper))
                 for lines in column.paragraphs()
             ]
-    blocks = [
-        *furniture.before,
-        *_mended(body, unwrapper, usual_size(page.words)),
-        *furniture.after,
-    ]
+    blocks = furniture.before + _mended(body, unwrapper, usual_size(page.words)) + furniture.after
     return Layout(
         [replace(block, text=block.text.replace(SOFT_HYPHEN, "-")) for block in blocks], doubtful
     )

@@ -45,7 +45,7 @@ class Column:
         return found
 
     def text(self, paragraph: Sequence[Text], unwrapper: Unwrapper) -> str:
-        """Lines that were ended on purpose, as in a poem or an address, stay lines."""
+        """Join a paragraph's lines, but keep deliberate breaks, as in a poem or an address."""
         breaks = [self._is_short(a, b) and not b.text[0].islower() for a, b in pairwise(paragraph)]
         verse = len(breaks) > 1 and sum(breaks) >= 0.5 * len(breaks)
         # An address, whose lines are all of a length.
@@ -61,6 +61,7 @@ class Column:
         return text
 
     def _begins(self, paragraph: list[Text], line: Text, following: Text | None) -> bool:
+        """Whether `line` begins a new paragraph."""
         above = paragraph[-1]
         step = (line.y - above.y) / self._size(above, line)
         marked = LIST_ITEM.match(line.text) or _NOTE_MARK.match(line.text)
@@ -81,10 +82,8 @@ class Column:
             return False
         if marked:
             first = paragraph[0]
-            sibling = (
-                LIST_ITEM.match(first.text)
-                and self._places[line].x0 < self._places[first].x0 + 0.6 * line.size
-            )
+            flush = self._places[line].x0 < self._places[first].x0 + 0.6 * line.size
+            sibling = flush and LIST_ITEM.match(first.text)
             return bool(short or ended or sibling or re.match(BULLET, line.text))
         heading = len(paragraph) == 1 and above.bold and not line.opens_bold
         if short and (above.monospaced != line.monospaced or (heading and not line.bold)):
@@ -98,7 +97,7 @@ class Column:
     def _is_indented(
         self, paragraph: list[Text], line: Text, following: Text | None, closed: bool
     ) -> bool:
-        """A first line that is set in, or one that hangs out to the left of the entry above."""
+        """Whether an indent, or a hanging first line, marks a new paragraph."""
         above, here = self._places[paragraph[-1]], self._places[line]
         shift = (here.x0 - above.x0) / line.size
         if abs(shift) < 0.6 or (abs(here.x - above.x) < 0.3 * line.size and not closed):

@@ -52,7 +52,7 @@ class Rect:
         )
 
     def shared_width(self, other: "Rect") -> float:
-        """Negative for the gap between two that share none."""
+        """The horizontal overlap, which is negative where there is a gap."""
         return min(self.x1, other.x1) - max(self.x0, other.x0)
 
     def shared_height(self, other: "Rect") -> float:
@@ -99,6 +99,8 @@ Piece = Text | AtomicBlock
 
 @dataclass(frozen=True)
 class PageWords:
+    """The input of layout analysis: a page's words, rules and pictures."""
+
     width: float
     height: float
     words: list[Text]

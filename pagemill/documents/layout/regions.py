@@ -81,7 +81,7 @@ def _across(
 
 
 def _halves(stack: Sequence[Band]) -> list[Part] | None:
-    """What is neither columns nor a table is read row by row."""
+    """Split what is neither columns nor a table at a figure, or at its widest vertical gap."""
     if len(stack) < 2:
         return None
     for place, band in enumerate(stack):
@@ -95,7 +95,7 @@ def _halves(stack: Sequence[Band]) -> list[Part] | None:
 
 
 def _precedes(above: Part, below: Part, digital: bool) -> bool:
-    """Whether all columns end at a break, and do not merely have white space at the same height."""
+    """Whether all columns end at a break, and do not merely have white space at one height."""
     upper, lower = texts(above), texts(below)
     if not upper or not lower:
         return True
@@ -106,7 +106,7 @@ def _precedes(above: Part, below: Part, digital: bool) -> bool:
 
 
 def _table_extent(stack: Sequence[Band], channel: Channel, em: float) -> tuple[int, int]:
-    """Captions and the ends of paragraphs go. Headings that span columns come in."""
+    """Find a table's first and last band: with its headings, and without its caption."""
     indices = range(channel.first, channel.last + 1)
     full = [index for index in indices if gutters.gaps(stack[index], 0.45 * em)] or list(indices)
     first, last = full[0], full[-1]

@@ -38,7 +38,7 @@ def phrases(words: Sequence[Text], rules: Sequence[Rect]) -> list[Text]:
 
 
 def rows(pieces: Iterable[Text]) -> list[list[Text]]:
-    """From top to bottom, each from left to right."""
+    """Group pieces into rows from top to bottom, each from left to right."""
     found: list[list[Text]] = []
     anchors: list[Text] = []
     for piece in sorted(pieces, key=lambda piece: piece.y):
@@ -81,12 +81,9 @@ def joined(row: Sequence[Text]) -> Text:
 
 
 def _raised(piece: Text, line: Text) -> Text:
-    """A note's mark may be painted apart from its line."""
-    mark = (
-        piece.text.isdigit()
-        and piece.size < 0.85 * line.size
-        and piece.y1 < line.y1 - 0.25 * line.size
-    )
+    """Make a raised digit a superscript. A note's mark may be painted apart from its line."""
+    raised = piece.size < 0.85 * line.size and piece.y1 < line.y1 - 0.25 * line.size
+    mark = raised and piece.text.isdigit()
     return replace(piece, text=piece.text.translate(SUPERSCRIPTS)) if mark else piece
 
 
@@ -113,7 +110,7 @@ def _with_initials(words: Sequence[Text]) -> list[Text]:
 
 
 def _without_leaders(words: Sequence[Text]) -> Iterable[Text]:
-    """The dots that lead from an entry to its figure are a gap, and not text."""
+    """Drop the dots that lead from an entry to its figure."""
     for dotted, group in groupby(words, lambda word: not word.text.strip(".·…")):
         run = list(group)
         if dotted and sum(len(word.text) for word in run) >= 5:
@@ -125,13 +122,11 @@ def _without_leaders(words: Sequence[Text]) -> Iterable[Text]:
                 continue
             before, after = word.text[: leader.start()], word.text[leader.end() :]
             if before:
-                yield replace(
-                    word, text=before, x1=min(word.x, word.x0 + len(before) * word.size / 2)
-                )
+                end = min(word.x, word.x0 + len(before) * word.size / 2)
+                yield replace(word, text=before, x1=end)
             if after:
-                yield replace(
-                    word, text=after, x0=max(word.x, word.x1 - len(after) * word.size / 2)
-                )
+                start = max(word.x, word.x1 - len(after) * word.size / 2)
+                yield replace(word, text=after, x0=start)
 
 
 def _continues(group: list[Text], word: Text) -> bool:
@@ -175,7 +170,7 @@ def _space(first: Text, second: Text) -> str:
 
 
 def _reading_order(row: list[Text]) -> list[Text]:
-    """Runs of right-to-left words are reversed, and so is the row if they dominate it."""
+    """Reverse runs of right-to-left words, and the whole row if they dominate it."""
     flags = [has_right_to_left(piece.text) for piece in row]
     if not any(flags):
         return row

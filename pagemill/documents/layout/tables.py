@@ -41,6 +41,7 @@ class Tables:
         return [*found, *loose]
 
     def aligned(self, phrases: Sequence[Text]) -> AtomicBlock | None:
+        """Make a table of phrases by their alignment, or return None if they form none."""
         if all(phrase.monospaced for phrase in phrases) and not self._page.typewritten:
             return None
         grid = Grid(aligned_cells(phrases, self._page.rules))
@@ -55,7 +56,7 @@ class Tables:
         return self._as_block(grid, phrases, doubtful=grid.spanning > 0 or grid.fill < 0.75)
 
     def _without_title(self, phrases: list[Text]) -> list[Text]:
-        """A table's frame may take in its title."""
+        """Drop a title or caption that stands inside the table's frame."""
         lines, size = rows(phrases), usual_size(phrases)
         while (
             lines
@@ -72,9 +73,8 @@ class Tables:
         if any(map(_is_page_of_prose, grid.cells)):
             self.irregular |= len(grid.cells) > 12
             return None
-        crowded = sum(len(cell.phrases) for cell in grid.cells if self._has_columns(cell)) / len(
-            phrases
-        )
+        undivided = filter(self._has_columns, grid.cells)
+        crowded = sum(len(cell.phrases) for cell in undivided) / len(phrases)
         if crowded > 0.3 and (table := self._between_rules(phrases)):
             return table
         if crowded > 0.6 or grid.rows < 2 or not (grid.is_table or grid.columns > 2):
@@ -122,14 +122,10 @@ class Tables:
             run = [top]
             for above, below in pairwise(alike):
                 slab = Rect.around([above, below])
-                if not self._may_be_rows(
-                    [
-                        phrase
-                        for phrase in phrases
-                        if slab.shared_width(phrase) > 0 and slab.y0 < phrase.y < slab.y1
-                    ],
-                    slab,
-                ):
+                inside = [
+                    p for p in phrases if slab.shared_width(p) > 0 and slab.y0 < p.y < slab.y1
+                ]
+                if not self._may_be_rows(inside, slab):
                     if len(run) > 2:
                         yield Rect.around(run)
                     run = []
@@ -153,18 +149,17 @@ class Tables:
 
     def _as_block(self, grid: Grid, phrases: Sequence[Text], doubtful: bool) -> AtomicBlock:
         backwards = is_right_to_left("".join(phrase.text for phrase in phrases))
-        return AtomicBlock(
-            *Rect.around(phrases).box, "table", grid.markup(self._unwrapper, backwards), doubtful
-        )
+        markup = grid.markup(self._unwrapper, backwards)
+        return AtomicBlock(*Rect.around(phrases).box, "table", markup, doubtful)
 
 
 def _is_page_of_prose(cell: Cell) -> bool:
-    """Columns of text in a frame are not a table's cells."""
+    """Whether a cell is really a framed column of running text."""
     return sum(word_count(phrase.text) > 3 for phrase in cell.phrases) > 20
 
 
 def _is_list(grid: Grid) -> bool:
-    """Two columns may be only a few scattered words, or numbers that hang before their clauses."""
+    """Whether two columns are only scattered words, or numbers that hang before clauses."""
     if grid.columns != 2:
         return False
     left, right = (

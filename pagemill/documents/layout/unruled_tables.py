@@ -13,6 +13,7 @@ Line = list[Cell]
 
 
 def aligned_cells(phrases: Sequence[Text], rules: Sequence[Rect]) -> list[Cell]:
+    """Divide phrases into cells by their alignment, and join rows that only wrap."""
     em = usual_size(phrases)
     table = rows(phrases)
     edges = _edges(table, em)
@@ -28,19 +29,14 @@ def aligned_cells(phrases: Sequence[Text], rules: Sequence[Rect]) -> list[Cell]:
     ]
     heights = [Rect.around(row).y for row in table]
     ruled = [any(above < y < below for y in floors) for above, below in pairwise(heights)]
+    well_ruled = sum(ruled) > len(lines) / 4
     records: list[Line] = []
     head = ruled.index(True) if True in ruled[:4] and len(lines) > 2 * ruled.index(True) + 2 else 0
     for place, line in enumerate(lines):
         open_above = place > 0 and not ruled[place - 1]
         close = place > 0 and heights[place] - heights[place - 1] < 1.6 * em
-        if (
-            open_above
-            and _fits(line, records[-1])
-            and (
-                place <= head
-                or (close and _runs_on(line, records[-1], well_ruled=sum(ruled) > len(lines) / 4))
-            )
-        ):
+        fits = open_above and _fits(line, records[-1])
+        if fits and (place <= head or (close and _runs_on(line, records[-1], well_ruled))):
             _merge(line, records[-1])
         else:
             records.append(line)
@@ -51,7 +47,7 @@ def aligned_cells(phrases: Sequence[Text], rules: Sequence[Rect]) -> list[Cell]:
 
 
 def _edges(table: list[list[Text]], em: float) -> list[float]:
-    """Where columns part: in gaps that far more rows respect than cross."""
+    """Find the edges between columns, in gaps that far more rows respect than cross."""
     events = [
         (x, 0, step)
         for row in table
@@ -90,12 +86,10 @@ def _edges(table: list[list[Text]], em: float) -> list[float]:
 
 
 def _parts_columns(phrases: Sequence[Text], left: float, x: float, right: float) -> bool:
-    """Columns such as debit and credit never share a row, but nothing crosses between them."""
+    """Whether `x` divides columns that never share a row, such as debit and credit."""
     inside = [phrase for phrase in phrases if left < phrase.x0 and phrase.x1 < right]
-    before, after = (
-        sum(phrase.x1 <= x for phrase in inside),
-        sum(phrase.x0 >= x for phrase in inside),
-    )
+    before = sum(phrase.x1 <= x for phrase in inside)
+    after = sum(phrase.x0 >= x for phrase in inside)
     return (
         min(before, after) >= 2
         and before + after == len(inside)
@@ -117,7 +111,7 @@ def _line(row: list[Text], reaches: list[Rect], edges: list[float], em: float) -
 
 
 def _reach(phrase: Text, place: int, table: list[list[Text]], rules: Sequence[Rect]) -> Rect:
-    """A heading spans the columns of a short rule under it, or the two that it stands between."""
+    """The width that a heading covers: a short rule under it, or two columns that it is between."""
     if place > 2 or place + 2 >= len(table):
         return phrase
     row, below = table[place], table[place + 1]

@@ -17,7 +17,7 @@ SOFT_HYPHEN = "\u00ad"
 
 
 class Unwrapper:
-    """Whether a hyphen at a line's end belongs to its word is told by the rest of the page."""
+    """Joins lines. The page's other words tell whether a final hyphen belongs to its word."""
 
     def __init__(self, page: Iterable[str]) -> None:
         self._words = Counter(word.lower() for text in page for word in _WORD.findall(text))

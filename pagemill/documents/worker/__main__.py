@@ -28,7 +28,7 @@ def main() -> None:
         signal.signal(number, signal.SIG_IGN)
     with suppress(OSError):
         die_with_parent()
-    with suppress(OSError):  # If memory runs out, better us than the parent.
+    with suppress(OSError):  # If memory runs out, the kernel should kill us, not the parent.
         Path("/proc/self/oom_score_adj").write_text("800")
     with suppress(OSError):
         os.nice(niceness)

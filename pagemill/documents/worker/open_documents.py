@@ -23,14 +23,8 @@ class OpenDocumentCache:
     def get(self, path: Path) -> Document:
         try:
             status = path.stat()
-            key = (
-                status.st_dev,
-                status.st_ino,
-                status.st_size,
-                status.st_mtime_ns,
-                status.st_ctime_ns,
-                hash(path),
-            )
+            version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
+            key = status.st_dev, status.st_ino, hash(path), *version
             if not stat.S_ISREG(status.st_mode):
                 raise NotADocument("not-a-document", "It is not a regular file.")
             limits.check_file(status.st_size)

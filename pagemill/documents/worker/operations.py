@@ -64,13 +64,9 @@ def read_layer(
 def read_builtin(document: Document, number: int, keep_layer: bool) -> Reading:
     page = _page(document, number)
     layer = routing.layer_of(page) if keep_layer else None
-    # A stamp on a whole scan says nothing about which way the scan lies.
-    if (
-        layer
-        and not layer.scanned
-        and (layer.pictured < 0.85 or layer.characters > 500)
-        and not flaw(layer)
-    ):
+    # A layer that is only a stamp on a scan does not tell which way up the scan is.
+    is_stamp = layer and layer.pictured >= 0.85 and layer.characters <= 500
+    if layer and not (layer.scanned or is_stamp or flaw(layer)):
         return reading.from_layer_and_image(layer)
     return reading.from_image(PageImage(page))
 
@@ -106,5 +102,5 @@ def _rendered(image: PageImage, view: View, reason: str, text: str | None) -> Pr
 
 
 def _reference_text(layer: Layer | None) -> str | None:
-    """Old OCR is no standard to hold a model to, nor is a layer that pictures may add to."""
+    """The text to check a reply against. None for old OCR, or if pictures may add text."""
     return layer.text if layer and not layer.scanned and layer.pictured < _MOST_PICTURED else None

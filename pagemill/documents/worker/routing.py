@@ -41,7 +41,7 @@ def layer_of(page: Page) -> Layer | None:
 
 
 def is_blank(image: PageImage) -> bool:
-    """A page that is empty because it could not be drawn is a failure, and not blank."""
+    """Whether the page is blank. Raises if it is empty only because it could not be drawn."""
     page = image.page
     if not image.blank or not isinstance(page, PdfPage):
         return image.blank
@@ -52,7 +52,7 @@ def is_blank(image: PageImage) -> bool:
 
 
 def _is_stamped_scan(layer: Layer, image: PageImage) -> bool:
-    """A scan under a digital running head or stamp shows many more letters than it holds."""
+    """Whether the layer is only a head or stamp over a scan with many more letters."""
     if layer.pictured < 0.3 or layer.characters > 500:
         return False
     return image.letters.upright and image.letters.beside > layer.characters + 100

@@ -67,7 +67,7 @@ class Server:
             return _outage(error, call.path) or _input_error(error)
 
     def _release_memory(self) -> bool:
-        """Whether too much memory is left even so."""
+        """Drop caches if the process has grown, and say whether it is still too large."""
         if self._usage.memory_info().rss > self._settled + _SLACK:
             release_caches()
             _trim_heap()
@@ -80,7 +80,7 @@ class Server:
 
 
 def _outage(error: Exception, document: Path) -> OutageError | None:
-    """The error as this machine's fault, unless the document may be its cause."""
+    """Return an `OutageError` if the machine is at fault, and None if the document may be."""
     if isinstance(error, ImportError):
         return OutageError(
             f"A document process cannot load its code ({error}). Reinstall pagemill and run again."
@@ -94,7 +94,7 @@ def _outage(error: Exception, document: Path) -> OutageError | None:
 
 
 def _input_error(error: Exception) -> InputError:
-    """The error's own message is left out, because it may quote the document."""
+    """Describe an error without its own message, which may quote the document."""
     frame = traceback.extract_tb(error.__traceback__)[-1]
     library = Path(frame.filename).parent.name in ("pymupdf", "PIL")
     if library or isinstance(error, pymupdf.mupdf.FzErrorBase):
