@@ -13,8 +13,10 @@ from pagemill.core.environment import Environment, reveal
 from pagemill.core.errors import PagemillError
 from pagemill.destination import ownership
 from pagemill.engines import probe
+from pagemill.engines.backends import registry
 from pagemill.engines.launch import preflight
 from pagemill.kinds import build_kind
+from pagemill.kinds.ocr import profiles
 from pagemill.settings import JobSettings, ModelSettings
 from pagemill.storage import Store
 from pagemill.storage.job_stores import absolute, destination_of, source_of
@@ -34,6 +36,9 @@ def examine(workspace: Workspace, job: JobSettings | None) -> Iterator[Check]:
         settings = absolute(job).model_copy(update={"patience": _PATIENCE})
         yield from _tried("source", lambda: source_of(settings, environment).diagnose(False))
         yield from _tried("destination", lambda: _destination(workspace, settings))
+    else:
+        yield from profiles.plugins().checks()
+        yield from registry.PLUGINS.checks()
     yield from engine_checks(environment, job)
 
 

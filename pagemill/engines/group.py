@@ -22,7 +22,7 @@ from typing import Literal
 from pagemill.core.errors import OutageError, SettingsError
 from pagemill.core.messages import Launch, Request
 from pagemill.engines.attached import attached_servers
-from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.backends.registry import engine_named
 from pagemill.engines.client.connection import ServerConnection
 from pagemill.engines.client.throttle import FIRST_LIMIT, HIGHEST_LIMIT
 from pagemill.engines.launch.launcher import Launcher
@@ -92,7 +92,7 @@ class EngineGroup:
         context = GroupContext(settings, canary, cap, self._advance_queues, self._check_same_engine)
         self._make_servers: Callable[[], Sequence[Server]]
         if name := settings.engine:
-            launcher = Launcher(ENGINES[name], settings, launch, canary(name))
+            launcher = Launcher(engine_named(name), settings, launch, canary(name))
             self._make_servers = partial(local_servers, launcher, context, home)
         else:
             self._make_servers = partial(attached_servers, context, api_key)

@@ -17,7 +17,7 @@ from tenacity import (
 from pagemill.core.checks import Check
 from pagemill.core.errors import OutageError, PagemillError, SettingsError
 from pagemill.engines.attached import check_server
-from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.backends.registry import ENGINES, engine_named
 from pagemill.engines.client.http import Client
 from pagemill.engines.client.request_errors import RequestError
 from pagemill.engines.client.server_info import ServerInfo, read_server_info
@@ -108,12 +108,11 @@ def _check_gpus(settings: ModelSettings | None) -> Check:
 
 def _check_executable(settings: ModelSettings | None, home: Path) -> Check:
     if settings and settings.engine:
-        engine = ENGINES[settings.engine]
         try:
+            engine = engine_named(settings.engine)
             engine.check(settings)
-            return Check(
-                "engine", True, str(find_executable(engine, settings.engine_path, home)), ""
-            )
+            path = find_executable(engine, settings.engine_path, home)
+            return Check("engine", True, str(path), "")
         except SettingsError as error:
             return _failed("engine", error)
     found = []

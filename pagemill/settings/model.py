@@ -1,14 +1,22 @@
 """Which model answers a stage, where it runs, and how it is asked."""
 
 import re
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
 from urllib.parse import urlsplit
 
 from pydantic import Field, PositiveInt, field_validator, model_validator
 
+from pagemill.core.entry_points import ENGINE_GROUP, installed
 from pagemill.settings.fields import Duration, Settings, Strings, flag
 
-EngineName = Literal["vllm", "sglang", "trtllm", "fastdeploy", "llamacpp"]
+BUILT_IN_ENGINES = ("vllm", "sglang", "trtllm", "fastdeploy", "llamacpp")
+
+if TYPE_CHECKING:
+    EngineName = str
+else:
+    # A Literal gives --help and Prefect's form their choices. `openai` means an unknown server.
+    _PLUGINS = (name for name in installed(ENGINE_GROUP) if name != "openai")
+    EngineName = Literal[(*BUILT_IN_ENGINES, *_PLUGINS)]
 
 
 class LaunchSettings(Settings):

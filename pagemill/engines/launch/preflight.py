@@ -10,7 +10,7 @@ from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Launch
 from pagemill.engines.backends.base import LocalEngine
 from pagemill.engines.backends.flags import Flags, split_words
-from pagemill.engines.backends.registry import ENGINES
+from pagemill.engines.backends.registry import ENGINES, engine_named
 from pagemill.engines.launch.host import HostChecks, as_remarks, enforce, parse_version
 from pagemill.engines.launch.install import installed_executable, pinned_version
 from pagemill.settings import ModelSettings
@@ -34,7 +34,7 @@ def check_weights(settings: ModelSettings) -> None:
 
 def checks_for(settings: ModelSettings, launch: Launch, home: Path) -> list[Check]:
     """Compare this machine with what the job's engine and flags need."""
-    engine = ENGINES[settings.engine or ""]
+    engine = engine_named(settings.engine or "")
     if not engine.needs:
         return []
     installed = None if settings.engine_path else installed_executable(engine, home)

@@ -28,7 +28,7 @@ class Profile:
     """Raise it when a change to the request or the parser changes results."""
     model: str | None
     """The model to start when the user names only the profile."""
-    pattern: str | None
+    pattern: str | None = None
     """Found in the last part of its models' names, in lower case and with hyphens."""
     prompt: str
     format: str
