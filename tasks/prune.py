@@ -16,7 +16,7 @@ from pagemill.destination.layout import segments_folder, sidecar_path
 from pagemill.destination.result import change
 from pagemill.kinds import build_kind
 from pagemill.source.listing import Listing
-from pagemill.storage.job_stores import Places
+from pagemill.storage.job_stores import JobStores
 from tasks.checkpoints import flush_changes
 from tasks.runtime import recovery
 from tasks.spool import follow_rename
@@ -33,7 +33,7 @@ class Orphan:
     """KEY.json first, so that it never vouches for a file that is gone."""
 
 
-def orphans(database: Database, job: Job, stores: Places) -> Iterator[Orphan]:
+def orphans(database: Database, job: Job, stores: JobStores) -> Iterator[Orphan]:
     """A file that has come back since the last listing is none."""
     for ids in batched(database.run(pruning.missing, job.id), 1000):
         loaded = database.run(documents.load, ids)
@@ -51,7 +51,7 @@ def _files(database: Database, document: DocumentRow) -> list[str]:
 
 
 def check(
-    database: Database, job: Job, stores: Places, chosen: Sequence[Orphan], *, allow_most: bool
+    database: Database, job: Job, stores: JobStores, chosen: Sequence[Orphan], *, allow_most: bool
 ) -> None:
     """Refuse what looks like a source that is not mounted, or is mounted only in part."""
     settings = job.settings.model_copy(update={"sample": None})
@@ -73,7 +73,7 @@ def check(
             )
 
 
-def remove(database: Database, job: Job, stores: Places, chosen: Sequence[Orphan]) -> None:
+def remove(database: Database, job: Job, stores: JobStores, chosen: Sequence[Orphan]) -> None:
     """Their inference stays in the ledger, since a file may only have been renamed."""
     # No document is opened here, so this machine need not have the passwords.
     kind = build_kind(job.settings.model_copy(update={"password_file": None}), Environment())

@@ -21,7 +21,7 @@ from pagemill.runs.machine import is_gone, this_process
 from pagemill.runs.summary import counted
 from pagemill.storage import Entry, Store
 from pagemill.storage.item import Item
-from pagemill.storage.job_stores import Places
+from pagemill.storage.job_stores import JobStores
 from tasks import checkpoints
 
 logger = logging.getLogger(__name__)
@@ -47,7 +47,7 @@ def verify(database: Database, destination: Store, job: Job) -> None:
 
 
 def adopt(
-    database: Database, stores: Places, job: Job, is_record_file: Callable[[str], bool]
+    database: Database, stores: JobStores, job: Job, is_record_file: Callable[[str], bool]
 ) -> None:
     """Compare every result, and only then accept DEST as being of the ledger's age."""
     destination = stores.destination
@@ -146,7 +146,7 @@ def _to_adopt(published: Published | None, newer: Side) -> Published | None:
 
 
 def _orphan(
-    stores: Places, is_record_file: Callable[[str], bool], newer: Side, key: str
+    stores: JobStores, is_record_file: Callable[[str], bool], newer: Side, key: str
 ) -> UnlistedResult | None:
     """A result that the ledger does not know, unless the listing will bring its file in."""
     if stores.source.stat(key) or not (fields := sidecar.read(stores.destination, key)):

@@ -1,4 +1,4 @@
-"""The one shape that every way of reading a page produces."""
+"""`Block`: a piece of a page, which every way of reading a page produces."""
 
 from dataclasses import dataclass
 

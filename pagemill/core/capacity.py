@@ -15,13 +15,10 @@ MEMBERSHIP = Path("/proc/self/cgroup")
 def usable_cpus() -> int:
     """The CPUs of our affinity mask, or fewer under a container's or Slurm's quota."""
     cpus = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    quotas = [*_numbers("cpu.max")]
-    quotas += [
-        quota + period
-        for quota, period in zip(
-            _numbers("cpu.cfs_quota_us", "cpu"), _numbers("cpu.cfs_period_us", "cpu"), strict=False
-        )
-    ]
+    v1 = zip(
+        _numbers("cpu.cfs_quota_us", "cpu"), _numbers("cpu.cfs_period_us", "cpu"), strict=False
+    )
+    quotas = [*_numbers("cpu.max"), *(quota + period for quota, period in v1)]
     return min([cpus or 1, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
 
 

@@ -1,4 +1,4 @@
-"""Keeping a document's text as text in Markdown, with no more escapes than that takes."""
+"""Escapes a document's text for Markdown, with no more escapes than it needs."""
 
 import html
 import re
@@ -42,7 +42,7 @@ _ENTITIES = {"<": "&lt;", "&": "&amp;"}
 
 
 def storable(text: str) -> str:
-    """Text that JSON, UTF-8 and Postgres all take, with plain line ends."""
+    """Clean text so that JSON, UTF-8 and Postgres all take it, with plain line ends."""
     if _SURROGATE.search(text):
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return _UNWRITABLE.sub("", _LINE_END.sub("\n", text))
@@ -76,7 +76,7 @@ def _escape_underscores(text: str) -> str:
 
 
 def disarm(markdown: str) -> str:
-    """Someone else's Markdown with no HTML but plain styling, no images and only web links."""
+    """Sanitise untrusted Markdown: keep only plain styling tags and web links, and no images."""
     return _UNSAFE.sub(_disarmed, storable(markdown))
 
 
@@ -98,5 +98,5 @@ def _disarmed(match: re.Match[str]) -> str:
 
 
 def inert_latex(latex: str) -> str:
-    """The same formula, spaced so that a renderer without maths finds no tag or link in it."""
+    """Add spaces to a formula, so that a renderer without maths finds no tag or link in it."""
     return re.sub(rf"{_TAG_START}|\](?=[(:])|!(?=\[)", r"\g<0> ", " ".join(storable(latex).split()))

@@ -1,4 +1,4 @@
-"""What is asked of a model and what comes back, in no engine's dialect."""
+"""Requests to a model and its replies, independent of any engine's API."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
@@ -52,9 +52,9 @@ class Request:
     extra: Mapping[str, Any] = field(default_factory=dict)
     """Body fields that one model needs on the engine in use."""
     loops: Callable[[str], bool] | None = None
-    """Shown the reply so far, every few hundred characters. True ends it as a `loop` fault."""
+    """Called with the reply so far, every few hundred characters. True raises a `loop` fault."""
     on_text: Callable[[str], None] | None = None
-    """Shown each piece of the reply as it arrives."""
+    """Called with each piece of the reply as it arrives."""
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,7 @@ class Launch:
 
 
 class Model(Protocol):
-    """One attempt's line to a model. The engine starts on first use, never before."""
+    """How an attempt asks a model. The engine starts on first use, never before."""
 
     async def engine(self) -> str:
         """The engine's name, as in `--engine`, or `openai` for a server that does not say."""

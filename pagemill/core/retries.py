@@ -5,9 +5,9 @@ import random
 SUSPECTS_AT_ONCE = 8
 """How many units that were in two crashes may be in flight together."""
 CRASHES_TO_RUN_ALONE = 3
-"""One more crash, with nothing else in the engine, convicts the unit."""
+"""After this many crashes a unit runs alone, and fails if the engine crashes again."""
 CRASHES_TO_GIVE_UP = 8
-"""For a unit that kills its worker, which cannot report that."""
+"""The limit for a unit that kills its worker, which then cannot report the failure."""
 
 
 def backoff(attempts: int) -> float:

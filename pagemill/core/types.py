@@ -23,11 +23,13 @@ class Segment:
     data: bytes
     records: int
     encoding: str | None = None
-    """That of its file, as far as the file has been read. None for Parquet."""
+    """The encoding of its file, as far as that has been read. None for Parquet."""
 
 
 @dataclass(frozen=True)
 class BadLine:
+    """A line of a record file that is no usable record."""
+
     number: int
     error: Fault
     breaks_off: bool = False

@@ -1,4 +1,4 @@
-"""Text that may hold lone surrogates, which JSON allows and UTF-8 does not."""
+"""Helpers for text that may hold lone surrogates, which JSON allows and UTF-8 does not."""
 
 import hashlib
 import re
@@ -15,7 +15,7 @@ def first_surrogate(text: str) -> int | None:
 
 
 def sendable(text: str) -> str:
-    """The text as an engine can take it, at the same length."""
+    """Replace lone surrogates, which engines refuse, without changing the text's length."""
     return text if first_surrogate(text) is None else _SURROGATE.sub("\ufffd", text)
 
 

@@ -1,7 +1,7 @@
-"""The seam between the scheduler and a kind of job.
+"""The interface between the scheduler and a kind of job.
 
-Every coroutine here runs on the loop that feeds the engine, so slow work belongs in a thread or
-a child process. Any of them may be cancelled at an await.
+Every coroutine here runs on the loop that feeds the engine, so slow work belongs in a thread or a
+child process. Any of them may be cancelled at an await.
 """
 
 from abc import ABC, abstractmethod
@@ -37,6 +37,8 @@ class Source(Protocol):
 
 @dataclass(frozen=True)
 class UnitPlan:
+    """A unit of work, a page or a chunk, as planning adds it to the ledger."""
+
     kind: UnitKind
     stage: str
     number: int
@@ -63,6 +65,8 @@ class Unit:
 
 @dataclass(frozen=True)
 class Done:
+    """The result of an attempt that succeeded."""
+
     method: str
     """For pages: `model`, `text-layer`, `builtin` or `blank`. For chunks: the decision."""
     result: Json
@@ -71,7 +75,7 @@ class Done:
 
 @dataclass(frozen=True)
 class Handoff:
-    """The unit belongs to another stage. No attempt is spent."""
+    """An attempt's answer that the unit belongs to another stage. No attempt is spent."""
 
     stage: str
     spec: Json
@@ -79,7 +83,7 @@ class Handoff:
 
 @dataclass(frozen=True)
 class Finished:
-    """A unit at its end, as assembly sees it."""
+    """A unit that is done or has failed for good, as assembly sees it."""
 
     kind: UnitKind
     number: int
@@ -94,6 +98,8 @@ class Finished:
 
 @dataclass(frozen=True)
 class Assembly:
+    """A document's result files."""
+
     files: Mapping[str, bytes]
     """By path below DEST. `KEY.json` is not among them."""
     fields: Json = field(default_factory=dict)
@@ -108,7 +114,7 @@ class Stage(ABC):
     recipe: Json
     """All that decides the output. Never hosts, paths or concurrency."""
     former_recipes: Sequence[Json] = ()
-    """What earlier versions of pagemill made of the same settings, so that their jobs go on."""
+    """The recipes that earlier versions made of the same settings, so their jobs go on."""
     model: ModelSettings | None = None
     """With `model` and `model_revision` as the engine should load them."""
     launch: Launch = Launch()

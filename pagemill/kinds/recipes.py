@@ -19,10 +19,10 @@ def digest(body: Any) -> str:
 
 @dataclass(frozen=True)
 class Recipe:
-    """A whole job's."""
+    """The recipes of a job's stages, and the hash of them all."""
 
     bodies: Mapping[str, Json]
-    """By stage."""
+    """Each stage's recipe, by the stage's name."""
     hashes: Mapping[str, str]
     hash: str
 
@@ -34,7 +34,7 @@ class Recipe:
         return cls(bodies, hashes, digest(hashes) if others else only)
 
     def files(self) -> dict[str, Json]:
-        """What each hash that a result may carry stands for."""
+        """The content of each recipe file in DEST, by the hash that results carry."""
         stages = {self.hashes[name]: {"stage": name, **body} for name, body in self.bodies.items()}
         return {self.hash: {"stages": self.hashes}} | stages
 

@@ -30,6 +30,8 @@ _LINE_SEPARATORS = {char.encode(): b"\\u%04x" % ord(char) for char in "\x85\u202
 
 
 class RecordKind(Kind):
+    """A kind that spools record files into parts, and adds its result to each record."""
+
     result_field: str
 
     def __init__(self, settings: JobSettings, unused: Sequence[str]) -> None:
@@ -68,7 +70,7 @@ class RecordKind(Kind):
 
     @abstractmethod
     def _recover_record(self, number: int, text: str, status: Json, spec: Json) -> list[Finished]:
-        """The successes behind `_result`."""
+        """Undo `_result`: the units that were done, from a published record."""
 
     def _notes(self) -> AbstractContextManager[Callable[[Record], str]]:
         """For one pass over a file: what to note beside each record in its segment."""
@@ -117,7 +119,7 @@ class RecordKind(Kind):
         return await self._segments.get(await source.fetch(), segments.read)
 
     async def _entry(self, unit: Unit, source: Source) -> Entry:
-        """The record of a unit that is being attempted. An unusable one fails here."""
+        """Fetch the record of a unit that is being attempted. An unusable one fails here."""
         entry = (await self._entries(source))[unit.number - 1]
         if problem := self._problem(entry.record.fields):
             raise problem
@@ -130,7 +132,7 @@ class RecordKind(Kind):
     def _read_usable(
         self, key: str, stream: BinaryIO, note: encoding.Note
     ) -> Iterator[Numbered | BadLine]:
-        """The file's items. If not one record can be used, the file fails as a whole."""
+        """Read a file's records. If not one can be used, fail the file as a whole."""
 
         def read() -> Iterator[Numbered | BadLine]:
             return formats.read_records(key, stream, self._has_input, self._settings.encoding, note)

@@ -10,8 +10,9 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 _GLANCE = 8_000
+"""How much of a reply's end is checked first, in characters."""
 _WINDOW = 48_000
-"""The most that is read, and only if a glance finds repetition. It holds `_MOST_LINES` rows."""
+"""How much is checked if that end is repetitive. It holds `_MOST_LINES` rows."""
 _PROBE = 240
 """An ending this long must have occurred before for anything to count as repeated."""
 _UNFINISHED_TAG = 60
@@ -142,6 +143,7 @@ def _is_predictable(numbers: list[int]) -> bool:
 
 
 def _final_run(text: str) -> _Run:
+    """Find the piece that the text ends by repeating, and how often it does."""
     earlier = text.rfind(text[-_PROBE:], 0, -1)
     if earlier < 0 or not text:
         return _Run("", 0)

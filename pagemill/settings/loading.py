@@ -1,4 +1,4 @@
-"""Filling settings from what users wrote, with errors in their own terms."""
+"""Builds settings from flags and job files, and words errors as the user wrote the setting."""
 
 import difflib
 import tomllib
@@ -58,7 +58,7 @@ def _explain(model: type[BaseModel], problem: Mapping[str, Any], file: Path | No
 
 
 def overridden(settings: JobSettings, overrides: Mapping[str, Any]) -> JobSettings:
-    """Naming a server or another engine replaces what was there, with its own settings."""
+    """Apply overrides. A new server or engine also drops the old one's own settings."""
     values = settings.model_dump(exclude_defaults=True)
     replaced = [*LaunchSettings.model_fields] if overrides.get("server") else []
     if overrides.get("engine", settings.engine) != settings.engine:
@@ -69,7 +69,7 @@ def overridden(settings: JobSettings, overrides: Mapping[str, Any]) -> JobSettin
 
 
 def read_job_file(path: Path) -> JobSettings:
-    """Relative paths in it start from the file's own folder."""
+    """Read a TOML job file. Relative paths in it start from the file's own folder."""
     try:
         values = tomllib.loads(user_files.decode(path.read_bytes()))
     except OSError as error:
@@ -82,10 +82,8 @@ def read_job_file(path: Path) -> JobSettings:
         ) from None
     if isinstance(values.get("stop_at"), time):
         values["stop_at"] = values["stop_at"].isoformat("seconds")
-    for table in (
-        values,
-        *(values[name] for name in _TABLES if isinstance(values.get(name), dict)),
-    ):
+    tables = [values[name] for name in _TABLES if isinstance(values.get(name), dict)]
+    for table in (values, *tables):
         _anchor_paths(table, path.absolute().parent)
     return validated(JobSettings, values, path)
 

@@ -34,6 +34,8 @@ class _Copy:
 
 
 class SourceCache:
+    """Fetches source files, and evicts the least recently used that nobody has open."""
+
     def __init__(
         self,
         source: Store,
@@ -42,7 +44,7 @@ class SourceCache:
         threads: Executor,
         waited_out: Callable[[Entry, InputError], Awaitable[bool]] | None = None,
     ) -> None:
-        """`waited_out` is shown each fetch that fails, and says whether to try it again."""
+        """`waited_out` is called for each fetch that fails, and says whether to try it again."""
         self.waited_out = waited_out
         self._source = source
         self._destination = destination
@@ -94,7 +96,7 @@ class SourceCache:
         return copy
 
     async def verify(self, entry: Entry) -> None:
-        """A file that is read where it lies may have been written to meanwhile."""
+        """Raise `SourceChanged` if a file that is read in place has changed meanwhile."""
         if self._in_place:
             loop = asyncio.get_running_loop()
             now = await loop.run_in_executor(self._threads, self._source.stat, entry.key)
@@ -128,7 +130,7 @@ class SourceCache:
 
 
 def _extension(key: str) -> str:
-    """A copy keeps it, since it tells a damaged PDF from a file that never was one."""
+    """The suffix for a copy's name. It tells a damaged PDF from a file that never was one."""
     suffix = PurePosixPath(key).suffix
     return suffix if re.fullmatch(r"\.[A-Za-z0-9]{1,8}", suffix) else ""
 
@@ -175,7 +177,7 @@ class CachedSource:
                 failed.users -= 1
 
     async def content_hash(self) -> str:
-        """A file's SHA-256. A folder's covers its members' hashes, in order."""
+        """The file's SHA-256, or for a grouped folder a hash of its members' hashes."""
         if not self._item.members:
             return (await self.fetch()).sha256
         if problem := self._item.entry.problem:

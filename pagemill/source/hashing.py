@@ -34,7 +34,7 @@ class HashingReader(io.RawIOBase):
         return len(data)
 
     def sha256(self) -> str:
-        """Of the whole file. Reads what is left."""
+        """Read whatever is left, and return the whole file's hash."""
         self._stream.seek(self._hashed)
         while block := self._stream.read(_BLOCK):
             self._hash.update(block)

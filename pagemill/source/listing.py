@@ -1,4 +1,4 @@
-"""From the source's files to the documents that a job should hold."""
+"""Lists the documents that a job should hold, from the source's files."""
 
 import hashlib
 import heapq
@@ -40,7 +40,7 @@ class Listing:
         """Whether a file that it does not show can be taken for gone."""
 
     def batches(self, keys: list[str] | None) -> Iterator[list[Item]]:
-        """Of the named keys, or else of the whole source."""
+        """List the named keys, or else the whole source, in batches."""
         entries = self._listed() if keys is None else self._named(keys)
         taken = (_storable(entry) for entry in entries if self._selection.takes(entry.key))
         items = self._grouped(taken) if self._settings.group else map(self._item, taken)
@@ -57,7 +57,7 @@ class Listing:
         return not self._is_page(item.entry.key)
 
     def look_again(self, item: Item) -> Item | None:
-        """The document as it is now, or None if it is gone."""
+        """Look a document up afresh. Return None if it is gone."""
         if item.members:
             folder = item.members[0].key.rpartition("/")[0]
             pages = [e for e in self._pages_in(folder) if self._selection.takes(e.key)]
@@ -136,12 +136,12 @@ def read_keys(path: str, source: str) -> list[str]:
 
 
 def _sample_rank(item: Item) -> bytes:
-    """The same for a key in every run, so that two models get the same sample."""
+    """A key's place in the sample. It never changes, so two models get the same sample."""
     return hashlib.sha256(item.entry.key.encode()).digest()
 
 
 def _storable(entry: Entry) -> Entry:
-    """Give a key that the ledger cannot hold another name, so that it ends as a named failure."""
+    """Rename a key that the ledger cannot hold, so that it ends as a named failure."""
     key = entry.key
     if "\0" in key:
         problem = "its name holds a NUL character, shown here as ␀"

@@ -21,6 +21,8 @@ _SYSTEM_FILES = re.compile(
 
 
 class Selection:
+    """Applies `--include` and `--exclude`, and leaves out system files and the job's results."""
+
     def __init__(self, settings: JobSettings, source: Store) -> None:
         self._settings = settings
         self._included = matcher(settings.include)

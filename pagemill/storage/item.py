@@ -1,4 +1,4 @@
-"""One document's place in the source."""
+"""`Item`: a document as the source lists it, which is a file, a grouped folder or a part."""
 
 from dataclasses import dataclass
 

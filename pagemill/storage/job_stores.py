@@ -15,13 +15,13 @@ _MODEL_PATHS = ("engine_path", "model_path", "download_dir")
 
 
 @dataclass(frozen=True)
-class Places:
+class JobStores:
     source: Store
     destination: Store
 
 
 def absolute(settings: JobSettings) -> JobSettings:
-    """The same settings in a form that holds from any folder."""
+    """Make the settings' paths absolute, so that they hold from any working folder."""
     values = settings.model_dump(exclude_defaults=True)
     values |= {name: normalize(values[name]) for name in ("source", "destination")}
     values |= {name: _absolute(values[name]) for name in _PATHS if name in values}
@@ -37,14 +37,14 @@ def _absolute(path: str) -> str:
     return str(Path(path).expanduser().absolute())
 
 
-def open_places(settings: JobSettings, environment: Environment) -> Places:
+def open_places(settings: JobSettings, environment: Environment) -> JobStores:
     below = settings.destination.rstrip("/") + "/"
     if settings.share_an_endpoint and f"{settings.source}/".startswith(below):
         raise SettingsError(
             f"The destination {settings.destination} is the source or contains it, so results "
             "could overwrite inputs. Choose a destination beside the source or inside it."
         )
-    return Places(source_of(settings, environment), destination_of(settings, environment))
+    return JobStores(source_of(settings, environment), destination_of(settings, environment))
 
 
 def source_access(settings: Mapping[str, Any], environment: Environment) -> Access:

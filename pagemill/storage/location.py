@@ -1,4 +1,4 @@
-"""From what the user typed to a store."""
+"""Opens the store for a path or URL that the user typed."""
 
 import os
 import re
@@ -41,7 +41,7 @@ def _resolve(location: str) -> str:
 
 
 def open_source(location: str, access: Access, patience: float) -> Store:
-    """A folder, a prefix, or one file or object, whose key is then its base name."""
+    """Open a folder, a prefix, or one file or object, whose key is then its base name."""
     location = normalize(location)
     if location.startswith("s3://"):
         from pagemill.storage.s3.store import Bucket
@@ -62,7 +62,7 @@ def open_source(location: str, access: Access, patience: float) -> Store:
 
 
 def open_destination(location: str, access: Access, patience: float) -> Store:
-    """A folder or a prefix. Nothing is created until the first write."""
+    """Open a folder or a prefix for results. Nothing is created until the first write."""
     location = normalize(location)
     if location.startswith("s3://"):
         from pagemill.storage.s3.store import Bucket

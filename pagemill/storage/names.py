@@ -24,13 +24,5 @@ def to_name(key: str) -> str:
     return os.fsdecode(key.translate(_ESCAPES).encode("utf-8", "surrogateescape"))
 
 
-def is_unicode(key: str) -> bool:
-    try:
-        key.encode()
-    except UnicodeEncodeError:
-        return False
-    return True
-
-
 def _escape(match: re.Match[str]) -> str:
     return "".join(chr(_BASE + byte) for byte in match[0].encode("utf-8", "surrogateescape"))

@@ -19,7 +19,7 @@ Skip = Callable[[str], bool]
 ARCHIVED = "the object is archived; restore it, then retry"
 UNFENCED = "it has no conditional writes, so a frozen worker could overwrite a newer result"
 CHANGING = "changing"
-"""The stamp of a file that was given up on because it never held still. No listing gives it."""
+"""The stamp of a file that failed because it kept changing. No listing gives this stamp."""
 
 
 class IncompleteListing(PagemillError):
@@ -32,6 +32,8 @@ class LeaseLost(PagemillError):
 
 @dataclass(frozen=True, slots=True)
 class Entry:
+    """One version of a file in a store, as a listing shows it."""
+
     key: str
     size: int
     stamp: str
@@ -58,6 +60,8 @@ class Access:
 
 @dataclass(frozen=True)
 class Fence:
+    """Keeps a publisher that has lost its lease from overwriting its successor's result."""
+
     number: int
     """Higher for each later publisher of the same key."""
     holds: Callable[[], bool]
@@ -109,11 +113,11 @@ class Store(ABC):
 
     @abstractmethod
     def open(self, entry: Entry) -> BinaryIO:
-        """A seekable, buffered stream of that version. Reading it may raise `SourceChanged`."""
+        """Open that version as a seekable, buffered stream. Reads may raise `SourceChanged`."""
 
     @abstractmethod
     def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
-        """That version on this machine: the file itself, or a download at the path `scratch`."""
+        """Give that version as a local file: the file itself, or a download at `scratch`."""
 
     @abstractmethod
     def write(self, key: str, data: bytes, fence: Fence | None = None) -> None:
@@ -151,7 +155,7 @@ class Store(ABC):
         return diagnose(self, writable)
 
     def tidy(self) -> None:  # noqa: B027
-        """Leave no trace but the files written. Only for a store that nobody else writes to."""
+        """Remove the folder of temporary files. Only for a store that nobody else writes to."""
 
     def interrupt(self) -> None:  # noqa: B027
         """Stop waiting out outages, from now on. Calls that succeed promptly still do."""

@@ -25,7 +25,7 @@ from pagemill.settings import JobSettings, ModelSettings
 from pagemill.settings.loading import overridden
 from pagemill.source.listing import read_keys
 from pagemill.storage import Store
-from pagemill.storage.job_stores import Places, absolute, open_places
+from pagemill.storage.job_stores import JobStores, absolute, open_places
 from tasks import checkpoints, reconcile
 from tasks.runtime import failed_start
 from tasks.runtime.interruptible import unless_stopped
@@ -47,7 +47,7 @@ class OpenJob:
     job: Job
     settings: JobSettings
     """With this process's overrides."""
-    stores: Places
+    stores: JobStores
     kind: Kind
     recipe: Recipe
     engines: Mapping[str, EngineGroup]
@@ -179,7 +179,7 @@ def name_models(
 
 def _record_job(
     workspace: Workspace,
-    stores: Places,
+    stores: JobStores,
     settings: JobSettings,
     kind: Kind,
     recipe: Recipe,

@@ -25,7 +25,7 @@ _HAS_UNSPACED = re.compile(f"[{_UNSPACED}]")
 
 
 class Edit(NamedTuple):
-    """Whole words of the flat chunk, from `start` to `end`, and what the reply has instead."""
+    """A change to whole words: `old`, from `start` to `end` of the flat chunk, becomes `new`."""
 
     start: int
     end: int
@@ -39,7 +39,7 @@ class Edit(NamedTuple):
 
 
 class Flat:
-    """A text with one space for each run of white space, so that layout is no difference."""
+    """A text made flat: each run of white space is one space, so that layout does not count."""
 
     def __init__(self, original: str) -> None:
         self.text = " ".join(original.split())
@@ -56,7 +56,7 @@ class Flat:
 
 
 def trim(chunk: str, reply: str) -> str:
-    """The reply without what it says before and after its copy of the chunk. Both are flat."""
+    """Cut a reply's preamble and afterword from its copy of the chunk. Both texts are flat."""
     reply = reply[_copy_start(chunk, reply) :]
     if len(reply) > len(chunk) + _PROBE:
         # An afterword may quote the chunk's last words, so look first where they are due.
@@ -148,6 +148,7 @@ def _word_edges(text: str, start: int, end: int, spaced: bool) -> tuple[int, int
 
 
 def _copy_start(chunk: str, reply: str) -> int:
+    """Find where in the reply its copy of the chunk begins."""
     probe = chunk[:_PROBE]
     opening = chunk[:_OPENING]
     if reply.startswith(opening[:1]) and fuzz.ratio(opening, reply[: len(opening)]) >= _SAME:

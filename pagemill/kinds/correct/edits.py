@@ -14,11 +14,13 @@ from pagemill.kinds.correct.chunks import IDEOGRAPHS
 
 
 class Risk(IntEnum):
+    """How likely an edit is to be a change of wording rather than a repair."""
+
     PLAIN = 0
     """A letter or two, spacing, or a stray mark."""
     LIKELY = 1
     DOUBTFUL = 2
-    """As often an editor's habit as a repair. The rest of the reply has to vouch for it."""
+    """As often rewording as a repair. Accepted only if the reply has few such edits."""
     REWRITE = 3
 
 
@@ -59,7 +61,7 @@ def _letters_and_marks(text: str) -> tuple[str, int]:
 
 
 def assess(old: str, new: str) -> Risk:
-    """The risk in writing `new` for `old`. Both are flat."""
+    """Rate the risk of writing `new` for `old`. Both have single spaces only."""
     if not old or _adds_markup(old, new):
         return Risk.REWRITE
     (before, marks), (after, marks_left) = _letters_and_marks(old), _letters_and_marks(new)
@@ -99,13 +101,13 @@ def _assess_letters(old: str, new: str, before: str, after: str, marks_lost: int
 
 
 def _room_in_dashes(text: str) -> int:
-    """How many unread letters the dashes can stand for. One before a space divides a word."""
+    """How many unread letters the dashes can stand for. One before a space is a hyphen."""
     dashes = "".join(_DASHES.findall(text))
     return 2 * len(dashes) + dashes.count("—")
 
 
 def _assess_marks(old: str, new: str, marks_lost: int) -> Risk:
-    """For an edit that changes only spacing, punctuation, case or accents."""
+    """Rate an edit that changes only spacing, punctuation, case or accents."""
     if not 0 <= marks_lost <= _MOST_STRAY_MARKS or _FIGURE.findall(old) != _FIGURE.findall(new):
         return Risk.DOUBTFUL
     return Risk.DOUBTFUL if _recased(old, new) and not _DAMAGE.search(old) else Risk.PLAIN

@@ -1,4 +1,4 @@
-"""What stands between a model's reply and the result.
+"""The guard, which decides which of a model's edits to accept.
 
 The result is the chunk with some edits made to it, never the reply itself. So whatever is not
 accepted, a skipped passage or a line break, stays as it was.
@@ -27,7 +27,7 @@ VERSION = 1
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _PRIOR_EDITS = 3
-"""Counted as sound beside a reply's own, so that one odd edit does not condemn it."""
+"""Safe edits that are added to a reply's count, so that one odd edit does not reject it."""
 _LONGEST_CHATTER = 200
 _LONGEST_REFUSAL = 500
 _SHORT_TEXT_ALLOWANCE = 2
@@ -38,7 +38,7 @@ class _Policy:
     farthest: float
     """The share of the chunk's characters in which a reply may differ from it."""
     risks: Sequence[tuple[float, Risk]]
-    """The highest risk that is accepted, by the share of a reply's edits that take liberties."""
+    """The highest risk that is accepted, by the share of a reply's edits that are risky."""
 
 
 _POLICIES = {
@@ -49,6 +49,8 @@ _POLICIES = {
 
 @dataclass(frozen=True)
 class Verdict:
+    """A chunk with the accepted edits made, and what the guard found."""
+
     text: str
     rejection: str | None = None
     """What the model did wrong, with the whole chunk or with a passage in it."""
@@ -69,6 +71,7 @@ class _Change:
 
 
 def judge(chunk: str, reply: str, level: Level) -> Verdict:
+    """Compare a reply with its chunk, and apply the edits that look like repairs."""
     core, reply = chunk.strip(), reply.strip()
     if reply == core:
         return Verdict(chunk)
@@ -122,7 +125,7 @@ def _changes(chunk: str, flat: Flat, edits: Sequence[Edit]) -> list[_Change]:
 
 
 def _accept(changes: Sequence[_Change], policy: _Policy) -> list[_Change] | None:
-    """A model that takes many liberties is editing, and then even its small edits are suspect."""
+    """Choose the edits to keep. None if so many are risky that the model is rewriting."""
     risky = sum(change.risk >= Risk.DOUBTFUL for change in changes)
     share = risky / (len(changes) + _PRIOR_EDITS)
     highest = next((risk for most, risk in policy.risks if share <= most), None)
@@ -152,7 +155,7 @@ def _gap(edits: Sequence[Edit]) -> str | None:
 
 
 def _diagnose(chunk: str, reply: str) -> str:
-    """The likeliest name for a reply that is no copy of its chunk. It only labels the rejection."""
+    """Name what went wrong with a reply that is no copy of its chunk. It is only a label."""
     if loops(chunk, reply):
         return "looped"
     known = set(WORD.findall(f" {chunk.lower()}"))

@@ -11,7 +11,7 @@ _BREAK = re.compile("[\n\r\v\f\x1c-\x1e\x85\u2028\u2029\t]")
 
 
 def restore_breaks(original: str, new: str) -> str:
-    """`new`, which is flat, with each of the original's line breaks where it was."""
+    """Put each of the original's line breaks back into `new`, which has only spaces."""
     if original.isprintable() and "  " not in original:
         return new
     pieces = _GAP.split(original)

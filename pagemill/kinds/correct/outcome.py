@@ -67,7 +67,7 @@ def describe(unit: Finished) -> Json:
 
 
 def restore(description: Json, text: str) -> Done:
-    """The result behind a done chunk's `describe` and its published text."""
+    """Undo `describe`: rebuild a done chunk's result from it and the published text."""
     result = {name: description[name] for name in _DETAILS if name in description}
     if description["decision"] == "corrected":
         result["text"] = text
@@ -101,7 +101,7 @@ def join(text: str, units: Sequence[Finished]) -> tuple[str, Json]:
 
 
 def take_apart(number: int, corrected: str, account: Json, spec: Json) -> list[Finished]:
-    """The done chunks that `join` was given. Each one's spec includes `spec`."""
+    """Undo `join`: rebuild the chunks that were done. Each one's spec includes `spec`."""
     units = []
     for index, chunk in enumerate(account["chunks"], 1):
         if chunk["status"] == "done":

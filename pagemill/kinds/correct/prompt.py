@@ -44,7 +44,7 @@ class Prompt:
 
 
 def token_limit(chunk: str) -> int:
-    """Room for any tokenizer to copy the chunk, and for a line or two of chatter.
+    """A reply's limit: enough for any tokenizer to copy the chunk and add a line or two.
 
     Latin letters share tokens. Digits, marks and the bytes of other scripts may each take one.
     """

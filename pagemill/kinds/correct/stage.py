@@ -44,7 +44,7 @@ async def _passage_in_spec(unit: Unit, source: Source) -> Passage:
 
 
 class CorrectStage(Stage):
-    """`read` finds a unit's passage. By default it is the spec's `text` and `context`."""
+    """Has a model correct a chunk. `read` finds its text, which by default is in the spec."""
 
     name = "correction"
     unit_kind = "chunk"
@@ -118,6 +118,8 @@ class CorrectStage(Stage):
 
 @dataclass
 class _Attempt:
+    """One attempt at a chunk, which is cut into pieces if it overflows the model's context."""
+
     model: Model
     request: Callable[[Passage], Request]
     level: guard.Level
@@ -178,7 +180,7 @@ def _sampling(settings: CorrectionStage | JobSettings) -> Sampling:
 
 
 def _smaller(passage: Passage) -> list[Passage]:
-    """What to ask in place of a passage that overflows. Context is the first thing to go."""
+    """Shrink a passage that overflows: first drop its left context, and then halve it."""
     if passage.context:
         return [Passage(passage.text)]
     if len(passage.text) <= _SMALLEST_PIECE:

@@ -40,16 +40,13 @@ class ReplySchema:
         if fenced := _FENCED.fullmatch(text.strip()):
             text = fenced[1].strip()
         try:
-            error = best_match(
-                self._validator.iter_errors(json.loads(text, parse_constant=_refuse))
-            )
+            value = json.loads(text, parse_constant=_refuse)
+            error = best_match(self._validator.iter_errors(value))
         except (ValueError, RecursionError):
+            message = "the reply is not JSON; ask for JSON in the prompt"
             if cut_off:
                 message = "the reply's JSON was cut off at the token limit; raise --max-tokens"
-                raise ReplyError("schema", message) from None
-            raise ReplyError(
-                "schema", "the reply is not JSON; ask for JSON in the prompt"
-            ) from None
+            raise ReplyError("schema", message) from None
         if error:
             rule = "/".join(map(str, error.absolute_schema_path))
             message = f"the reply breaks the schema's rule {rule}; describe that in the prompt"

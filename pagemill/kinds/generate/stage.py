@@ -108,9 +108,9 @@ class GenerateStage(Stage):
             sampling = replace(sampling, seed=(sampling.seed + offset) % _SEEDS)
         would_recur = unit.attempts > 0 and unit.last_cause in ("schema", EMPTY_REPLY)
         if would_recur and sampling.temperature < 1:
-            # The first retry is no warmer, so a greedy job stays greedy if it can.
-            warmer = sampling.temperature + _RETRY_TEMPERATURE_STEP * (unit.attempts - 1)
-            sampling = replace(sampling, temperature=min(1.0, warmer))
+            # The first retry keeps the temperature, so a greedy job stays greedy if it can.
+            raised = sampling.temperature + _RETRY_TEMPERATURE_STEP * (unit.attempts - 1)
+            sampling = replace(sampling, temperature=min(1.0, raised))
         return sampling
 
     def _broke_schema(self, unit: Unit) -> bool:
@@ -152,7 +152,7 @@ def _sampling(settings: JobSettings) -> Sampling:
 
 def _reminded(content: str | Sequence[Message], reminder: str) -> str | Sequence[Message]:
     if isinstance(content, str):
-        # A raw prompt's end is where the model goes on writing.
+        # The model continues a raw prompt from its end, so the reminder goes first.
         return f"{reminder}\n\n{content}"
     *earlier, last = content
     return [*earlier, Message(last.role, f"{last.content}\n\n{reminder}")]

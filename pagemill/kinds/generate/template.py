@@ -11,7 +11,7 @@ _PLACE = r"\{(\w[\w .-]*)\}"
 
 
 class Template:
-    """Other braces are text, so a JSON example needs no escaping. `{{` and `}}` work too."""
+    """Fills `{field}` places. Other braces are text, and `{{` and `}}` work too."""
 
     def __init__(self, text: str) -> None:
         self._text = text

@@ -1,4 +1,4 @@
-"""From finished units to the pages of KEY.json and the text of KEY.md, and back."""
+"""Builds the pages of KEY.json and the text of KEY.md from finished units, and reads them back."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -22,7 +22,10 @@ _FALLBACKS = {
 def page_entry(
     unit: Finished, chunks: Sequence[Finished] | None, figures: Figures, usual_method: str
 ) -> PageEntry:
-    """`chunks` is None without chained correction. A failed page reports `usual_method`."""
+    """Build one page of KEY.json.
+
+    `chunks` is None without chained correction. A failed page reports `usual_method`.
+    """
     page = Page.from_json(unit.result)
     page = replace(page, warnings=[*page.warnings, *figures.warnings])
     fault = unit.error

@@ -1,4 +1,4 @@
-"""Whether to believe a model's reply."""
+"""Checks a model's reading of a page for loops, cut-offs, and skipped or invented text."""
 
 import re
 import unicodedata
@@ -16,7 +16,7 @@ _PIECE = 4
 _WORD = re.compile(rf"[^\W_]{{{_PIECE},}}")
 _LATEX_COMMAND = re.compile(r"\\(?:(?:begin|end)\{\w+\*?\}|[A-Za-z]+)")
 _ENOUGH_TO_JUDGE = 100
-"""Pieces of words; about three lines of print."""
+"""The fewest pieces of words that a layer needs for the check: about three lines."""
 _LEAST_KEPT = 0.7
 _MOST_ADDED = 0.5
 _UNPLACED_FIGURE = 0.4
@@ -52,7 +52,7 @@ def check_not_empty(blocks: Sequence[Block]) -> None:
 
 
 def check_against_layer(blocks: Sequence[Block], layer: str, *, layer_is_whole: bool) -> None:
-    """Compare pieces of words, which reading order, hyphens and markup hardly disturb.
+    """Raise if the reply skips or adds much, by comparing four-letter pieces of words.
 
     Unless `layer_is_whole`, the page may show text that its layer lacks, as in a picture.
     """

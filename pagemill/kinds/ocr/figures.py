@@ -17,7 +17,7 @@ _THINNEST = 0.005
 
 @dataclass
 class Figures:
-    """One page's."""
+    """The saved figures of one page."""
 
     files: dict[str, bytes] = field(default_factory=dict)
     """By path below DEST."""
@@ -44,7 +44,7 @@ async def crop_figures(pool: DocumentPool, source: Source, unit: Finished) -> Fi
 
 
 def _places(blocks: Sequence[Block]) -> list[int]:
-    """The figures that have a box. Beside other blocks, the whole page stands for having none."""
+    """The indices of the figures that have a box. Beside other blocks, `WHOLE_PAGE` means none."""
     return [
         place
         for place, block in enumerate(blocks)

@@ -14,7 +14,7 @@ _PIPE_RULE = re.compile(r"^[ |:]*-[ |:-]*$", re.MULTILINE)
 
 
 def to_markdown(blocks: Sequence[Block], images: Mapping[int, str] | None = None) -> str:
-    """Running heads and page numbers are left out. `images` has URLs by a block's place."""
+    """Join blocks, without running heads and page numbers. `images` has URLs by block index."""
     parts: list[str] = []
     previous = None
     for place, block in enumerate(blocks):

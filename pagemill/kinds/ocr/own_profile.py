@@ -59,6 +59,7 @@ class _Table(Settings):
 
 
 def customised(base: Profile, table: Mapping[str, Any]) -> Profile:
+    """Apply a `[profile]` table to a built-in profile."""
     own = _validated(table)
     given = own.model_dump(exclude_none=True, exclude={"launch", "ngram_size", "ngram_window"})
     sampling = {name: given.pop(name) for name in _SAMPLING & given.keys()}

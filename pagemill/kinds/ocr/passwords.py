@@ -11,7 +11,7 @@ from pagemill.core.errors import SettingsError
 def pdf_passwords(from_environment: SecretStr | None, file: str | None) -> list[str]:
     passwords = [from_environment.get_secret_value()] if from_environment else []
     for line in _lines(file) if file else ():
-        # Spaces may belong to a password, or be an editor's leavings.
+        # Spaces may belong to a password, or be left there by accident.
         passwords += [line, line.strip()]
     return list(dict.fromkeys(filter(None, passwords)))
 

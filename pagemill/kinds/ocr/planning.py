@@ -1,9 +1,10 @@
-"""From a document to its pages, and from a page back to its file."""
+"""Splits a document into page units, and finds the file that holds a page."""
 
 import asyncio
 from collections.abc import Sequence
 from pathlib import Path
 
+from pagemill.core.batches import batched
 from pagemill.core.errors import Fault, InputError, NotADocument
 from pagemill.core.escaping import storable
 from pagemill.core.types import Json, LocalFile
@@ -24,8 +25,7 @@ async def plan_pages(pool: DocumentPool, source: Source) -> list[UnitPlan]:
         count = (await pool.inspect(file.path)).pages
         return [_plan(page, f"{file.sha256}:{page}", {}) for page in range(1, count + 1)]
     pages: list[tuple[str, Json]] = []
-    for first in range(0, len(source.members), _MEMBERS_AT_ONCE):
-        batch = range(len(source.members))[first : first + _MEMBERS_AT_ONCE]
+    for batch in batched(range(len(source.members)), _MEMBERS_AT_ONCE):
         calls = (_member_pages(pool, source, member) for member in batch)
         for outcome in await asyncio.gather(*calls, return_exceptions=True):
             if isinstance(outcome, BaseException):
@@ -39,7 +39,7 @@ async def plan_pages(pool: DocumentPool, source: Source) -> list[UnitPlan]:
 async def check_whole(
     pool: DocumentPool, source: Source, changed: Sequence[UnitPlan], done: Sequence[Finished]
 ) -> None:
-    """In a grouped folder only the images that had been read count. Others fail as pages."""
+    """Raise if a file is cut short. In a grouped folder, only images that were read count."""
     if not _is_grouped(source):
         return await pool.check_whole((await source.fetch()).path)
     read = {unit.spec["member"]["name"] for unit in done if "member" in unit.spec}
@@ -60,7 +60,7 @@ def skipped_members(source: Source, pages: Sequence[Finished]) -> list[str]:
 
 
 async def locate(source: Source, number: int, spec: Json) -> tuple[Path, int]:
-    """A page's file, and its place there from 0."""
+    """Fetch a page's file, and return it with the page's index there, from 0."""
     member = spec.get("member")
     file = await source.fetch(member["index"] if member else 0)
     return file.path, (member["page"] if member else number) - 1

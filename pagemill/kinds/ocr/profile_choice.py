@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 
 def choose_profile(settings: ModelSettings) -> Profile:
-    """Flags win over the `[profile]` table, which wins over the built-in profile."""
+    """Build a stage's profile. Flags win over `[profile]`, which wins over the built-in one."""
     return _with_settings(_built_in(settings), settings)
 
 

@@ -30,7 +30,7 @@ class Prose:
         self.text = _BREAK.join(self._sources)
 
     def corrected(self, corrections: Iterable[Correction]) -> list[Block]:
-        """The blocks with the edits made, but for those to maths, code, markup and breaks."""
+        """Apply corrections to the blocks, except those to maths, code, markup and breaks."""
         fixed = self._fixed()
         characters = list(self.text)
         edits = [
@@ -38,7 +38,7 @@ class Prose:
             for offset, limit, new in corrections
             for start, end, words in _edits(self.text[offset:limit], new)
         ]
-        # Replacements come first: they overwrite the characters that insertions cling to.
+        # Replacements come first: they overwrite the characters that insertions attach to.
         for start, end, new in sorted(edits, key=lambda edit: edit[0] == edit[1]):
             if start < end and not any(fixed[start:end]):
                 characters[start:end] = [new] + [""] * (end - start - 1)
@@ -65,7 +65,7 @@ class Prose:
 
 
 def _edits(old: str, new: str) -> Iterator[Correction]:
-    """Runs of changed words. Each is made or left as a whole, so none can lose half a word."""
+    """Find runs of changed words. Each is applied or left whole, so no half word is lost."""
     from rapidfuzz.distance import Indel
 
     before, after = _TOKEN.findall(old), _TOKEN.findall(new)

@@ -38,6 +38,8 @@ class _Read:
 
 
 class ModelReader:
+    """Sends a page's tiles to a model by its profile, and checks and parses the replies."""
+
     def __init__(self, settings: ModelSettings) -> None:
         self._profile = profile = choose_profile(settings)
         self.settings = settings.model_copy(update={"model": profile.model})
@@ -62,7 +64,7 @@ class ModelReader:
     async def read(
         self, prepared: Prepared, approach: Approach, model: Model, render: Render
     ) -> Page:
-        """Raises `ReplyError` unless the reply can be believed."""
+        """Read a page, turning it if the model asks. Raises `ReplyError` for a bad reply."""
         self._profile.check_image_mode(await model.engine())
         layer, turn = prepared.layer_text or "", approach.view.turn
         # A model keeps the lines of a list, and joins those of a paragraph.
@@ -92,7 +94,7 @@ def _recipe(profile: Profile, settings: ModelSettings) -> Json:
 
 
 async def _ask(profile: Profile, model: Model, prepared: Prepared, *, may_repeat: bool) -> _Read:
-    """One request for each tile, with the boxes as fractions of the page."""
+    """Send one request for each tile, and make the boxes fractions of the page."""
     engine, tiles = await model.engine(), prepared.tiles
     blocks: list[Block] = []
     turns, empty_tiles, blank_tiles = set(), 0, 0
@@ -125,7 +127,7 @@ def _on_page(block: Block, tile: Tile) -> Block:
 
 
 def _unless_mid_page(block: Block) -> Block:
-    """What looks like a running head at a tile's edge is body text, unless the page ends there."""
+    """Relabel as text a running head that is at a tile's edge but not at the page's."""
     _, top, _, bottom = block.box
     if block.label in FURNITURE and bottom > _MARGIN and top < 1 - _MARGIN:
         return replace(block, label="text")
@@ -133,7 +135,7 @@ def _unless_mid_page(block: Block) -> Block:
 
 
 def _length(page: Page) -> int:
-    """Without the model's descriptions of pictures, which have no Markdown."""
+    """Count a page's characters, without the model's descriptions of pictures."""
     return sum(len(block.text) for block in page.blocks if block.markdown != "")
 
 

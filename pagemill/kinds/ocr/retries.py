@@ -15,6 +15,8 @@ _TURNS = (180, 90, 270)
 
 @dataclass(frozen=True)
 class Approach:
+    """The profile and the view of the page for one attempt."""
+
     profile: Profile
     view: View
 

@@ -31,7 +31,7 @@ _MODEL_PAGES_VERSION = 1
 """Raising it has every model read its pages again. What a model is asked is in its profile."""
 
 _EXHAUSTING = {"render-timeout", "open-timeout", "too-much-memory"}
-"""A fallback for these would only run into the same limit again."""
+"""Causes that get no fallback, because it would only run into the same limit again."""
 _AGAINST_LAYER = {"skipped-text", "invented-text"}
 _TYPESETTING = threading.Lock()
 
@@ -67,7 +67,7 @@ class _PageStage(Stage):
 
 
 class BuiltinStage(_PageStage):
-    """All of a job that has no model."""
+    """The only stage of a job with no model. It reads text layers, and scans on the CPU."""
 
     name = FIRST_STAGE
 
@@ -92,7 +92,7 @@ class BuiltinStage(_PageStage):
 
 
 class TextStage(_PageStage):
-    """Layout analysis of text layers, apart from the stage that feeds the engine."""
+    """Reads text layers. It is a stage of its own, so that it never holds up the engine."""
 
     name = "text"
 
@@ -123,7 +123,7 @@ class _ModelStage(_PageStage):
 
     async def try_known_good(self, unit: Unit, model: Model) -> None:
         async with _known_page(unit.number) as path:
-            # A page is held to its known text only if that is what the job's pages fail at.
+            # Compare the reply with the known text only if the job's pages fail that check.
             text = known_pages.known_text(unit.number) if unit.last_cause in _AGAINST_LAYER else ""
             prepared = await self._pool.render(path, 0, self._reader.approach(unit).view)
             await self._ask(unit, path, 0, model, replace(prepared, layer_text=text))

@@ -15,7 +15,7 @@ _FEWEST_FILES, _MOST_FILES = 2, 1024
 
 
 class DecodedFiles(Generic[T]):
-    """The most recently used, up to a total of `size`, which is in characters."""
+    """A cache of the most recently used files. `size` gives a value's size in characters."""
 
     def __init__(self, size: Callable[[T], int]) -> None:
         self._size = size
@@ -24,7 +24,7 @@ class DecodedFiles(Generic[T]):
         self._decoding = asyncio.Lock()
 
     async def get(self, file: LocalFile, decode: Callable[[Path], T], variant: str = "") -> T:
-        """`variant` keeps apart the ways in which the same bytes may be decoded."""
+        """Decode a file unless it is cached. `variant` tells apart ways to decode its bytes."""
         name = file.sha256 + variant
         if name not in self._held:
             async with self._decoding:

@@ -16,7 +16,7 @@ TOO_LONG = "\udcfe"
 """What `lines` gives in place of a line that is over the limit. No decoded text holds it."""
 
 Note = Callable[[str], object] | None
-"""Is told a file's encoding before any text comes, and again if later bytes change it."""
+"""Called with a file's encoding before any text comes, and again if later bytes change it."""
 
 _ASCII = bytes(range(128))
 _ENOUGH_EVIDENCE, _MOST_HELD = 200, 8 * 2**20
@@ -32,7 +32,7 @@ def check_name(encoding: str | None) -> None:
 
 
 def decode(blocks: Iterable[bytes], fallback: str | None, note: Note = None) -> Iterator[str]:
-    """Blocks of text. Bytes that do not decode become lone surrogates, which no text holds.
+    """Decode blocks. Bytes that do not decode become lone surrogates, which no text holds.
 
     `fallback` is the encoding of a file that is neither UTF-8 nor marked as UTF-16 or UTF-32.
     """

@@ -26,7 +26,7 @@ def is_record_file(key: str) -> bool:
 def read_records(
     key: str, stream: BinaryIO, wanted: Wanted, fallback_encoding: str | None, note: Note = None
 ) -> Iterator[Numbered | BadLine]:
-    """A file's records from its start. Damage after the first ends them with a `BadLine`."""
+    """Read a file's records. Damage after the first record ends them with a `BadLine`."""
     last = 0
     try:
         for item in _reader(key, stream, wanted, fallback_encoding, note):
@@ -73,7 +73,7 @@ def _reader(
 
 
 def _text_records(key: str, blocks: Iterator[str], wanted: Wanted) -> Iterator[Numbered | BadLine]:
-    """A bad last line that has no line end is marked as the place where the file breaks off."""
+    """Read JSON or a table. A bad last line with no line end gets `breaks_off` set."""
     ends_line = True
 
     def watched() -> Iterator[str]:

@@ -30,7 +30,7 @@ _LONGEST_INDENT = 1000
 
 
 def read(blocks: Iterator[str], wanted: Wanted) -> Iterator[Numbered | BadLine]:
-    """The layout is told from the content, because `.json` and `.jsonl` are used for all three."""
+    """Read records in any of the three layouts. The content tells which, since suffixes do not."""
     head = next(blocks, "")
     blocks = chain([head], blocks)
     items = _lines(encoding.lines(blocks)) if _is_line_a_record(head) else _Values(blocks).read()
@@ -64,7 +64,7 @@ def _is_json(line: str) -> bool:
 
 
 def _unwrapped(number: int, record: Record) -> Iterator[Numbered | BadLine]:
-    """A file's only object, which is no record: a sidecar, or an envelope around the records."""
+    """Read the records inside a file's only object, unless that is one of our result files."""
     if "format_version" in record.fields:
         raise NotADocument("sidecar", "it is one of pagemill's own result files")
     lists = [
@@ -177,7 +177,7 @@ class _Values:
         self._place = place
 
     def _read_more(self) -> bool:
-        """At least doubles what is held, so that a long value is not parsed over and over."""
+        """At least double the buffer, so that a long value is not parsed over and over."""
         held = self._text[self._place :]
         if len(held) > LONGEST:
             raise _ValueTooLong

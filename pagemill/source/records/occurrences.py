@@ -21,7 +21,7 @@ class Occurrences:
         self._table.write(bytes(_BUCKET))
 
     def count(self, value: str) -> int:
-        """How often the value came before this time."""
+        """Count the value, and return how often it came before."""
         key = hashlib.sha256(value.encode(errors="surrogatepass")).digest()[:_KEY]
         while True:
             start = _bucket_of(key, self._bits) * _BUCKET
@@ -62,5 +62,5 @@ def _bucket_of(key: bytes, bits: int) -> int:
 
 
 def _used(bucket: bytes) -> int:
-    """Slots fill from the front, and a used one has a count above zero."""
+    """The bytes of a bucket in use. Slots fill from the front, and a used one has a count."""
     return -(-len(bucket.rstrip(b"\0")) // _SLOT) * _SLOT

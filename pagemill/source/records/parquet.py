@@ -19,7 +19,7 @@ _BATCH_ROWS = 256
 
 
 def read(stream: BinaryIO, wanted: Wanted) -> Iterator[Numbered]:
-    """Rows are numbered from 1, like lines."""
+    """Read rows as records, numbered from 1 like lines."""
     try:
         file = pq.ParquetFile(stream, buffer_size=2**20, pre_buffer=False)
         names = file.schema_arrow.names

@@ -9,7 +9,7 @@ from pagemill.source.records.record import Numbered
 
 
 def sample(items: Iterable[Numbered | BadLine], size: int) -> Iterator[Numbered | BadLine]:
-    """In input order. A bad line is in no sample, unless the file breaks off there."""
+    """Choose `size` records, in input order. Keep a bad line only if the file breaks off there."""
     breaks = []
 
     def records() -> Iterator[Numbered]:

@@ -1,4 +1,4 @@
-"""Segments: runs of records whose ends follow content, so that an edit moves no other end."""
+"""Cuts records into segments where their content decides, so that an edit moves no other cut."""
 
 import hashlib
 import json
@@ -27,7 +27,7 @@ class Entry:
 
 
 class Cutter:
-    """Each record may end a segment, with a chance that its own hash and size decide."""
+    """Gathers records into segments. A record's hash and size decide whether it ends one."""
 
     def __init__(self) -> None:
         self._lines: list[bytes] = []
@@ -61,8 +61,8 @@ class Cutter:
         if count < FEWEST_RECORDS and self._size < FEWEST_BYTES:
             return False
         if before:
-            # Repeats draw by their count, which an insertion far back can shift. So they get a
-            # say only where there is little else to go by.
+            # A repeated record is hashed with its count, which an insertion far back can change.
+            # So it may end only a segment that is nearly all repeats.
             if self._repeats < 0.9 * count:
                 return False
             digest = hashlib.sha256(b"%b%d" % (digest, before)).digest()

@@ -86,6 +86,7 @@ def _find_header(head: list[str], wanted: Wanted) -> _Header | None:
 
 
 def _rows(lines: Iterable[str], delimiter: str, padded: bool) -> Iterator[_Row]:
+    """Split lines into rows, and go on at the next line after a row with broken quotes."""
     source = iter(lines)
     taken: list[str] = []
     returned: deque[str] = deque()

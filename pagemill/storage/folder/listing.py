@@ -56,7 +56,7 @@ class FolderListing:
 
     def _walk(self, start: Path) -> Iterator[Entry]:
         folder, slash, _ = self._prefix.rpartition("/")
-        # Each folder comes with the real places of the trees that it was reached through.
+        # Each folder comes with the targets of the links that led to it, to detect loops.
         waiting: list[tuple[str, str, tuple[Path, ...]]] = [
             (str(start), folder + slash, (self._root,))
         ]
@@ -89,7 +89,7 @@ class FolderListing:
 
 
 def _new_tree(link: str, trees: tuple[Path, ...]) -> Path | None:
-    """The folder that a link leads to, unless that is a loop or is listed under its own name."""
+    """The folder that a link leads to, or None if that is a loop or is listed anyway."""
     target = Path(os.path.realpath(link))
     if any(target.is_relative_to(tree) or tree.is_relative_to(target) for tree in trees):
         return None

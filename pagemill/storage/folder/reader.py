@@ -32,7 +32,7 @@ def _without_blocking(path: str, flags: int) -> int:
 
 
 class FileReader(io.RawIOBase):
-    """Checks after each read that the file is still the version that was listed."""
+    """Reads a file, and checks after each read that it is still the version that was listed."""
 
     def __init__(self, path: Path, entry: Entry) -> None:
         self._entry = entry

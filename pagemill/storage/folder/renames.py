@@ -10,7 +10,7 @@ _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
 
 
 def remove_earlier_staged(temporary: Path, number: int) -> None:
-    """Take away what earlier publishers staged, so that one that wakes has nothing to rename."""
+    """Delete earlier publishers' temporary files, so that a stalled one cannot publish."""
     for name in os.listdir(temporary.parent):  # noqa: PTH208
         stem, _, suffix = name.partition(".")
         if stem == temporary.stem and suffix.isdecimal() and int(suffix) < number:
@@ -18,12 +18,13 @@ def remove_earlier_staged(temporary: Path, number: int) -> None:
 
 
 def place(temporary: Path, path: Path, move: Callable[[Path, Path], None]) -> None:
+    """Move a temporary file to `path`, making its folder if need be, and sync that folder."""
     while True:
         try:
             make_folder(path.parent)
             move(temporary, path)
         except FileNotFoundError:
-            # Unless the file was taken from us, a delete pruned the new folder: make it again.
+            # Either a later publisher removed our file, or a delete pruned the new folder.
             if not temporary.exists():
                 raise
         else:
@@ -32,7 +33,7 @@ def place(temporary: Path, path: Path, move: Callable[[Path, Path], None]) -> No
 
 
 def link(temporary: Path, path: Path) -> None:
-    """Like a rename that never replaces."""
+    """Publish a file only if `path` is free, as a rename that never replaces would."""
     try:
         path.hardlink_to(temporary)
     except OSError as error:

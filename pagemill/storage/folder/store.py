@@ -15,10 +15,11 @@ from typing import BinaryIO
 
 from pagemill.core.errors import OutageError, PagemillError, SourceChanged
 from pagemill.core.types import LocalFile
+from pagemill.core.unicode import first_surrogate
 from pagemill.storage.folder.listing import FolderListing, entry_at
 from pagemill.storage.folder.reader import FileReader, read_error
 from pagemill.storage.folder.renames import link, make_folder, place, remove_earlier_staged
-from pagemill.storage.names import is_unicode, to_key, to_name
+from pagemill.storage.names import to_key, to_name
 from pagemill.storage.store import Entry, Fence, Skip, Store, lease_lost, unwritable
 
 TEMPORARY = "_pagemill/tmp"
@@ -31,7 +32,7 @@ _BAD_NAME = (errno.ENAMETOOLONG, errno.EILSEQ, errno.EINVAL)
 
 
 class Folder(Store):
-    """A `confined` folder, as a destination is, follows no link that leads out of it."""
+    """A store in a folder. A destination is `confined`: it follows no link that leads out of it."""
 
     def __init__(self, root: Path, confined: bool, only: str | None = None) -> None:
         self.location = str(root / to_name(only) if only else root)
@@ -40,7 +41,7 @@ class Folder(Store):
         self._confined = confined
 
     def key_problem(self, key: str) -> str | None:
-        if "\0" in key or not is_unicode(key) or to_key(to_name(key)) != key:
+        if "\0" in key or first_surrogate(key) is not None or to_key(to_name(key)) != key:
             return "its name has a character that no file name can have; rename the source"
         name = os.fsencode(to_name(key))
         parts = name.split(b"/")
@@ -151,7 +152,7 @@ class Folder(Store):
     def _staged(
         self, key: str, fill: Callable[[BinaryIO], object], fence: Fence | None = None
     ) -> Iterator[tuple[Path, Path]]:
-        """Gives a complete, synced temporary file and the place that it is meant for."""
+        """Write and sync a temporary file, and yield its path and the key's final path."""
         if problem := self.key_problem(key):
             raise unwritable(key, problem)
         path = self._root / to_name(key)

@@ -1,4 +1,4 @@
-"""Calls to S3 that wait out outages, and that sort what is left into classes of failure."""
+"""Makes calls to S3, waits out outages, and turns other failures into pagemill's errors."""
 
 import logging
 import threading
@@ -67,7 +67,7 @@ _NOT_RENEWED = (RuntimeError, JSONDecodeError)
 
 
 class Refusal(Exception):
-    """The server's considered answer to one request, which only the caller can interpret."""
+    """An error reply from S3. What it means depends on the request, so callers handle it."""
 
     def __init__(self, error: aws.ClientError) -> None:
         self.status = error.response.get("ResponseMetadata", {}).get("HTTPStatusCode", 0)
@@ -137,7 +137,7 @@ class Connection:
             raise
 
     def _interruptible(self, request: Callable[[], T]) -> T:
-        """Run in a thread, since nothing else can take a caller out of a hung socket."""
+        """Run a request in a thread, so that an interrupted caller can leave a hung socket."""
         future: Future[T] = Future()
 
         def run() -> None:

@@ -26,7 +26,7 @@ class _Span:
     after: str = ""
     token: str | None = None
     past: str | None = None
-    """A branch that `after` jumps over. Keys that go on with the last character outrun a jump."""
+    """A prefix that `after` jumps over. The rare keys of it that sort later are filtered out."""
 
 
 def _past(prefix: str, branch: str) -> _Span:

@@ -45,6 +45,8 @@ def is_aws(endpoint: str, server: str) -> bool:
 
 
 class Pages:
+    """Fetches the pages of a listing below one root."""
+
     def __init__(self, connection: Connection, root: str) -> None:
         self._connection = connection
         self._root = root
@@ -112,6 +114,7 @@ class Pages:
 def _keep_body(
     response_dict: dict[str, Any], customized_response_dict: dict[str, Any], **_: object
 ) -> None:
+    """A botocore hook that hands us the raw XML, and gives botocore an empty page to parse."""
     if response_dict["status_code"] == 200 and b"<Error>" not in response_dict["body"][:200]:
         customized_response_dict["Body"] = response_dict["body"]
         response_dict["body"] = b"<ListBucketResult/>"

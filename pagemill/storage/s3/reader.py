@@ -30,7 +30,7 @@ def refused_read(refusal: Refusal) -> str:
 
 
 class ObjectReader(io.RawIOBase):
-    """Ranges start small after a seek, and grow while reading goes straight on."""
+    """Reads an object in ranges, which start small after a seek and grow while reads go on."""
 
     def __init__(self, connection: Connection, name: str, entry: Entry) -> None:
         self._connection = connection

@@ -11,7 +11,7 @@ from typing import Any, BinaryIO, Self
 
 from pagemill.core.errors import OutageError, SettingsError, SourceChanged
 from pagemill.core.types import LocalFile
-from pagemill.storage.names import is_unicode
+from pagemill.core.unicode import first_surrogate
 from pagemill.storage.s3.connection import Connection, Refusal
 from pagemill.storage.s3.listing import PAGE, BucketListing
 from pagemill.storage.s3.listing_page import Pages, object_entry
@@ -78,7 +78,7 @@ class Bucket(Store):
         return bool(self._connection.refused_conditions)
 
     def _has_keys(self) -> bool:
-        # A full page, because SeaweedFS counts emptied folders towards a short one.
+        # Ask for a full page, because on SeaweedFS emptied folders can fill a short one.
         page = self._pages.get("", after="", token=None, size=PAGE)
         return bool(page.entries) or page.more
 
@@ -95,7 +95,7 @@ class Bucket(Store):
         return self._name_problem(key)
 
     def _name_problem(self, key: str) -> str | None:
-        if not key or not is_unicode(key):
+        if not key or first_surrogate(key) is not None:
             return "its name is empty or not Unicode; rename the source"
         if len((self._root + key).encode()) > _LONGEST_KEY:
             return f"its key is over {_LONGEST_KEY} bytes long; shorten it or the destination"

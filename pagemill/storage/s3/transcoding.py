@@ -1,7 +1,7 @@
 """Getting an object as it is stored from Google Cloud Storage, which unpacks gzip on the way.
 
 An unpacked reply has no length and ignores ranges. Asking for gzip prevents it, but is done only
-after such a reply, since other servers would take it as leave to compress any object.
+after such a reply, since other servers would take it as permission to compress any object.
 """
 
 from collections.abc import Callable

@@ -56,7 +56,7 @@ def _refuses_conditions(refusal: Refusal) -> bool:
 
 
 class ObjectWriter:
-    """Marks what it writes, so that it knows its own object after a reply was lost."""
+    """Writes one object, with a random mark by which it knows its own after a lost reply."""
 
     def __init__(self, connection: Connection, name: str, head: Callable[[], Any]) -> None:
         self._connection = connection
@@ -72,7 +72,7 @@ class ObjectWriter:
         }
 
     def put(self, data: bytes, check: Callable[[], None] = lambda: None, **condition: Any) -> bool:
-        """Whether the condition held. `check` runs before each try."""
+        """Write, and say whether the S3 `condition` held. `check` runs before each try."""
         connection = self._connection
         if condition.keys() & connection.refused_conditions:
             raise _Unsupported
@@ -93,7 +93,7 @@ class ObjectWriter:
         return True
 
     def put_fenced(self, data: bytes, check: Callable[[], None]) -> None:
-        """Replace only a version that was there before `check` last passed."""
+        """Write by compare-and-swap, over only a version seen before `check` last passed."""
         condition = {"IfNoneMatch": "*"}
         with suppress(_Unsupported):
             while not self.put(data, check, **condition):

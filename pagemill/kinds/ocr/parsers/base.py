@@ -25,6 +25,8 @@ _OUR_LABEL = {theirs: ours for ours, names in _LABELS.items() for theirs in name
 
 @dataclass(frozen=True)
 class Parsed:
+    """A reply's blocks, and what else the reply says about the page."""
+
     blocks: list[Block]
     understood: bool = True
     """False if the reply is not in the format that the profile expects."""
@@ -47,7 +49,7 @@ def our_label(label: str) -> str:
 
 
 def enclosing_box(numbers: Sequence[float], scale: int) -> Box:
-    """The box around one or more of a model's boxes, which lie on a grid from 0 to `scale`."""
+    """The box around one or more of a model's boxes, whose edges run from 0 to `scale`."""
     if not numbers or len(numbers) % 4:
         return WHOLE_PAGE
     fractions = [min(1.0, max(0.0, number / scale)) for number in numbers]

@@ -45,7 +45,7 @@ def parse_doctags(reply: str) -> Parsed:
 
 
 def _tree(text: str) -> _Element:
-    """The elements, whether or not the model closed them."""
+    """Parse the tags into a tree, whether or not the model closed them."""
     stack = [_Element("page")]
     position = 0
     for token in _TOKEN.finditer(text):
@@ -72,7 +72,7 @@ def _open(stack: list[_Element], name: str) -> None:
 
 
 def _locate(stack: list[_Element], location: int) -> None:
-    """Locations outside any element, or after its own four, start a paragraph without a tag."""
+    """Add a location. One outside any element, or after a full box, starts a new paragraph."""
     current = stack[-1]
     is_full = len(current.locations) == 4 and current.name == "text"
     if current.name in ("page", "doctag") or is_full:
@@ -133,11 +133,8 @@ def _text_block(element: _Element, text: str) -> Iterator[Block]:
 
 def _numbered(item: _Element, number: int) -> Iterator[Block]:
     for place, block in enumerate(_blocks(item)):
-        if (
-            place == 0
-            and block.label == "list_item"
-            and not re.match(r"\(?\w{1,3}[.)] ", block.text)
-        ):
+        has_marker = re.match(r"\(?\w{1,3}[.)] ", block.text)
+        if place == 0 and block.label == "list_item" and not has_marker:
             block = Block("list_item", block.box, f"{number}. {block.text}")
         yield block
 

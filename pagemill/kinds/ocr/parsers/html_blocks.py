@@ -167,5 +167,5 @@ def _in_dollars(latex: str) -> str:
 
 
 def _decoded(source: str) -> str:
-    """Only whole entities count: `&notin` may be an ampersand and a word."""
+    """Unescape whole entities only, since `&notin` may be an ampersand and a word."""
     return storable(re.sub(r"&#?\w{1,32};", lambda entity: html.unescape(entity[0]), source))

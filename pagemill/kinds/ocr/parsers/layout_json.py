@@ -59,7 +59,7 @@ def _parse(reply: str, size: Size) -> Parsed:
 
 
 def _items(text: str) -> list[dict[str, Any]] | None:
-    """None unless all of it is well formed: a region left out would be text lost unnoticed."""
+    """Parse the regions, or return None if any is malformed, so that no text is lost unnoticed."""
     fenced = _FENCED.fullmatch(text)
     try:
         items = json.loads(fenced[1] if fenced else text, strict=False, parse_int=float)

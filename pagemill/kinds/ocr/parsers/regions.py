@@ -29,7 +29,7 @@ def region_blocks(region: Region, body: str) -> Iterator[Block]:
 
 
 def relabelled(block: Block, region: Region) -> Block:
-    """A block's own markup says what it is. Where it has none, the region's label does."""
+    """Give a block its region's label, unless its own markup says what it is."""
     if region.label in FURNITURE and block.label != "table":
         return replace(block, label=region.label, level=None)
     if block.label not in ("text", "list_item") or region.label in ("text", "figure", "table"):
@@ -44,6 +44,6 @@ def relabelled(block: Block, region: Region) -> Block:
 
 
 def _numbered_level(title: str) -> int | None:
-    """`4.1 Method` lies below `4 Procedure`, which lies below the document's title."""
+    """A title's depth by its number: `4.1 Method` is 3, since the document's title is 1."""
     number = _SECTION_NUMBER.match(title)
     return number[0].count(".") + 2 if number else None
