@@ -139,15 +139,15 @@ async def time_updates(database, job):
         await context.client.hello()
         for name in ("a job's first run, with imports", "a later run, without"):
             started = time.process_time()
-            from flows.dashboard.publisher import Board
+            from flows.dashboard.publisher import ArtifactPublisher
             from pagemill.reports.dashboard.page import job_page
 
-            board = Board(lambda query: asyncio.to_thread(database.run, query))
-            await board.link(DESTINATION)
-            links = await board.links(DESTINATION, None)
+            publisher = ArtifactPublisher(lambda query: asyncio.to_thread(database.run, query))
+            await publisher.link(DESTINATION)
+            links = await publisher.links(DESTINATION, None)
             snapshot = database.run(take_snapshot, job)
-            await board.show(snapshot, job_page(snapshot, links))
-            await board.sweep()
+            await publisher.show(snapshot, job_page(snapshot, links))
+            await publisher.refresh_all()
             print(f"dashboard of {name}: {time.process_time() - started:.3f} s of CPU")
 
 

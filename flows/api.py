@@ -15,11 +15,11 @@ PAGE = 200
 """The most objects that a server gives in one reply."""
 FORBIDDEN_IN_NAMES = "/%&><"
 
-_PASSING = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
+_TRANSIENT = (HTTPStatus.REQUEST_TIMEOUT, HTTPStatus.TOO_MANY_REQUESTS)
 
 
 def as_name(text: str) -> str:
-    """The text in a form that Prefect takes as a name."""
+    """Replace the characters that Prefect forbids in a name."""
     return text.translate(dict.fromkeys(map(ord, FORBIDDEN_IN_NAMES), "_"))
 
 
@@ -32,6 +32,7 @@ async def prefect_client() -> AsyncIterator[PrefectClient]:
 
 @contextmanager
 def explained() -> Iterator[None]:
+    """Turn the errors of Prefect's client into an OutageError or a SettingsError."""
     try:
         yield
     except httpx.TransportError as error:
@@ -50,7 +51,7 @@ def explained() -> Iterator[None]:
 
 def _refusal(response: httpx.Response) -> OutageError | SettingsError:
     status = f"{response.status_code} {response.reason_phrase}"
-    if response.is_server_error or response.status_code in _PASSING:
+    if response.is_server_error or response.status_code in _TRANSIENT:
         return OutageError(f"Prefect answered {status}. Try again later.")
     return SettingsError(
         f"Prefect refused pagemill ({status}: {response.text[:300]}). Check that PREFECT_API_URL "

@@ -11,6 +11,7 @@ PACKAGES = ("pagemill", "db", "tasks", "flows")
 
 @contextmanager
 def logs_in_prefect() -> Iterator[None]:
+    """Send pagemill's log to the current flow run."""
     # Otherwise each task run logs how it has ended, which its state already says.
     logging.getLogger("prefect.task_runs").setLevel(logging.CRITICAL)
     handler, loggers = _Forwarder(), list(map(logging.getLogger, PACKAGES))

@@ -20,12 +20,12 @@ PATIENCE_SECONDS = 600
     reraise=True,
 )
 async def load_secrets(blocks: Mapping[str, str]) -> None:
-    """Put them into this process's environment."""
+    """Put the blocks' values into this process's environment, waiting out an outage."""
     os.environ.update(await read_secrets(blocks))
 
 
 async def read_secrets(blocks: Mapping[str, str]) -> dict[str, str]:
-    """Each variable's value, given the name of its block."""
+    """Return each variable's value, given the name of its block."""
     return {variable: await _read(variable, block) for variable, block in blocks.items()}
 
 

@@ -18,19 +18,14 @@ _QUIET = {
 }
 
 
-def is_local() -> bool:
-    return not os.environ.get("PREFECT_API_URL")
-
-
 def use_prefect(workspace: Workspace) -> PrefectAccess | None:
     """Use the server in PREFECT_API_URL, or else launch the local one and return its address."""
     for name, value in (prefect_client_environment(workspace.environment.home) | _QUIET).items():
         os.environ.setdefault(name, value)
     local = workspace.services.prefect_address()
     # Someone who has copied the local server's address still means the local server.
-    if not is_local() and not (
-        local and os.environ["PREFECT_API_URL"].rstrip("/") == local.api_url
-    ):
+    named = os.environ.get("PREFECT_API_URL")
+    if named and not (local and named.rstrip("/") == local.api_url):
         return None
     access = workspace.services.start_prefect()
     os.environ.pop("PREFECT_API_KEY", None)
@@ -39,5 +34,5 @@ def use_prefect(workspace: Workspace) -> PrefectAccess | None:
 
 
 def ledger_tag(workspace: Workspace) -> str:
-    """Marks a ledger's deployments and flow runs, since several ledgers may share a server."""
+    """Return the tag of this ledger's deployments and runs, as ledgers may share a server."""
     return f"ledger-{workspace.ledger_id[:8]}"

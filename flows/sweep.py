@@ -28,6 +28,7 @@ RESUMES = "What it finished is kept, and the next run goes on from there."
 
 
 async def sweep(client: PrefectClient, workspace: Workspace) -> None:
+    """Give a final state to each of the ledger's flow runs whose process is gone."""
     unfinished = {
         "tags": {"all_": [ledger_tag(workspace)]},
         "state": {"type": {"any_": ["PENDING", "RUNNING", "CANCELLING"]}},
@@ -36,15 +37,15 @@ async def sweep(client: PrefectClient, workspace: Workspace) -> None:
         flow_run_filter=FlowRunFilter.model_validate(unfinished)
     )
     for flow_run in flow_runs:
-        found = await behind(workspace, flow_run)
+        found = await process_of(workspace, flow_run)
         if found and has_vanished(found):
             await end(client, flow_run, last_state(found))
         elif not found and _never_began(flow_run):
             await end(client, flow_run, Crashed(message="Its process never began the run."))
 
 
-async def behind(workspace: Workspace, flow_run: FlowRun) -> Presence | None:
-    """The process of its latest try, if that has reached the ledger."""
+async def process_of(workspace: Workspace, flow_run: FlowRun) -> Presence | None:
+    """Return the process of the flow run's latest try, if that has reached the ledger."""
     state = flow_run.state
     if state is None or state.is_pending():
         return None
@@ -62,19 +63,19 @@ def has_vanished(found: Presence) -> bool:
 
 
 def last_state(found: Presence) -> State[Any]:
-    """What a process that is gone would have told Prefect."""
-    untold = "It could not tell Prefect so itself."
+    """Return the state that a process which is gone would have reported to Prefect."""
+    unreported = "It could not tell Prefect so itself."
     if found.leads and found.run_outcome:
         reason = f" ({found.run_message})" if found.run_message else ""
-        message = f"The ledger has this run as {found.run_outcome}{reason}. {untold}"
+        message = f"The ledger has this run as {found.run_outcome}{reason}. {unreported}"
         return state_of(found.run_outcome, found.run_message, message)
     if found.state == "left" and not found.leads:
-        return Completed(name="Stopped", message=f"The worker has left. {untold}")
+        return Completed(name="Stopped", message=f"The worker has left. {unreported}")
     return Crashed(message=f"Its process on {found.host} died or fell silent. {RESUMES}")
 
 
 async def end(client: PrefectClient, flow_run: FlowRun, state: State[Any]) -> None:
-    """Unless its own process has ended it meanwhile."""
+    """Set a flow run's final state, unless its own process has done so meanwhile."""
     now = (await client.read_flow_run(flow_run.id)).state
     if now and now.is_final():
         return

@@ -16,23 +16,22 @@ from pagemill_cli.commands import (
     deploy,
     doctor,
     engine,
+    explain,
     export,
+    failures,
     jobs,
-    mend,
+    maintenance,
     review,
     score,
     services,
     status,
-    tidy,
-    watch,
-    worker,
 )
 from pagemill_cli.streams import protect_streams
 from pagemill_cli.terminal import print_json, say_error, show_logs
 
 
 def _without_flag_types(parameters: list[Any]) -> list[Any]:
-    """Typer would show "<bool>" beside each flag, as if it took a value."""
+    """Hide the "<bool>" that Typer shows beside each flag, as if it took a value."""
     for parameter in parameters:
         if getattr(parameter, "is_flag", False):
             parameter.metavar = ""
@@ -59,13 +58,19 @@ app = typer.Typer(
 
 _GROUPS: dict[str, list[Callable[..., None]]] = {
     "Run": [jobs.ocr, jobs.correct, jobs.generate, jobs.run],
-    "Watch": [status.status, watch.failures, watch.explain],
-    "Mend": [mend.retry, mend.dismiss, backfill.backfill, tidy.compact, tidy.prune],
+    "Watch": [status.status, failures.failures, explain.explain],
+    "Mend": [
+        failures.retry,
+        failures.dismiss,
+        backfill.backfill,
+        maintenance.compact,
+        maintenance.prune,
+    ],
     "Operate": [
         services.up,
         services.down,
         deploy.deploy,
-        worker.worker,
+        jobs.worker,
         services.migrate,
         doctor.doctor,
     ],
@@ -99,7 +104,7 @@ def _start(
 
 
 def _print_usage_error(error: Exception) -> None:
-    """Typer has shown it on stderr already. A run's own exit is no usage error."""
+    """Print a usage error as JSON. A run that itself exits with 2 has printed its own."""
     if not isinstance(error, typer.Exit):
         message = getattr(error, "format_message", error.__str__)()
         print_json({"error": message, "exit_code": 2})
@@ -114,6 +119,7 @@ def _report(error: PagemillError) -> int:
 
 
 def main() -> NoReturn:
+    """Run the command, report pagemill's errors without a traceback, and exit."""
     protect_streams()
     code = 0
     try:

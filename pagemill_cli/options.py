@@ -41,7 +41,7 @@ class Panel:
         self.fields = {k: field for k, field in model.model_fields.items() if k not in set(without)}
 
     def take(self, values: Mapping[str, Any]) -> dict[str, Any]:
-        """Those of its options that the user gave."""
+        """Return those of its options that the user gave."""
         found = {name: values.get(name) for name in self.fields}
         return {k: v for k, v in found.items() if v is not None and v is not False and v != []}
 
@@ -65,7 +65,7 @@ def with_options(*panels: Panel) -> Callable[[F], F]:
 
 
 def _parameter(name: str, field: FieldInfo, panel: str) -> inspect.Parameter:
-    """Values stay text: the settings model parses them, as it does a job file's."""
+    """Make a field's option. Values stay text, for the settings model to parse."""
     value_type = _bare(field.annotation)
     is_list = get_origin(value_type) is list
     annotation = bool if value_type is bool else list[str] | None if is_list else str | None
@@ -92,7 +92,7 @@ def _shown(name: str, field: FieldInfo) -> str:
 
 
 def _bare(annotation: Any) -> Any:
-    """Without `| None` and `Annotated`."""
+    """Strip `| None` and `Annotated` from a type."""
     while get_origin(annotation) in (Union, types.UnionType, Annotated):
         annotation = get_args(annotation)[0]
     return annotation
@@ -106,7 +106,7 @@ def _metavar(name: str, value_type: Any) -> str:
 
 
 def json_schema(text: str) -> Any:
-    """A schema given in place, or the name of a file that holds one."""
+    """Parse a JSON schema that is given in place, or as the name of a file."""
     try:
         is_inline = text.lstrip().startswith("{")
         return json.loads(text if is_inline else user_files.decode(Path(text).read_bytes()))

@@ -30,11 +30,13 @@ from tasks.runtime.workspace import USUAL_PATIENCE, Workspace
 _STYLES = {0: "bold green", 3: "bold yellow", 4: "bold yellow"}
 
 
-def run_order(request: RunRequest, as_json: bool) -> NoReturn:
+def run_and_exit(request: RunRequest, as_json: bool) -> NoReturn:
+    """Do the run, print its summary, and exit with its code."""
     control, environment = RunControl(STARTED), Environment()
     with control.stop.on_signals(), Workspace(environment) as workspace:
         if isinstance(request.job, str):
-            # The job's own patience is in the ledger, and a worker has nobody to start it again.
+            # The job's patience cannot be read while the ledger is away. A worker waits for the
+            # default time, since nothing would start it again.
             usual = USUAL_PATIENCE if request.purpose == "worker" else None
             limits = validated(Overrides, request.overrides)
             ends = control.started + (limits.time_budget or math.inf)
@@ -64,7 +66,7 @@ def run_order(request: RunRequest, as_json: bool) -> NoReturn:
 
 
 def _links(outcome: Outcome, workspace: Workspace) -> dict[str, str]:
-    """The local Prefect server stops with this command, unless `up` keeps it."""
+    """Return the run's links, noting when their local server stops with this command."""
     stops = any(
         s.name == "prefect" and s.running and not s.kept for s in workspace.services.status()
     )

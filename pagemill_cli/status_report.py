@@ -16,7 +16,7 @@ from pagemill.reports.dashboard.record import brief_record, full_record
 from pagemill.reports.dashboard.snapshot import Snapshot
 from pagemill_cli.status_view import job_view, overview_view
 from pagemill_cli.streams import stdout_is_unread
-from pagemill_cli.terminal import console, harmless, print_json
+from pagemill_cli.terminal import console, escape_controls, print_json
 from tasks.runtime.workspace import Workspace
 from tasks.snapshot import take_overview, take_snapshot
 
@@ -58,7 +58,7 @@ class StatusReport:
             try:
                 show(self._view())
             except OutageError as error:
-                show(Text(f"The status is unknown. {harmless(error)}", "red"))
+                show(Text(f"The status is unknown. {escape_controls(error)}", "red"))
 
     def _view(self) -> RenderableType:
         if self._destination is None:
@@ -77,7 +77,7 @@ class StatusReport:
 
 
 def _print(*views: RenderableType) -> None:
-    """Lines are left for the terminal to wrap, so that commands and links can be copied."""
+    """Print without wrapping lines, so that commands and links can be copied."""
     for view in views:
         for part in getattr(view, "renderables", [view]):
             console().print(part, soft_wrap=isinstance(part, Text))

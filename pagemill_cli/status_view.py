@@ -13,14 +13,14 @@ from pagemill.reports.dashboard.series import Series, breakdowns, timelines
 from pagemill.reports.dashboard.snapshot import FAILURES_READ, Snapshot
 from pagemill.runs.failures import place, remedy
 from pagemill.runs.summary import tally
-from pagemill_cli.terminal import harmless, table
+from pagemill_cli.terminal import escape_controls, table
 
 _STYLES: dict[Level, str] = {"healthy": "green", "needs attention": "yellow", "unhealthy": "red"}
 _SPARKS = "·▁▂▃▄▅▆▇█"
 
 
 def job_view(snapshot: Snapshot, links: Mapping[str, str]) -> Group:
-    """What matters most comes first, since `--watch` shows only what fits the screen."""
+    """Lay out a job's status, most important first, since `--watch` shows one screen."""
     places = {"Results": snapshot.settings.destination} | _titled(links)
     if review := local_review(snapshot.settings.destination):
         places["Review"] = review
@@ -106,5 +106,5 @@ def _table(shown: facts.Table) -> Iterator[RenderableType]:
 
 
 def _line(text: str, style: str = "") -> Text:
-    """A name with a line break in it must not pass for a line of ours."""
-    return Text.assemble((harmless(text).replace("\n", "\\n"), style))
+    """Make one line. Line breaks are escaped, so that a name cannot pass for our output."""
+    return Text.assemble((escape_controls(text).replace("\n", "\\n"), style))

@@ -1,4 +1,4 @@
-"""Standard streams that a command's work outlives."""
+"""Lets a command finish its work when its stdout or stderr is closed."""
 
 import errno
 import io

@@ -22,12 +22,13 @@ def console(stderr: bool = False) -> Console:
     return Console(stderr=stderr, markup=False, highlight=False, emoji=False, width=width)
 
 
-def harmless(text: object) -> str:
+def escape_controls(text: object) -> str:
+    """Escape control characters, so that a file's name cannot drive the terminal."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], str(text))
 
 
 def say(text: str = "", style: str = "", *, stderr: bool = False) -> None:
-    console(stderr).print(Text(harmless(text), style), soft_wrap=True)
+    console(stderr).print(Text(escape_controls(text), style), soft_wrap=True)
 
 
 def say_error(error: Exception) -> None:
@@ -39,7 +40,7 @@ def say_error(error: Exception) -> None:
 def say_pairs(pairs: Mapping[str, str], *, stderr: bool = False) -> None:
     width = max(map(len, pairs), default=0)
     for name, value in pairs.items():
-        line = Text.assemble((f"  {name:<{width}}  ", "dim"), harmless(value))
+        line = Text.assemble((f"  {name:<{width}}  ", "dim"), escape_controls(value))
         console(stderr).print(line, soft_wrap=True)
 
 
@@ -48,7 +49,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[object]]) -> Table:
     for heading in headings:
         made.add_column(heading, overflow="fold")
     for row in rows:
-        made.add_row(*(Text(harmless(f"{c:,}" if isinstance(c, int) else c)) for c in row))
+        made.add_row(*(Text(escape_controls(f"{c:,}" if isinstance(c, int) else c)) for c in row))
     return made
 
 
@@ -64,6 +65,7 @@ class _Handler(logging.Handler):
 
 
 def show_logs(verbose: bool) -> None:
+    """Send pagemill's log to stderr."""
     handler = _Handler()
     for package in map(logging.getLogger, _PACKAGES):
         package.setLevel(logging.DEBUG if verbose else logging.INFO)

@@ -4,6 +4,6 @@ Importing this package does not import Prefect, so a run without Prefect can use
 """
 
 from flows.dashboard.hook import Dashboard
-from flows.dashboard.upkeep import dashboard_url, refresh_dashboards
+from flows.dashboard.publisher import dashboard_url, refresh_dashboards
 
 __all__ = ["Dashboard", "dashboard_url", "refresh_dashboards"]

@@ -28,7 +28,7 @@ def ui_url() -> str:
 
 
 async def find(keys: Collection[str]) -> dict[str, Artifact]:
-    """Where two processes have each made one, everybody takes the older."""
+    """Return the artifacts with these keys. Of two with one key, it returns the older."""
     found: dict[str, Artifact] = {}
     for some in batched(keys, PAGE_SIZE // 2):
         chosen = {"artifacts": {"key": {"any_": some}}, "sort": "CREATED_DESC"}
@@ -38,13 +38,13 @@ async def find(keys: Collection[str]) -> dict[str, Artifact]:
 
 
 async def create(key: str, markdown: str) -> Artifact:
-    """It belongs to no flow run, so that deleting old runs leaves it alone."""
+    """Create an artifact outside any flow run, so that deleting old runs leaves it alone."""
     await _call("POST", "/artifacts/", {"key": key, "type": "markdown", "data": markdown})
     return (await find([key]))[key]
 
 
 async def update(artifact: Artifact, description: str, markdown: str) -> bool:
-    """False if it has been deleted."""
+    """Replace an artifact's content. Returns False if it has been deleted."""
     from httpx import HTTPStatusError
 
     try:
@@ -75,7 +75,7 @@ async def forms(destination: str) -> dict[str, str]:
 
 
 async def _call(method: Any, path: Any, body: dict[str, Any]) -> Any:
-    """Not the client's own methods, which would send each page a second time, as an event."""
+    """Call the API directly. The client's methods would send each page again, as an event."""
     from prefect.context import AsyncClientContext
 
     async with AsyncClientContext.get_or_create() as context:

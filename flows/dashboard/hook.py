@@ -7,7 +7,7 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from itertools import count
 
-from flows.dashboard.publisher import Board
+from flows.dashboard.publisher import ArtifactPublisher
 from pagemill.core.errors import PagemillError
 from pagemill.destination.layout import REVIEW_FILE, run_report_path
 from pagemill.reports.dashboard.page import UPDATE_SECONDS, Links, job_page
@@ -21,82 +21,88 @@ logger = logging.getLogger(__name__)
 
 FIRST_PAUSE = 2.0
 """A run that is shorter writes its page only once."""
-UPDATES_PER_SWEEP = 4
+UPDATES_PER_REFRESH = 4
 CALL_SECONDS = 20
 LAST_CALL_SECONDS, LAST_CALL_AFTER_FAILURE = 5, 1
 
 
 class Dashboard(RunHook):
-    """Nothing that goes wrong in here reaches the run. Outside a flow it only writes the copy."""
+    """Updates the job's page during a run, and writes a copy to DEST at its end.
+
+    No error in here reaches the run. Outside a flow run it only writes the copy.
+    """
 
     def __init__(self, links: dict[str, str]) -> None:
-        self._caller_links = links
+        self._run_links = links
         self._links = Links()
-        self._board: Board | None = None
+        self._publisher: ArtifactPublisher | None = None
         self._is_failing = False
 
     async def accompany(self, run: Run) -> None:
         if not run.tracker.flow_run:
             return
-        async with self._trying(CALL_SECONDS):
+        async with self._best_effort(CALL_SECONDS):
             await self._find_links(run)
         pause, is_announced = FIRST_PAUSE, False
         for update in count():
             await asyncio.sleep(pause)
             pause = min(pause * 2, UPDATE_SECONDS)
-            async with self._trying(CALL_SECONDS):
-                await self._update(run, sweep=update % UPDATES_PER_SWEEP == 0)
+            async with self._best_effort(CALL_SECONDS):
+                await self._update(run, refresh_all=update % UPDATES_PER_REFRESH == 0)
                 if not is_announced:
-                    logger.info("Dashboard: %s", self._caller_links["dashboard"])
+                    logger.info("Dashboard: %s", self._run_links["dashboard"])
                     is_announced = True
 
     async def conclude(self, run: Run, outcome: Outcome) -> None:
         prefect_seconds = LAST_CALL_AFTER_FAILURE if self._is_failing else LAST_CALL_SECONDS
-        async with self._trying(2 * LAST_CALL_SECONDS):
+        async with self._best_effort(2 * LAST_CALL_SECONDS):
             await self._look_for_review(run)
             snapshot = await run.ledger(take_snapshot, run.job)
             page = job_page(snapshot, self._links)
             path = run_report_path(report_name(outcome), ".md")
-            async with self._trying(LAST_CALL_SECONDS):
+            async with self._best_effort(LAST_CALL_SECONDS):
                 await run.io(run.destination.write, path, page.encode(errors="replace"))
             if run.tracker.flow_run:
-                async with self._trying(prefect_seconds):
+                async with self._best_effort(prefect_seconds):
                     if not self._links.ui:
                         await self._find_links(run)
                         page = job_page(snapshot, self._links)
-                    self._caller_links["dashboard"] = await self._on(run).show(snapshot, page)
-                    await self._on(run).sweep()
+                    self._run_links["dashboard"] = await self._publisher_for(run).show(
+                        snapshot, page
+                    )
+                    await self._publisher_for(run).refresh_all()
 
-    async def _update(self, run: Run, *, sweep: bool) -> None:
-        if sweep or self._is_failing:
+    async def _update(self, run: Run, *, refresh_all: bool) -> None:
+        if refresh_all or self._is_failing:
             await self._look_for_review(run)
             await self._find_links(run)
         snapshot = await run.ledger(take_snapshot, run.job)
         page = job_page(snapshot, self._links)
-        self._caller_links["dashboard"] = await self._on(run).show(snapshot, page)
-        if sweep:
-            await self._on(run).sweep()
+        self._run_links["dashboard"] = await self._publisher_for(run).show(snapshot, page)
+        if refresh_all:
+            await self._publisher_for(run).refresh_all()
 
     async def _find_links(self, run: Run) -> None:
         destination = run.settings.destination
-        self._caller_links["dashboard"] = await self._on(run).link(destination)
-        self._links = await self._on(run).links(destination, self._links.review)
+        self._run_links["dashboard"] = await self._publisher_for(run).link(destination)
+        self._links = await self._publisher_for(run).links(destination, self._links.review)
 
     async def _look_for_review(self, run: Run) -> None:
         try:
-            # Not `_trying`: trouble with storage says nothing about Prefect.
+            # Not `_best_effort`: trouble with storage says nothing about Prefect.
             found = await asyncio.wait_for(run.io(run.destination.stat, REVIEW_FILE), 1)
         except Exception:
             return
         review = f"{run.settings.destination}/{REVIEW_FILE}" if found else None
         self._links = replace(self._links, review=review)
 
-    def _on(self, run: Run) -> Board:
-        self._board = self._board or Board(run.ledger)
-        return self._board
+    def _publisher_for(self, run: Run) -> ArtifactPublisher:
+        self._publisher = self._publisher or ArtifactPublisher(run.ledger)
+        return self._publisher
 
     @asynccontextmanager
-    async def _trying(self, seconds: float) -> AsyncIterator[None]:
+    async def _best_effort(self, seconds: float) -> AsyncIterator[None]:
+        """Limit the block's time and swallow its error. Only the first in a row is a warning."""
         try:
             async with asyncio.timeout(seconds):
                 yield

@@ -1,4 +1,4 @@
-"""One ledger's pages in Prefect."""
+"""Writes a ledger's dashboards to Prefect. These calls raise when Prefect fails."""
 
 import asyncio
 import contextvars
@@ -8,7 +8,7 @@ from functools import partial
 from typing import Any
 
 from db import jobs, schema
-from db.connection import Transaction
+from db.connection import Database, Transaction
 from flows.dashboard import artifacts
 from flows.dashboard.artifacts import Artifact
 from pagemill.core.environment import Environment
@@ -17,15 +17,18 @@ from pagemill.reports.dashboard.health import assess
 from pagemill.reports.dashboard.page import Links, gist, job_page, overview_page
 from pagemill.reports.dashboard.snapshot import Snapshot
 from pagemill.runs.summary import tally
+from pagemill.settings import JobSettings
 from tasks.snapshot import take_overview, take_snapshot
 
 Ledger = Callable[[Callable[[Transaction], Any]], Awaitable[Any]]
 
 LOCK_SECONDS = 12
-UNWRITTEN = "Nothing has run yet. This page fills in once a run begins."
+PLACEHOLDER = "Nothing has run yet. This page fills in once a run begins."
 
 
-class Board:
+class ArtifactPublisher:
+    """Keeps one Markdown artifact for each job, and one for the overview."""
+
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger
         self._ledger_id: str | None = None
@@ -40,13 +43,13 @@ class Board:
         return Links(artifacts.ui_url(), overview.url, await artifacts.forms(destination), review)
 
     async def show(self, snapshot: Snapshot, page: str) -> str:
-        """Returns the link, which is new if somebody has deleted the old page."""
+        """Write a job's page and return its link, which is new if the old page was deleted."""
         key = job_key(await self._id(), snapshot.settings.destination)
         await self._write(key, gist(snapshot), page)
         return self._artifacts[key].url
 
-    async def sweep(self) -> None:
-        """Write the overview, and each job's page that has fallen behind with no run to see it."""
+    async def refresh_all(self) -> None:
+        """Write the overview, and each outdated page that no run is updating."""
         ledger_id = await self._id()
         every: list[Snapshot] = await self._ledger(take_overview)
         by_key = {job_key(ledger_id, s.settings.destination): s for s in every}
@@ -78,22 +81,36 @@ class Board:
         return self._artifacts[key]
 
     async def _create(self, key: str) -> Artifact:
-        """Under the ledger's lock, since Prefect lets two processes each make one."""
+        """Create the artifact under a ledger lock, or two processes could each make one."""
         loop, context = asyncio.get_running_loop(), contextvars.copy_context()
 
         async def find_or_create() -> Artifact:
             found = (await artifacts.find([key])).get(key)
-            return found or await artifacts.create(key, UNWRITTEN)
+            return found or await artifacts.create(key, PLACEHOLDER)
 
-        def in_turn(tx: Transaction) -> Artifact:
+        def under_lock(tx: Transaction) -> Artifact:
             tx.lock(key)
             made = context.run(asyncio.run_coroutine_threadsafe, find_or_create(), loop)
             return made.result(LOCK_SECONDS)
 
-        artifact: Artifact = await self._ledger(in_turn)
+        artifact: Artifact = await self._ledger(under_lock)
         return artifact
 
     async def _write(self, key: str, description: str, page: str) -> None:
         if not await artifacts.update(await self._artifact(key), description, page):
             del self._artifacts[key]
             await artifacts.update(await self._artifact(key), description, page)
+
+
+async def dashboard_url(database: Database, settings: JobSettings) -> str:
+    """Return the job's stable link, creating its dashboard if it has none yet."""
+    return await _publisher(database).link(settings.destination)
+
+
+async def refresh_dashboards(database: Database) -> None:
+    """Show what no run has shown, such as a crash, a missed night or a dismissal."""
+    await _publisher(database).refresh_all()
+
+
+def _publisher(database: Database) -> ArtifactPublisher:
+    return ArtifactPublisher(lambda query: asyncio.to_thread(lambda: database.run(query)))

@@ -1,4 +1,4 @@
-"""One deployment, as it should be."""
+"""Creates or updates one Prefect deployment."""
 
 from dataclasses import dataclass, field
 from typing import Any, Literal
@@ -22,7 +22,9 @@ Change = Literal["created", "updated", "unchanged"]
 
 
 @dataclass(frozen=True)
-class Blueprint:
+class DeploymentSpec:
+    """What a deployment should hold."""
+
     flow: Flow[..., Any]
     name: str
     ledger_tag: str
@@ -33,7 +35,7 @@ class Blueprint:
     version: str | None = None
 
     async def apply(self, client: PrefectClient) -> tuple[UUID, Change]:
-        """An update replaces the scheduled runs, so a deployment that is right is left alone."""
+        """Create or update it. One that matches is left alone, to keep its scheduled runs."""
         wanted: dict[str, Any] = {
             "description": self.description,
             # By module, as pagemill is installed wherever its flows run.

@@ -1,4 +1,4 @@
-"""A job file that is fit to be deployed."""
+"""Reads job files for `deploy`, and refuses those that cannot be deployed."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ from pagemill.settings import JobSettings
 from pagemill.settings.loading import read_job_file
 from pagemill.storage.job_stores import absolute, open_places
 
-GLANCE_SECONDS = 3
+CHECK_SECONDS = 3
 
 
 @dataclass(frozen=True)
@@ -45,20 +45,20 @@ class JobFile:
     def name(self) -> str:
         return self.settings.job_name
 
-    def doubts(self, environment: Environment) -> list[str]:
-        """What is better learnt now than at night. Where the job runs, it may not hold."""
-        settings, doubts = self.settings, []
+    def warnings(self, environment: Environment) -> list[str]:
+        """List what would go wrong in a run from here. The job may run elsewhere."""
+        settings, warnings = self.settings, []
         if settings.workers > 1 and not settings.work_pool:
-            doubts.append(
+            warnings.append(
                 f"workers = {settings.workers} needs a work_pool. Without one, a run is one "
                 "worker, which uses all of its machine's GPUs."
             )
         try:
             if not settings.secrets:
-                open_places(settings.model_copy(update={"patience": GLANCE_SECONDS}), environment)
+                open_places(settings.model_copy(update={"patience": CHECK_SECONDS}), environment)
         except PagemillError as error:
-            doubts.append(f"A run from this shell would fail now. {error}")
-        return doubts
+            warnings.append(f"A run from this shell would fail now. {error}")
+        return warnings
 
 
 def read_job_files(paths: Sequence[Path]) -> list[JobFile]:

@@ -12,7 +12,7 @@ from prefect.exceptions import ObjectNotFound
 from flows.states import SKIPPED, TOO_MANY_FAILURES
 from pagemill.core.errors import SettingsError
 
-_TROUBLES = {
+_ALERTS = {
     "failed": (("Failed", "Crashed", TOO_MANY_FAILURES), timedelta(0)),
     # After downtime these come in a bunch, which is worth one message.
     "missed": (("Late", SKIPPED), timedelta(minutes=10)),
@@ -46,8 +46,9 @@ async def find_block(client: PrefectClient, slug: str) -> UUID:
 async def notify(
     client: PrefectClient, job_name: str, deployments: Collection[UUID], block: UUID
 ) -> None:
+    """Create or update the automations that report failed and missed runs to the block."""
     action = SendNotification(block_document_id=block, subject=_SUBJECT, body=_BODY)
-    for trouble, (states, quiet_time) in _TROUBLES.items():
+    for alert, (states, quiet_time) in _ALERTS.items():
         trigger = {
             "match": {"prefect.resource.id": "prefect.flow-run.*"},
             "match_related": {
@@ -58,7 +59,7 @@ async def notify(
             "within": quiet_time,
         }
         automation = AutomationCore(
-            name=_name(job_name, trouble),
+            name=_name(job_name, alert),
             description="Made by `pagemill deploy`, from the job's `notify`.",
             trigger=EventTrigger.model_validate(trigger),
             actions=[action],
@@ -72,11 +73,11 @@ async def notify(
             await client.create_automation(automation)
 
 
-async def silence(client: PrefectClient, job_name: str) -> None:
-    for trouble in _TROUBLES:
-        for automation in await client.read_automations_by_name(_name(job_name, trouble)):
+async def remove(client: PrefectClient, job_name: str) -> None:
+    for alert in _ALERTS:
+        for automation in await client.read_automations_by_name(_name(job_name, alert)):
             await client.delete_automation(automation.id)
 
 
-def _name(job_name: str, trouble: str) -> str:
-    return f"pagemill: {job_name}: {trouble} runs"
+def _name(job_name: str, alert: str) -> str:
+    return f"pagemill: {job_name}: {alert} runs"

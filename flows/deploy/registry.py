@@ -17,7 +17,7 @@ from flows.api import PAGE
 from flows.dashboard import dashboard_url
 from flows.deploy import notifications
 from flows.deploy.cron import next_run
-from flows.deploy.deployment_spec import Blueprint, Change, find
+from flows.deploy.deployment_spec import Change, DeploymentSpec, find
 from flows.deploy.job_file import JobFile
 from flows.fleet import worker
 from flows.secrets import read_secrets
@@ -26,7 +26,7 @@ from pagemill.core.errors import SettingsError
 from pagemill.runs.summary import command
 from tasks.runtime.workspace import Workspace
 
-_MENDING: dict[str, Flow[..., Any]] = {
+_FOLLOW_UP_FLOWS: dict[str, Flow[..., Any]] = {
     "backfill": jobs.backfill,
     "retry": jobs.retry,
     "dismiss": jobs.dismiss,
@@ -35,6 +35,8 @@ _MENDING: dict[str, Flow[..., Any]] = {
 
 @dataclass(frozen=True)
 class Deployed:
+    """One job's entry in `deploy --json`."""
+
     name: str
     destination: str
     change: Change
@@ -47,11 +49,13 @@ class Deployed:
 
 
 class Registry:
+    """Manages the deployments and automations of a ledger's jobs."""
+
     def __init__(self, client: PrefectClient, workspace: Workspace) -> None:
         self._client, self._workspace = client, workspace
 
     async def deploy(self, job_files: Sequence[JobFile]) -> list[Deployed]:
-        """If one of them is refused, none is deployed."""
+        """Deploy the jobs. If one of them is refused, none is deployed."""
         existing = await self._deployed_jobs()
         renamed = [name for job in job_files for name in _former_names(job, existing)]
         blocks = [await self._check_references(job) for job in job_files]
@@ -60,16 +64,16 @@ class Registry:
         return [await self._deploy(*pair) for pair in zip(job_files, blocks, strict=True)]
 
     async def remove(self, name: str) -> bool:
-        """Returns whether the job was deployed. A run that has begun goes on."""
-        await notifications.silence(self._client, name)
+        """Delete a job's deployments and return whether it had any. A begun run goes on."""
+        await notifications.remove(self._client, name)
         await self._delete(await find(self._client, worker.work, worker.deployment_name(name)))
-        for purpose, flow in _MENDING.items():
+        for purpose, flow in _FOLLOW_UP_FLOWS.items():
             await self._delete(await find(self._client, flow, f"{name} ({purpose})"))
         await self._delete(found := await find(self._client, jobs.run_job, name))
         return found is not None
 
     async def _check_references(self, job: JobFile) -> UUID | None:
-        """Returns the block to notify."""
+        """Check that the job's secrets, pool and block exist, and return the block."""
         settings = job.settings
         try:
             await read_secrets(settings.secrets)
@@ -84,7 +88,7 @@ class Registry:
     async def _deploy(self, job: JobFile, block: UUID | None) -> Deployed:
         client, settings = self._client, job.settings
         dashboard = await dashboard_url(self._workspace.database, settings)
-        applied = [await plan.apply(client) for plan in self._blueprints(job, dashboard)]
+        applied = [await spec.apply(client) for spec in self._specs(job, dashboard)]
         if settings.work_pool:
             await worker.deploy(client, self._workspace, settings)
         else:
@@ -92,7 +96,7 @@ class Registry:
         if block:
             await notifications.notify(client, job.name, [id_ for id_, _ in applied], block)
         else:
-            await notifications.silence(client, job.name)
+            await notifications.remove(client, job.name)
         deployment_id, change = applied[0]
         return Deployed(
             job.name,
@@ -106,11 +110,11 @@ class Registry:
             dashboard,
         )
 
-    def _blueprints(self, job: JobFile, dashboard: str) -> list[Blueprint]:
-        """The job's own comes first."""
+    def _specs(self, job: JobFile, dashboard: str) -> list[DeploymentSpec]:
+        """Return the job's deployment, followed by its backfill, retry and dismiss."""
         settings, tag = job.settings, ledger_tag(self._workspace)
         link = f"**[Open the job's dashboard]({dashboard})**"
-        own = Blueprint(
+        own = DeploymentSpec(
             jobs.run_job,
             job.name,
             tag,
@@ -120,14 +124,14 @@ class Registry:
             version=str(job.path),
         )
         return [own] + [
-            Blueprint(
+            DeploymentSpec(
                 flow,
                 f"{job.name} ({purpose})",
                 tag,
                 f"{(flow.description or '').splitlines()[0]}\n\n{link}",
                 {"destination": settings.destination},
             )
-            for purpose, flow in _MENDING.items()
+            for purpose, flow in _FOLLOW_UP_FLOWS.items()
         ]
 
     async def _deployed_jobs(self) -> list[DeploymentResponse]:
@@ -147,7 +151,7 @@ class Registry:
 
 
 def _former_names(job: JobFile, existing: Sequence[DeploymentResponse]) -> list[str]:
-    """A file may rename or move the job that it deployed. Any other clash is refused."""
+    """Return the names that this file deployed the job under before. Refuse other clashes."""
     former = []
     for deployment in existing:
         destination = deployment.parameters.get("job", {}).get("destination")

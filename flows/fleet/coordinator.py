@@ -8,7 +8,7 @@ from uuid import UUID
 
 from db import fleet, liveness, runs
 from flows.api import explained
-from flows.fleet.pool import Pool
+from flows.fleet.pool import WorkPool
 from flows.fleet.roster import Member, Roster
 from flows.fleet.worker import REFUSED, Assignment
 from flows.lifecycle import FlowRunScope
@@ -36,6 +36,8 @@ LAST_START_SECONDS = 300
 
 
 class Fleet(RunHook):
+    """The hook that hands a run's work to workers in its work pool."""
+
     does_the_work = True
 
     def __init__(self, scope: FlowRunScope, limits: Overrides) -> None:
@@ -47,28 +49,32 @@ class Fleet(RunHook):
 
 
 class _Coordinator:
-    """It follows the ledger and Prefect apart, so that workers can be stopped with Prefect away."""
+    """Starts, replaces and recalls workers.
+
+    It follows the ledger and Prefect in separate loops, so that workers can be stopped while
+    Prefect is away.
+    """
 
     def __init__(self, run: Run, scope: FlowRunScope, limits: Overrides) -> None:
         self._run, self._scope, self._limits = run, scope, limits
-        self._pool, self._roster = Pool(scope, run.settings), Roster(run.settings.workers)
+        self._pool, self._roster = WorkPool(scope, run.settings), Roster(run.settings.workers)
         length = run.deadlines.cut_off_at - time.monotonic()
         self._last_start = time.monotonic() + max(length - LAST_START_SECONDS, length * 3 / 4)
         self._ends_after: float | None = None
         self._tokens = self._needed = 0
         self._work_waits = self._anyone_live = False
-        self._served_at = time.monotonic()
+        self._had_workers_at = time.monotonic()
 
     async def lead(self) -> None:
         run = self._run
-        staffing = asyncio.create_task(self._keep_staffed())
+        scaling = asyncio.create_task(self._keep_workers())
         try:
             while not run.draining:
                 await self._follow_ledger()
                 await run.wakeups.wait(Loop.FLEET, LEDGER_SECONDS)
         finally:
-            staffing.cancel()
-            self._scope.spawn_background(self._disband())
+            scaling.cancel()
+            self._scope.spawn_background(self._end_leftover_runs())
         give_up = time.monotonic() + RECALL_SECONDS
         await self._follow_ledger()
         while self._anyone_live and time.monotonic() < give_up:
@@ -76,12 +82,15 @@ class _Coordinator:
             await self._follow_ledger()
 
     async def _follow_ledger(self) -> None:
+        """Read the workers and the work left, and recall the workers that should leave."""
         run, settings = self._run, self._run.settings
         leader, *others = await run.ledger(liveness.of_run, run.id)
         if math.isfinite(left := run.deadlines.cut_off_at - time.monotonic()):
             self._ends_after = leader.run_seconds + left
         await self._measure_work()
-        self._roster.see(others, await run.ledger(fleet.busy_workers, run.job.id), self._work_waits)
+        self._roster.update(
+            others, await run.ledger(fleet.busy_workers, run.job.id), self._work_waits
+        )
 
         self._tokens = (await run.ledger(runs.stats, run.id)).tokens
         if settings.token_budget and self._tokens >= settings.token_budget:
@@ -91,18 +100,18 @@ class _Coordinator:
         for found in live:
             if reason := self._reason_to_recall(found.flow_run):
                 await run.ledger(fleet.recall, found.worker_id, reason)
-        self._check_served()
+        self._check_workers_came()
         if self._work_waits and self._needed and not self._roster.members:
             run.wakeups.notify(Loop.STAFFING)
 
     async def _measure_work(self) -> None:
-        run, seats = self._run, self._run.settings.workers
+        run, max_workers = self._run, self._run.settings.workers
         each = run.settings.concurrency or UNITS_PER_WORKER
         stages = [stage.name for stage in run.kind.stages]
-        waiting = await run.ledger(fleet.units_waiting, run.claim_scope, stages, seats * each)
+        waiting = await run.ledger(fleet.units_waiting, run.claim_scope, stages, max_workers * each)
         units = waiting + await run.ledger(fleet.units_in_flight, run.job.id)
         self._work_waits = waiting > 0
-        self._needed = 0 if run.yielding else min(seats, math.ceil(units / each))
+        self._needed = 0 if run.yielding else min(max_workers, math.ceil(units / each))
 
     def _reason_to_recall(self, flow_run: str | None) -> StopReason | None:
         run = self._run
@@ -118,13 +127,14 @@ class _Coordinator:
             return StopReason.CANCELLATION
         return StopReason.NO_WORK if member.idle_seconds > IDLE_SECONDS else None
 
-    def _check_served(self) -> None:
+    def _check_workers_came(self) -> None:
+        """End the run if work has waited too long with no live worker."""
         run, settings, now = self._run, self._run.settings, time.monotonic()
         if self._anyone_live or not (self._work_waits and self._needed):
-            self._served_at = now
+            self._had_workers_at = now
         elif now > self._last_start and not self._roster.members:
             run.stop(StopReason.TIME_BUDGET)
-        elif now > self._served_at + settings.start_timeout:
+        elif now > self._had_workers_at + settings.start_timeout:
             run.abort(
                 OutageError(
                     f"No worker of the work pool {settings.work_pool} began within "
@@ -133,13 +143,13 @@ class _Coordinator:
                 )
             )
 
-    async def _keep_staffed(self) -> None:
+    async def _keep_workers(self) -> None:
         run, warned = self._run, False
         while True:
             await run.wakeups.wait(Loop.STAFFING, PREFECT_SECONDS)
             try:
                 with explained():
-                    await self._review()
+                    await self._drop_ended_workers()
                     await self._start_workers()
             except OutageError as error:
                 if not warned:
@@ -149,7 +159,8 @@ class _Coordinator:
             except Exception as error:
                 return run.abort(error)
 
-    async def _review(self) -> None:
+    async def _drop_ended_workers(self) -> None:
+        """Drop the workers that have ended, vanished, never begun or are not needed."""
         members = list(self._roster.members.values())
         await self._pool.refresh(members)
         for member in members:
@@ -177,7 +188,7 @@ class _Coordinator:
         logger.warning("Lost %s. %s", member.name, why)
         self._roster.lose(member, why)
 
-    async def _disband(self) -> None:
+    async def _end_leftover_runs(self) -> None:
         """End the flow runs that will not end by themselves."""
         members = [member for member in self._roster.members.values() if not member.is_live]
         await self._pool.refresh(members)

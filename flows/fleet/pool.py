@@ -1,4 +1,4 @@
-"""A run's dealings with its work pool."""
+"""Starts and cancels workers' flow runs in a Prefect work pool."""
 
 from collections.abc import Sequence
 from contextlib import suppress
@@ -18,7 +18,7 @@ from pagemill.core.batches import batched
 from pagemill.settings import JobSettings
 
 
-class Pool:
+class WorkPool:
     def __init__(self, scope: FlowRunScope, settings: JobSettings) -> None:
         self._scope, self._client, self._settings = scope, scope.client, settings
         self._deployment: UUID | None = None
@@ -51,7 +51,7 @@ class Pool:
                 member.state = states.get(member.flow_run) or Cancelled(message="It was deleted.")
 
     async def withdraw(self, member: Member, why: str) -> None:
-        """For one that has not joined. If it joins all the same, it is recalled."""
+        """Cancel a worker that has not joined. If it joins all the same, it is recalled."""
         await self.set_state(member, (Cancelled if member.is_queued else Cancelling)(message=why))
 
     async def set_state(self, member: Member, state: State[Any]) -> None:

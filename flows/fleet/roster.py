@@ -12,12 +12,14 @@ from prefect import State
 from db.liveness import Presence
 from db.workers import LEASE_SECONDS
 
-LOSSES_PER_SEAT = 3
-LOSSES_COUNT_FOR = 3600
+LOSSES_PER_WORKER = 3
+LOSS_WINDOW_SECONDS = 3600
 
 
 @dataclass
 class Member:
+    """One worker that the run has asked for."""
+
     flow_run: UUID
     name: str
     state: State[Any] | None = None
@@ -40,20 +42,23 @@ class Member:
 
     @property
     def has_vanished(self) -> bool:
-        """Its flow run may stay Running, as when its whole machine is gone."""
+        """Whether the ledger has lost it. Its flow run may still say Running."""
         if self.presence is None or self.is_live:
             return False
         return self.presence.state == "lost" or self.presence.silent_seconds > LEASE_SECONDS
 
 
 class Roster:
-    def __init__(self, seats: int) -> None:
+    """A run's current workers, and its recent losses."""
+
+    def __init__(self, max_workers: int) -> None:
         self.members: dict[UUID, Member] = {}
         self.last_loss = ""
-        self._allowed_losses = LOSSES_PER_SEAT * seats
+        self._allowed_losses = LOSSES_PER_WORKER * max_workers
         self._lost_at: deque[float] = deque()
 
-    def see(self, present: Sequence[Presence], busy: Collection[int], work_waits: bool) -> None:
+    def update(self, present: Sequence[Presence], busy: Collection[int], work_waits: bool) -> None:
+        """Note what the ledger says of each member, and whether it is idle."""
         by_flow_run = {found.flow_run: found for found in present}
         for member in self.members.values():
             before, member.presence = member.presence, by_flow_run.get(str(member.flow_run))
@@ -71,7 +76,7 @@ class Roster:
 
     @property
     def may_replace(self) -> bool:
-        """Losses are forgiven in time, so that a long run can live on machines that get taken."""
-        while self._lost_at and self._lost_at[0] < time.monotonic() - LOSSES_COUNT_FOR:
+        """Whether few enough were lost lately. Old losses expire, to suit spot machines."""
+        while self._lost_at and self._lost_at[0] < time.monotonic() - LOSS_WINDOW_SECONDS:
             self._lost_at.popleft()
         return len(self._lost_at) < self._allowed_losses

@@ -15,7 +15,7 @@ from pydantic import Field
 from db import fleet, liveness
 from flows.api import as_name
 from flows.cli_context import Ending
-from flows.deploy.deployment_spec import Blueprint
+from flows.deploy.deployment_spec import DeploymentSpec
 from flows.lifecycle import FlowRunScope, run_flow_body
 from flows.secrets import load_secrets
 from flows.server import ledger_tag
@@ -58,7 +58,7 @@ class Assignment(Settings):
 def work(assignment: Assignment) -> State[Any]:
     """Work on a run of a job until it needs this worker no more. The job's runs start these."""
     # It does not wait for Prefect at its end, as that would hold a GPU.
-    return run_flow_body(partial(_serve, assignment), _judge, patience=0)
+    return run_flow_body(partial(_serve, assignment), _final_state, patience=0)
 
 
 async def _serve(assignment: Assignment, scope: FlowRunScope) -> Outcome | State[Any]:
@@ -85,12 +85,14 @@ async def _serve(assignment: Assignment, scope: FlowRunScope) -> Outcome | State
     return await execute_run(workspace, request, control, scope.tracker, [_Recall(control.stop)])
 
 
-def _judge(ending: Ending) -> State[Any]:
+def _final_state(ending: Ending) -> State[Any]:
     error = ending.error if isinstance(ending, Outcome) else ending
     return failed(str(error), REFUSED) if isinstance(error, SettingsError) else final_state(ending)
 
 
 class _Recall(RunHook):
+    """Drains this worker when its run asks it to leave, through the ledger."""
+
     def __init__(self, stop: StopRequest) -> None:
         self._stop = stop
 
@@ -118,5 +120,5 @@ async def deploy(client: PrefectClient, workspace: Workspace, settings: JobSetti
     assert settings.work_pool
     await check_pool(client, settings.work_pool)
     name, tag = deployment_name(settings.job_name), ledger_tag(workspace)
-    blueprint = Blueprint(work, name, tag, work.description or "", work_pool=settings.work_pool)
-    return (await blueprint.apply(client))[0]
+    spec = DeploymentSpec(work, name, tag, work.description or "", work_pool=settings.work_pool)
+    return (await spec.apply(client))[0]

@@ -1,4 +1,4 @@
-"""The process of one deployed run. Unlike Prefect's own, it takes a failed run for no crash."""
+"""Runs one deployed flow run. Unlike Prefect's own process, it exits 0 if the flow fails."""
 
 import sys
 from uuid import UUID

@@ -35,6 +35,8 @@ class Child:
 
 
 class Children:
+    """Starts, signals and reaps the processes of flow runs."""
+
     def __init__(self, client: PrefectClient, workspace: Workspace) -> None:
         self._client, self._workspace = client, workspace
         self._children: dict[UUID, Child] = {}
@@ -62,20 +64,22 @@ class Children:
             if child.process:
                 child.process.send_signal(number)
 
-    async def bury(self) -> None:
+    async def reap(self) -> None:
         """Give each ended process's flow run the state that it could not report itself."""
         for child in [child for child in self._children.values() if not child.is_alive]:
             with suppress(ObjectNotFound):
-                await self._settle(child, await self._client.read_flow_run(child.flow_run.id))
+                await self._set_final_state(
+                    child, await self._client.read_flow_run(child.flow_run.id)
+                )
             del self._children[child.flow_run.id]
 
-    async def _settle(self, child: Child, flow_run: FlowRun) -> None:
+    async def _set_final_state(self, child: Child, flow_run: FlowRun) -> None:
         state = flow_run.state
         if state is None or state.is_final() or state.is_scheduled():
             return
         if child.process is None and not state.is_pending():
             return  # Another runner has it.
-        if found := await sweep.behind(self._workspace, flow_run):
+        if found := await sweep.process_of(self._workspace, flow_run):
             await sweep.end(self._client, flow_run, sweep.last_state(found))
             return
         # It did nothing yet. An outage of Prefect, or `down`, is no reason to lose a night.

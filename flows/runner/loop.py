@@ -19,7 +19,7 @@ from db import liveness
 from flows.api import explained
 from flows.dashboard import refresh_dashboards
 from flows.runner.children import Children
-from flows.runner.turns import occupancy, take_turns
+from flows.runner.overlap import decide, occupancy
 from flows.server import RUNNER_TAG, ledger_tag
 from flows.states import WAITING, skipped, waiting
 from flows.sweep import sweep
@@ -32,20 +32,22 @@ logger = logging.getLogger(__name__)
 
 LOCAL_POLL_SECONDS = 1
 REMOTE_POLL_SECONDS = 3
-CHORE_SECONDS = 20
+MAINTENANCE_SECONDS = 20
 REQUEST_SECONDS = 15
 
 
 class Runner:
+    """Polls Prefect for due flow runs, and starts each in a child process."""
+
     def __init__(self, workspace: Workspace, is_local: bool) -> None:
         self._workspace, self._tags = workspace, [RUNNER_TAG, ledger_tag(workspace)]
         self._pause = LOCAL_POLL_SECONDS if is_local else REMOTE_POLL_SECONDS
         self._client = get_client(httpx_settings={"timeout": REQUEST_SECONDS})
         self._children = Children(self._client, workspace)
-        self._trouble: str | None = None
+        self._last_error: str | None = None
 
     async def serve(self) -> None:
-        """Until SIGTERM, SIGINT or SIGHUP."""
+        """Start due runs until SIGTERM, SIGINT or SIGHUP, and then drain them."""
         stopping = asyncio.Event()
         for number in stop_signals():
             asyncio.get_running_loop().add_signal_handler(number, stopping.set)
@@ -55,7 +57,7 @@ class Runner:
             async with self._client:
                 loops = [
                     asyncio.create_task(self._repeat(self._poll, self._pause)),
-                    asyncio.create_task(self._repeat(self._do_chores, CHORE_SECONDS)),
+                    asyncio.create_task(self._repeat(self._maintain, MAINTENANCE_SECONDS)),
                 ]
                 await stopping.wait()
                 for loop in loops:
@@ -68,17 +70,18 @@ class Runner:
             await asyncio.sleep(seconds)
 
     async def _try(self, step: Callable[[], Awaitable[None]]) -> None:
-        trouble = None
+        """Run a step and log its error, unless that is the same as the last one."""
+        message = None
         try:
             with explained():
                 await step()
         except Exception as error:
-            if (trouble := str(error)) != self._trouble:
+            if (message := str(error)) != self._last_error:
                 logger.warning("%s", error, exc_info=not isinstance(error, PagemillError))
-        self._trouble = trouble
+        self._last_error = message
 
     async def _poll(self) -> None:
-        await self._children.bury()
+        await self._children.reap()
         by_job: defaultdict[str, list[FlowRun]] = defaultdict(list)
         for flow_run in await self._due():
             if destination := _regular_destination(flow_run):
@@ -86,10 +89,10 @@ class Runner:
             else:
                 await self._children.start(flow_run)
         for destination, due in by_job.items():
-            await self._take_turns(destination, due)
+            await self._start_without_overlap(destination, due)
 
     async def _due(self) -> list[FlowRun]:
-        """Oldest first."""
+        """Return our flow runs that are due, oldest first."""
         due = {
             "tags": {"all_": self._tags},
             "state": {"type": {"any_": ["SCHEDULED"]}},
@@ -101,25 +104,25 @@ class Runner:
         )
         return [flow_run for flow_run in reversed(newest) if not flow_run.work_pool_name]
 
-    async def _take_turns(self, destination: str, due: Sequence[FlowRun]) -> None:
+    async def _start_without_overlap(self, destination: str, due: Sequence[FlowRun]) -> None:
         database = self._workspace.database
         job = occupancy(
             await asyncio.to_thread(database.run, liveness.of_regular_runs, destination)
         )
         if job == "free" and destination in map(_regular_destination, self._children.running):
             job = "unsure"  # It is just starting, or just ending.
-        turns = take_turns(due, job)
-        if turns.start:
-            await self._children.start(turns.start)
-        for flow_run, why in turns.skip:
+        decision = decide(due, job)
+        if decision.start:
+            await self._children.start(decision.start)
+        for flow_run, why in decision.skip:
             logger.info("Skipping flow run %s. %s", flow_run.id, why)
             await self._client.set_flow_run_state(flow_run.id, skipped(why))
-        for flow_run in turns.wait:
+        for flow_run in decision.wait:
             if flow_run.state_name != WAITING:
                 state = waiting(flow_run.expected_start_time, "The job's last run has not ended.")
                 await self._client.set_flow_run_state(flow_run.id, state)
 
-    async def _do_chores(self) -> None:
+    async def _maintain(self) -> None:
         await sweep(self._client, self._workspace)
         await refresh_dashboards(self._workspace.database)
         # Prefect shows a deployment as ready only while someone asks for its runs in this way.
@@ -136,10 +139,10 @@ class Runner:
                 self._children.signal(signal.SIGKILL)
             await asyncio.sleep(0.1)
         with suppress(TimeoutError):
-            await asyncio.wait_for(self._try(self._children.bury), 3)
+            await asyncio.wait_for(self._try(self._children.reap), 3)
 
 
 def _regular_destination(flow_run: FlowRun) -> str | None:
-    """None for a backfill, a retry or a dismissal, which need not wait their turn."""
+    """Return a regular run's destination. None for a backfill, retry or dismissal."""
     job = flow_run.parameters.get("job")
     return str(job.get("destination")).rstrip("/") if isinstance(job, dict) else None

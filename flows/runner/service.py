@@ -46,6 +46,6 @@ def _served(workspace: Workspace) -> dict[str, str]:
 
 
 def _folder(workspace: Workspace) -> Path | None:
-    """None unless it is running."""
+    """Return the runner's service folder, or None unless it is running."""
     running = (s for s in workspace.services.status() if s.name == NAME and s.running)
     return next((service.log.parent for service in running), None)

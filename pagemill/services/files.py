@@ -45,7 +45,7 @@ def write_record(path: Path, record: dict[str, Any]) -> None:
 
 
 def read_record(path: Path) -> dict[str, Any]:
-    """Empty if the file is missing, or was torn by a power cut."""
+    """Read a JSON object. It is empty if the file is missing, or was torn by a power cut."""
     try:
         record = json.loads(path.read_bytes())
     except (FileNotFoundError, ValueError):
@@ -54,7 +54,7 @@ def read_record(path: Path) -> dict[str, Any]:
 
 
 def remembered_password(path: Path) -> str:
-    """The password in this file, which is made on first use."""
+    """Return the password in this file, making one on first use."""
     if not path.exists() or not path.read_text().strip():
         write_private(path, secrets.token_hex(24))
     return path.read_text().strip()

@@ -15,10 +15,12 @@ SILENCE_SECONDS = 60
 
 @dataclass(frozen=True)
 class ServiceFolder:
+    """The paths in one service's folder, and what their locks say about it."""
+
     path: Path
 
     @property
-    def gate(self) -> Path:
+    def state_lock(self) -> Path:
         """Locked by whoever is joining, starting or stopping the service."""
         return self.path / "gate.lock"
 
@@ -32,7 +34,7 @@ class ServiceFolder:
         return self.path / "server.lock"
 
     @property
-    def orders(self) -> Path:
+    def spec(self) -> Path:
         """What the supervisor runs. It stops as soon as this file is gone."""
         return self.path / "orders.json"
 
@@ -61,7 +63,7 @@ class ServiceFolder:
         return self.is_supervised() or is_locked(self.server_lock)
 
     def count_users(self) -> int:
-        return sum(is_locked(ticket) for ticket in self.users.glob("*"))
+        return sum(is_locked(user_lock) for user_lock in self.users.glob("*"))
 
     def is_wanted(self) -> bool:
         return self.kept.exists() or self.count_users() > 0

@@ -23,7 +23,7 @@ CAP_DAC_OVERRIDE = 1
 CAPABILITY_VERSION_3 = 0x20080522
 
 
-def become_acceptable(program: Path, data: Path) -> None:
+def become_postgres_user(program: Path, data: Path) -> None:
     """Change this process, if need be, so that it may run `program` on the folder `data`."""
     uid = os.geteuid()
     accounts = [account for account in _accounts(uid, "nobody", "daemon") if account.pw_uid]
@@ -31,10 +31,10 @@ def become_acceptable(program: Path, data: Path) -> None:
         return
     if accounts and sys.platform == "linux":
         account = accounts[0]
-        for way, owner in ((_enter_user_namespace, uid), (_keep_file_access, account.pw_uid)):
-            if _works(way, account, program, data.parent):
-                _hand_over(data, owner)
-                way(account)
+        for switch, owner in ((_enter_user_namespace, uid), (_keep_file_access, account.pw_uid)):
+            if _works(switch, account, program, data.parent):
+                _change_owner(data, owner)
+                switch(account)
                 return
     raise SettingsError(
         f"Postgres refuses to run as {'a user without a name' if uid else 'root'}, and this "
@@ -79,25 +79,25 @@ def _libc(name: str, *arguments: int) -> None:
 
 
 def _works(
-    way: Callable[[pwd.struct_passwd], None],
+    switch: Callable[[pwd.struct_passwd], None],
     account: pwd.struct_passwd,
     program: Path,
     folder: Path,
 ) -> bool:
-    """Try it in a fork, because there is no way back from either."""
+    """Try a switch of user in a forked child, because it cannot be undone."""
     pid = os.fork()
     if pid == 0:
         reachable = False
         try:
-            way(account)
+            switch(account)
             reachable = os.access(program, os.X_OK) and os.access(folder, os.W_OK)
         finally:
             os._exit(0 if reachable else 1)
     return os.waitpid(pid, 0)[1] == 0
 
 
-def _hand_over(data: Path, uid: int) -> None:
-    """Postgres must own its data, which the other way may have written last time."""
+def _change_owner(data: Path, uid: int) -> None:
+    """Give the data folder to this user, since Postgres must own it and the user can vary."""
     if data.exists() and data.stat().st_uid != uid:
         # The folder itself goes last, so that an interrupted handover is taken up again.
         for path in [*data.rglob("*"), data.resolve()]:

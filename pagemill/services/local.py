@@ -12,10 +12,10 @@ from typing import Self
 from pagemill.core.errors import PagemillError
 from pagemill.services.addresses import resolve
 from pagemill.services.files import write_private
-from pagemill.services.orders import Orders
 from pagemill.services.postgres import Postgres
 from pagemill.services.prefect import Prefect, PrefectAccess
 from pagemill.services.service import Launcher, Service, ServiceStatus
+from pagemill.services.spec import ProcessSpec
 
 logger = logging.getLogger(__name__)
 
@@ -32,7 +32,7 @@ def _wait_until_stopped(servers: Sequence[Service]) -> None:
 
 
 class LocalServices:
-    """This process's use of them. Leaving the context stops what nobody else uses or keeps."""
+    """Starts the local servers on demand. On exit it stops those that nobody uses or keeps."""
 
     def __init__(self, home: Path) -> None:
         self._folder = home.resolve() / "services"
@@ -84,7 +84,7 @@ class LocalServices:
         return self._prefect.access()
 
     def prefect_address(self) -> PrefectAccess | None:
-        """The remembered address, whether or not Prefect is running."""
+        """Return Prefect's remembered address, whether or not it is running."""
         return self._prefect.access() if self._prefect.port else None
 
     def keep(self) -> None:
@@ -97,7 +97,7 @@ class LocalServices:
         """Run one further daemon of this name until `down`, with `env` added to our own."""
         service = Service(self._folder / name)
         try:
-            service.join(lambda _: (Orders(list(argv)), {**os.environ, **env}))
+            service.join(lambda _: (ProcessSpec(list(argv)), {**os.environ, **env}))
             service.keep()
         finally:
             service.leave()
@@ -116,7 +116,7 @@ class LocalServices:
         stopped = []
         # The daemons go first: they need the servers in order to end their work cleanly.
         for services in (self._daemons(), self._servers):
-            running = [service for service in services if service.give_up()]
+            running = [service for service in services if service.release()]
             stopped += [service.name for service in running if service.wait_until_stopped()]
         self._worker_file.unlink(missing_ok=True)
         return stopped
@@ -140,11 +140,11 @@ class LocalServices:
             ).start()
 
     def _watch(self, left: threading.Event) -> None:
-        """A supervisor restarts its server. Restarting a killed supervisor falls to the users."""
+        """Restart any supervisor that was killed, until this process leaves the servers."""
         while not left.wait(WATCH_SECONDS):
             for server in self._servers:
                 try:
-                    server.revive()
+                    server.restart_if_unsupervised()
                 except (PagemillError, OSError) as error:
                     logger.warning("%s", error)
                     left.wait(RETRY_SECONDS)

@@ -1,4 +1,4 @@
-"""File locks as signs of life. The kernel drops one when its holders die, however they die."""
+"""File locks that show who is alive, since the kernel drops a lock when its holders die."""
 
 import fcntl
 import os
@@ -17,7 +17,7 @@ def wait_until(condition: Callable[[], object], seconds: float) -> bool:
 
 
 def take_lock(path: Path, seconds: float) -> int | None:
-    """A descriptor that holds the lock until every copy of it is closed, or None if it is taken."""
+    """Return a descriptor that holds the lock until all its copies close, or None on timeout."""
     descriptor = os.open(path, os.O_RDWR | os.O_CREAT, 0o600)
     try:
         if wait_until(lambda: _try_lock(descriptor, fcntl.LOCK_EX), seconds):

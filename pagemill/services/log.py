@@ -12,7 +12,7 @@ def open_log(path: Path) -> int:
     return os.open(path, os.O_WRONLY | os.O_APPEND | os.O_CREAT, 0o600)
 
 
-def bound_log(path: Path) -> None:
+def rotate_log(path: Path) -> None:
     """Move the end of a full log to NAME.1. It is emptied in place, since writers hold it open."""
     if path.stat().st_size > LIMIT_BYTES:
         write_private(path.with_name(f"{path.name}.1"), _last_bytes(path, LIMIT_BYTES))

@@ -15,8 +15,8 @@ from pagemill.core.errors import SettingsError
 from pagemill.core.import_path import python_module
 from pagemill.services.addresses import open_port, resolve, url_host
 from pagemill.services.files import read_record, remembered_password, write_record
-from pagemill.services.orders import Launch, Orders
 from pagemill.services.service import Service
+from pagemill.services.spec import Launch, ProcessSpec
 
 MAJOR_VERSION = "16"
 USER = "pagemill"
@@ -54,6 +54,8 @@ def _programs() -> Path:
 
 
 class Postgres:
+    """The embedded Postgres of one home."""
+
     def __init__(self, folder: Path) -> None:
         self.service = Service(folder, REMEDY)
         self.folder = folder
@@ -86,14 +88,14 @@ class Postgres:
         address = resolve(host) if host else ""
         if address:
             self._choose_port(address)
-        orders = Orders(
+        spec = ProcessSpec(
             argv=python_module("pagemill.services.postgres_server", str(self.folder), address),
             stop_signal=signal.SIGINT,  # A fast shutdown: it does not wait for idle clients.
             grace_seconds=60,
             host=host,
             scratch_folder=str(self.socket_folder),
         )
-        return orders, program_environment()
+        return spec, program_environment()
 
     def is_ready(self) -> bool:
         if not (self.socket_folder / f".s.PGSQL.{self.port}").exists():
@@ -103,7 +105,7 @@ class Postgres:
         return ping.returncode == 0
 
     def make_socket_folder(self) -> None:
-        """Whoever can enter this folder can use the database."""
+        """Create the socket's folder as private, since whoever enters it can use the database."""
         self.socket_folder.mkdir(mode=0o700, exist_ok=True)
         found = self.socket_folder.lstat()
         if not stat.S_ISDIR(found.st_mode) or found.st_uid != os.geteuid():
@@ -135,6 +137,6 @@ class Postgres:
 
 
 def program_environment() -> dict[str, str]:
-    """Ours, without what is meant for another Postgres, and in a locale that every system has."""
+    """Return our variables without the PG ones, in a locale that every system has."""
     inherited = {name: value for name, value in os.environ.items() if not name.startswith("PG")}
     return inherited | {"LC_ALL": "C"}

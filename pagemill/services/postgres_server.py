@@ -9,7 +9,7 @@ from pathlib import Path
 
 from pagemill.core.errors import PagemillError
 from pagemill.services.files import sync
-from pagemill.services.identity import become_acceptable
+from pagemill.services.identity import become_postgres_user
 from pagemill.services.postgres import USER, Postgres, program
 
 SETTINGS = {
@@ -42,7 +42,7 @@ FLEET_CONNECTIONS = 1000
 
 def serve(postgres: Postgres, address: str) -> None:
     postgres.make_socket_folder()
-    become_acceptable(program("postgres"), postgres.data)
+    become_postgres_user(program("postgres"), postgres.data)
     if not postgres.data.exists():
         _create_cluster(postgres)
     # This process holds the server lock, so these are stale, even if their pid is in use again.
@@ -61,7 +61,7 @@ def serve(postgres: Postgres, address: str) -> None:
 
 
 def _create_cluster(postgres: Postgres) -> None:
-    """Build it aside, so that the data folder is either whole or absent."""
+    """Run initdb in a draft folder, so that the data folder is either whole or absent."""
     draft = postgres.folder / "data.new"
     if draft.exists():
         shutil.rmtree(draft)

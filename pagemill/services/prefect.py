@@ -16,8 +16,8 @@ from pagemill.services.files import (
     remembered_password,
     write_record,
 )
-from pagemill.services.orders import Launch, Orders
 from pagemill.services.service import Service
+from pagemill.services.spec import Launch, ProcessSpec
 
 DATABASE_FILE = "prefect.db"
 USER = "pagemill"
@@ -37,6 +37,8 @@ REMEDY = (
 
 @dataclass(frozen=True)
 class PrefectAccess:
+    """The address and password of the local Prefect server."""
+
     api_url: str
     ui_url: str
     auth: str = field(repr=False)
@@ -53,7 +55,7 @@ class PrefectAccess:
 
 
 def prefect_client_environment(home: Path) -> dict[str, str]:
-    """Keeps Prefect's files under pagemill's home and its telemetry off, with any server."""
+    """Return variables that keep Prefect's files under our home and its telemetry off."""
     folder = home / "prefect"
     with suppress(OSError):  # A client can do without, and Prefect says so itself.
         make_private_folder(folder)
@@ -61,7 +63,7 @@ def prefect_client_environment(home: Path) -> dict[str, str]:
 
 
 def _proxy_exemption(host: str) -> dict[str, str]:
-    """A proxy cannot reach this machine's loopback, and must not be sent the password."""
+    """Exempt the host from proxies, which cannot reach it and must not see the password."""
     exempt = os.environ.get("no_proxy") or os.environ.get("NO_PROXY") or ""
     if exempt != "*" and host not in exempt.split(","):
         exempt = f"{exempt},{host}".lstrip(",")
@@ -69,6 +71,8 @@ def _proxy_exemption(host: str) -> dict[str, str]:
 
 
 class Prefect:
+    """The local Prefect server of one home."""
+
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self.service = Service(folder, REMEDY)
@@ -83,7 +87,7 @@ class Prefect:
         return PrefectAccess(f"{ui_url}/api", ui_url, f"{USER}:{password}")
 
     def launch(self, host: str | None) -> Launch:
-        # Bound here and handed down: the port is ours at once, and early requests wait in line.
+        # The server inherits the bound sockets, so early requests wait instead of being refused.
         address = resolve(host) if host else LOOPBACK
         addresses = {address} if address == EVERY_IPV4_ADDRESS else {address, LOOPBACK}
         with ExitStack() as stack:
@@ -94,7 +98,7 @@ class Prefect:
             environment = self._environment()
             sockets = [listener.detach() for listener in listeners]
         argv = python_module("pagemill.services.prefect_server", *map(str, sockets))
-        return Orders(argv, sockets=sockets, host=host), environment
+        return ProcessSpec(argv, sockets=sockets, host=host), environment
 
     def is_ready(self) -> bool:
         with closing(HTTPConnection(LOOPBACK, self.port, timeout=1)) as connection:
@@ -105,7 +109,7 @@ class Prefect:
                 return False
 
     def _environment(self) -> dict[str, str]:
-        """Ours, without the settings that are meant for another Prefect."""
+        """Return the server's variables, without any that are meant for another Prefect."""
         access = self.access()
         ours = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
         return ours | {

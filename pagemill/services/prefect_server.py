@@ -59,7 +59,7 @@ class Server(uvicorn.Server):
 
 
 async def _drain_events() -> None:
-    """Task runs reach the database through queues in memory, which Prefect's shutdown drops."""
+    """Wait for Prefect's in-memory queues to empty, or its shutdown would drop task runs."""
     topics = import_from_string("prefect.server.utilities.messaging.memory:METRICS")
     began = progressed = time.monotonic()
     last_consumed = 0

@@ -11,7 +11,7 @@ from pagemill.services.locks import wait_until
 
 
 def birth(pid: int) -> float | None:
-    """When the process began, in seconds since boot. It tells a process from a reused pid."""
+    """Return the process's start in seconds since boot, which tells it from a reused pid."""
     try:
         return round(psutil.Process(pid).create_time() - psutil.boot_time(), 2)
     except psutil.Error:

@@ -12,20 +12,22 @@ from pathlib import Path
 from pagemill.services.files import read_record, write_record
 from pagemill.services.folder import HEARTBEAT_SECONDS, ServiceFolder
 from pagemill.services.locks import release_lock, take_lock
-from pagemill.services.log import bound_log
-from pagemill.services.orders import Orders
+from pagemill.services.log import rotate_log
 from pagemill.services.processes import birth, end_group
+from pagemill.services.spec import ProcessSpec
 
 TICK_SECONDS = 0.1
 LONGEST_PAUSE_SECONDS = 30
 STEADY_SECONDS = 10
-"""A server that lived this long is restarted at once. Shorter lives earn growing pauses."""
+"""A server that lived this long is restarted at once. Others wait longer each time."""
 
 
 class Supervisor:
+    """Runs a server, restarts it when it exits, and stops it when nobody wants it."""
+
     def __init__(self, folder: ServiceFolder) -> None:
         self._folder = folder
-        self._orders = Orders(**read_record(folder.orders))
+        self._spec = ProcessSpec(**read_record(folder.spec))
         self._server: subprocess.Popen[bytes] | None = None
         self._birth: float | None = None
         self._started = 0.0
@@ -41,36 +43,36 @@ class Supervisor:
         signal.pthread_sigmask(signal.SIG_SETMASK, [])
         try:
             while not self._should_stop():
-                self._tend_server()
+                self._keep_server_running()
                 if time.monotonic() >= self._next_heartbeat:
                     self._heartbeat()
                 time.sleep(TICK_SECONDS)
         finally:
             self._end_server()
             self._folder.owner.unlink(missing_ok=True)
-            self._orders.remove_scratch_folder()
+            self._spec.remove_scratch_folder()
 
     def _on_signal(self, *_: object) -> None:
         self._signalled = True
 
     def _should_stop(self) -> bool:
-        if self._signalled or not self._folder.orders.exists():
+        if self._signalled or not self._folder.spec.exists():
             return True
         if self._folder.is_wanted():
             return False
-        gate = take_lock(self._folder.gate, 0)
-        if gate is None:
+        state_lock = take_lock(self._folder.state_lock, 0)
+        if state_lock is None:
             return False
         try:
             if self._folder.is_wanted():
                 return False
             # Whoever joins from now on sees that this server is stopping, and starts another.
-            self._folder.orders.unlink(missing_ok=True)
+            self._folder.spec.unlink(missing_ok=True)
             return True
         finally:
-            release_lock(gate)
+            release_lock(state_lock)
 
-    def _tend_server(self) -> None:
+    def _keep_server_running(self) -> None:
         if self._server is None:
             if time.monotonic() >= self._next_start:
                 self._start_server()
@@ -85,7 +87,7 @@ class Supervisor:
         self._started = time.monotonic()
         try:
             self._server = subprocess.Popen(
-                self._orders.argv, pass_fds=[lock, *self._orders.sockets], start_new_session=True
+                self._spec.argv, pass_fds=[lock, *self._spec.sockets], start_new_session=True
             )
         except OSError as error:
             self._count_exit(f"could not be run: {error}")
@@ -97,7 +99,7 @@ class Supervisor:
 
     def _end_server(self) -> None:
         if self._server is not None:
-            end_group(self._server.pid, self._orders.stop_signal, self._orders.grace_seconds)
+            end_group(self._server.pid, self._spec.stop_signal, self._spec.grace_seconds)
             self._server.poll()
             self._server = None
 
@@ -126,7 +128,7 @@ class Supervisor:
         with suppress(OSError):  # A full disk is no reason to abandon the server.
             write_record(self._folder.owner, owner)
         with suppress(OSError):
-            bound_log(self._folder.log)
+            rotate_log(self._folder.log)
 
 
 if __name__ == "__main__":

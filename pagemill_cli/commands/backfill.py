@@ -1,4 +1,4 @@
-"""`backfill`."""
+"""The `backfill` command, which does chosen documents again."""
 
 from dataclasses import asdict
 from typing import Annotated, Any
@@ -8,7 +8,7 @@ import typer
 from pagemill.core.errors import SettingsError
 from pagemill.settings.choices import BackfillChoice
 from pagemill.settings.loading import validated
-from pagemill_cli.commands.worker import THIS_RUN
+from pagemill_cli.commands.jobs import THIS_RUN
 from pagemill_cli.options import Destination, Json, Panel, with_options
 from pagemill_cli.terminal import print_json, say, say_pairs
 
@@ -40,7 +40,7 @@ def backfill(
     Example: pagemill backfill out --outdated --since 2026-01-01 --dry-run
     """
     from pagemill.source.listing import read_keys
-    from pagemill_cli.running import run_order
+    from pagemill_cli.running import run_and_exit
     from tasks import backfill as backfilling
     from tasks.runtime.request import RunRequest
     from tasks.runtime.workspace import Workspace
@@ -55,7 +55,7 @@ def backfill(
         choice = validated(BackfillChoice, given)
         if not dry_run:
             backfilling.check(choice)
-            run_order(
+            run_and_exit(
                 RunRequest("backfill", destination, THIS_RUN.take(options), choice=choice), as_json
             )
         estimate = backfilling.estimate(workspace.database, job, choice, hourly_price)

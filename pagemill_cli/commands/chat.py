@@ -1,4 +1,4 @@
-"""`chat`."""
+"""The `chat` command, for trying a model and a prompt."""
 
 import sys
 from typing import Any

@@ -1,4 +1,4 @@
-"""`deploy`."""
+"""The `deploy` command, which puts jobs on Prefect or takes them off."""
 
 from dataclasses import asdict
 from datetime import datetime
@@ -54,13 +54,13 @@ async def _deploy(workspace: "Workspace", is_local: bool, paths: list[Path], as_
     from flows.runner.service import serves
 
     jobs = read_job_files(paths)
-    assert workspace.database
+    workspace.open_ledger()
     if is_local:
         workspace.services.prefect()
     async with prefect_client() as client:
         deployed = await Registry(client, workspace).deploy(jobs)
     warnings = [
-        f"{job.name}: {doubt}" for job in jobs for doubt in job.doubts(workspace.environment)
+        f"{job.name}: {text}" for job in jobs for text in job.warnings(workspace.environment)
     ]
     if not (served := serves(workspace)):
         warnings.append(_NO_RUNNER[served])

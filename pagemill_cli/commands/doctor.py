@@ -1,4 +1,4 @@
-"""`doctor`."""
+"""The `doctor` command, which checks a machine and a job."""
 
 from dataclasses import asdict
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""`engine install`, `engine fetch` and `engine test`."""
+"""The `engine install`, `engine fetch` and `engine test` commands."""
 
 from pathlib import Path
 from typing import Annotated, Any

@@ -1,4 +1,4 @@
-"""`pagemill export`."""
+"""The `export` command, which writes results in another format."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""The commands that state a job in full."""
+"""The commands that run a job: `ocr`, `correct`, `generate`, `run` and `worker`."""
 
 import shlex
 from pathlib import Path
@@ -9,7 +9,8 @@ import typer
 from pagemill.core.errors import SettingsError
 from pagemill.settings import JobSettings, job, model
 from pagemill.settings.loading import overridden, read_job_file, validated
-from pagemill_cli.options import Json, Panel, json_schema, with_options
+from pagemill.settings.overrides import Overrides
+from pagemill_cli.options import Destination, Json, Panel, json_schema, with_options
 
 Source = Annotated[
     str, typer.Argument(metavar="SOURCE", help="A file, a folder or s3://bucket/prefix.")
@@ -28,6 +29,7 @@ Adopt = Annotated[
 MODEL = Panel("Model", model.PromptSettings)
 SERVER = Panel("Server", model.ServerSettings)
 ENGINE = Panel("Engine to start", model.LaunchSettings)
+THIS_RUN = Panel("For this run, in place of the job's settings", Overrides)
 _SHARED = (
     MODEL,
     SERVER,
@@ -132,7 +134,21 @@ def _settings(
 
 
 def start_job(settings: JobSettings, plan_only: bool, adopt: bool, as_json: bool) -> NoReturn:
-    from pagemill_cli.running import run_order
-    from tasks.runtime.request import Order
+    from pagemill_cli.running import run_and_exit
+    from tasks.runtime.request import RunRequest
 
-    run_order(Order("plan" if plan_only else "run", settings, adopt=adopt), as_json)
+    run_and_exit(RunRequest("plan" if plan_only else "run", settings, adopt=adopt), as_json)
+
+
+@with_options(THIS_RUN)
+def worker(destination: Destination, as_json: Json = False, **options: Any) -> None:
+    """Work on a job until nothing is left. Any number can share it, and none needs Prefect.
+
+    In a Slurm job it ends before its allocation does.
+
+    Example: pagemill worker s3://corpus/text --gpus 0
+    """
+    from pagemill_cli.running import run_and_exit
+    from tasks.runtime.request import RunRequest
+
+    run_and_exit(RunRequest("worker", destination, THIS_RUN.take(options)), as_json)

@@ -1,4 +1,4 @@
-"""`pagemill review`."""
+"""The `review` command, which writes an HTML report."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""`pagemill score`."""
+"""The `score` command, and how its error rates are printed."""
 
 from typing import Annotated, Any
 

@@ -1,4 +1,4 @@
-"""`up`, `down` and `migrate`."""
+"""The `up`, `down` and `migrate` commands."""
 
 from pathlib import Path
 from typing import Annotated

@@ -1,4 +1,4 @@
-"""`status`."""
+"""The `status` command."""
 
 from typing import Annotated
 

@@ -57,6 +57,3 @@ class Tracker:
 
     async def track(self, step: Step, title: str, body: Callable[[], Awaitable[None]]) -> None:
         await body()
-
-
-Order = RunRequest

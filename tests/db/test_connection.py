@@ -12,7 +12,7 @@ from db import runs, vacuum
 from db.connection import Database
 from pagemill.core.errors import OutageError, SettingsError
 from pagemill.reports.dashboard.health import assess
-from pagemill_cli.running import run_order
+from pagemill_cli.running import run_and_exit
 from tasks import doctor
 from tasks.runtime.request import RunRequest
 from tasks.snapshot import take_snapshot
@@ -58,10 +58,10 @@ def test_a_starting_worker_waits_longer_than_a_command(database_url, tmp_path, m
     monkeypatch.setenv("PAGEMILL_HOME", str(tmp_path / "home"))
     monkeypatch.setattr("tasks.runtime.workspace.PATIENCE_OF_A_COMMAND", 0)
     with pytest.raises(OutageError):
-        run_order(RunRequest("retry", "/text"), as_json=False)
+        run_and_exit(RunRequest("retry", "/text"), as_json=False)
     threading.Timer(0.5, late.symlink_to, [parts["host"]]).start()
     with pytest.raises(SettingsError, match="has no job"):
-        run_order(RunRequest("worker", "/text"), as_json=False)
+        run_and_exit(RunRequest("worker", "/text"), as_json=False)
 
 
 def test_a_servers_statement_timeout_does_not_apply(database_url):

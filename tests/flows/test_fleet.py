@@ -39,22 +39,22 @@ def test_a_worker_leaves_when_it_is_recalled_or_its_run_has_no_leader(mill):
 
 
 def test_replacements_are_bounded_and_old_losses_are_forgiven(monkeypatch):
-    seats = Roster(2)
-    for _ in range(2 * roster.LOSSES_PER_SEAT):
-        assert seats.may_replace
+    workers = Roster(2)
+    for _ in range(2 * roster.LOSSES_PER_WORKER):
+        assert workers.may_replace
         member = Member(uuid.uuid4(), "worker")
-        seats.members[member.flow_run] = member
-        seats.lose(member, "It crashed.")
-    assert not seats.may_replace
-    monkeypatch.setattr(roster, "LOSSES_COUNT_FOR", 0)
-    assert seats.may_replace
+        workers.members[member.flow_run] = member
+        workers.lose(member, "It crashed.")
+    assert not workers.may_replace
+    monkeypatch.setattr(roster, "LOSS_WINDOW_SECONDS", 0)
+    assert workers.may_replace
 
 
 def test_waiting_in_the_pools_queue_is_not_idleness():
     queued, stuck = (Member(uuid.uuid4(), "w", s, active_at=0) for s in (Scheduled(), Running()))
-    seats = Roster(2)
-    seats.members = {member.flow_run: member for member in (queued, stuck)}
-    seats.see([], set(), work_waits=True)
+    workers = Roster(2)
+    workers.members = {member.flow_run: member for member in (queued, stuck)}
+    workers.update([], set(), work_waits=True)
     assert queued.active_at > stuck.active_at == 0
 
 

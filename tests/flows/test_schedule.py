@@ -10,7 +10,7 @@ import pytest
 from prefect.client.schemas.objects import FlowRun
 
 from db import liveness, runs, workers
-from flows.runner.turns import occupancy, take_turns
+from flows.runner.overlap import decide, occupancy
 from pagemill.runs.machine import Process, this_process
 from tests.support import deployments
 from tests.support.deployments import pause, process_of
@@ -29,28 +29,28 @@ def due(hours_ago, *, by_hand=False, **settings):
     )
 
 
-def skips(turns):
-    return [flow_run for flow_run, _ in turns.skip]
+def skips(decision):
+    return [flow_run for flow_run, _ in decision.skip]
 
 
 def test_after_downtime_one_night_catches_up():
     nights, by_hand = [due(50), due(26), due(2)], due(30, by_hand=True)
-    turns = take_turns([nights[0], by_hand, *nights[1:]], "free")
-    assert (turns.start, turns.wait, skips(turns)) == (nights[2], [by_hand], nights[:2])
+    decision = decide([nights[0], by_hand, *nights[1:]], "free")
+    assert (decision.start, decision.wait, skips(decision)) == (nights[2], [by_hand], nights[:2])
 
 
 def test_while_the_job_runs_a_night_is_skipped_and_a_run_by_hand_waits():
     night, by_hand = due(0), due(0, by_hand=True)
-    turns = take_turns([night, by_hand], "running")
-    assert (turns.start, turns.wait, skips(turns)) == (None, [by_hand], [night])
-    turns = take_turns([night, by_hand], "unsure")
-    assert (turns.start, turns.wait, skips(turns)) == (None, [night, by_hand], [])
+    decision = decide([night, by_hand], "running")
+    assert (decision.start, decision.wait, skips(decision)) == (None, [by_hand], [night])
+    decision = decide([night, by_hand], "unsure")
+    assert (decision.start, decision.wait, skips(decision)) == (None, [night, by_hand], [])
 
 
 def test_a_night_does_not_catch_up_after_its_stop_at():
     stop = {"stop_at": f"{datetime.now(UTC) - timedelta(hours=1):%H:%M}", "timezone": "UTC"}
-    assert take_turns([due(4, **stop)], "free").start is None
-    assert take_turns([due(0.5, **stop)], "free").start
+    assert decide([due(4, **stop)], "free").start is None
+    assert decide([due(0.5, **stop)], "free").start
 
 
 @pytest.mark.parametrize(

@@ -1,4 +1,4 @@
-"""`compact` and `prune`."""
+"""The `compact` and `prune` commands."""
 
 import sys
 from dataclasses import asdict

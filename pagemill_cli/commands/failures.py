@@ -1,14 +1,47 @@
-"""`retry` and `dismiss`."""
+"""The `failures`, `retry` and `dismiss` commands."""
 
-from typing import Any
+from dataclasses import asdict
+from typing import Annotated, Any
+
+import typer
 
 from pagemill.settings.choices import FailureChoice
 from pagemill.settings.loading import validated
-from pagemill_cli.commands.worker import THIS_RUN
+from pagemill_cli.commands.jobs import THIS_RUN
 from pagemill_cli.options import Destination, Json, Panel, with_options
 from pagemill_cli.terminal import print_json, say
 
 WHICH_FAILURES = Panel("Which failures", FailureChoice)
+
+
+@with_options(WHICH_FAILURES)
+def failures(
+    destination: Destination,
+    examples: Annotated[int, typer.Option(min=0, help="How many to show of each cause.")] = 10,
+    as_json: Json = False,
+    **options: Any,
+) -> None:
+    """List what failed or was skipped, by cause. DEST/_pagemill/failures.jsonl has every failure.
+
+    Example: pagemill failures out --cause locked
+    """
+    from db import failures
+    from pagemill.runs.summary import plural
+    from pagemill_cli.failure_list import say_failures, say_groups
+    from tasks.runtime.workspace import Workspace
+
+    choice = validated(FailureChoice, WHICH_FAILURES.take(options))
+    with Workspace() as workspace:
+        job = workspace.job(destination)
+        failed = workspace.database.run(failures.groups, job.id, choice, examples)
+        skipped = workspace.database.run(failures.groups, job.id, choice, examples, skipped=True)
+    if as_json:
+        print_json({"failures": [*map(asdict, failed)], "skipped": [*map(asdict, skipped)]})
+        return
+    count = sum(group.count for group in failed)
+    say(f"{job.name} has {count or 'no'} {plural(count, 'failure')}.")
+    say_failures(failed, job.settings.destination)
+    say_groups(skipped, "skipped")
 
 
 @with_options(WHICH_FAILURES, THIS_RUN)
@@ -17,11 +50,11 @@ def retry(destination: Destination, as_json: Json = False, **options: Any) -> No
 
     Example: pagemill retry out --cause loop
     """
-    from pagemill_cli.running import run_order
+    from pagemill_cli.running import run_and_exit
     from tasks.runtime.request import RunRequest
 
     choice = validated(FailureChoice, WHICH_FAILURES.take(options))
-    run_order(RunRequest("retry", destination, THIS_RUN.take(options), choice=choice), as_json)
+    run_and_exit(RunRequest("retry", destination, THIS_RUN.take(options), choice=choice), as_json)
 
 
 @with_options(WHICH_FAILURES)

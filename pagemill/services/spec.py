@@ -1,4 +1,4 @@
-"""What a supervisor is told to run."""
+"""Describes the process that a supervisor runs."""
 
 import signal
 from collections.abc import Mapping, Sequence
@@ -8,7 +8,9 @@ from pathlib import Path
 
 
 @dataclass(frozen=True)
-class Orders:
+class ProcessSpec:
+    """A server's command and how to stop it. It is stored as JSON in the service's folder."""
+
     argv: Sequence[str]
     stop_signal: int = signal.SIGTERM
     grace_seconds: float = 30
@@ -25,5 +27,5 @@ class Orders:
                 Path(self.scratch_folder).rmdir()
 
 
-Launch = tuple[Orders, Mapping[str, str]]
-"""Orders and their environment, which may hold secrets and is never written down."""
+Launch = tuple[ProcessSpec, Mapping[str, str]]
+"""A process and its environment, which may hold secrets and is never written down."""

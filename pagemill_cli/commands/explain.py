@@ -1,46 +1,14 @@
-"""`failures` and `explain`."""
+"""The `explain` command, which shows one document's history."""
 
-from dataclasses import asdict
 from typing import Annotated, Any
 
 import typer
 
 from pagemill.core.errors import SettingsError
-from pagemill.settings.choices import FailureChoice
-from pagemill.settings.loading import validated
-from pagemill_cli.commands.mend import WHICH_FAILURES
-from pagemill_cli.options import Destination, Json, with_options
+from pagemill_cli.options import Destination, Json
 from pagemill_cli.terminal import console, print_json, say, say_pairs, table
 
-
-@with_options(WHICH_FAILURES)
-def failures(
-    destination: Destination,
-    examples: Annotated[int, typer.Option(min=0, help="How many to show of each cause.")] = 10,
-    as_json: Json = False,
-    **options: Any,
-) -> None:
-    """List what failed or was skipped, by cause. DEST/_pagemill/failures.jsonl has every failure.
-
-    Example: pagemill failures out --cause locked
-    """
-    from db import failures
-    from pagemill.runs.summary import plural
-    from pagemill_cli.failure_list import say_failures, say_groups
-    from tasks.runtime.workspace import Workspace
-
-    choice = validated(FailureChoice, WHICH_FAILURES.take(options))
-    with Workspace() as workspace:
-        job = workspace.job(destination)
-        failed = workspace.database.run(failures.groups, job.id, choice, examples)
-        skipped = workspace.database.run(failures.groups, job.id, choice, examples, skipped=True)
-    if as_json:
-        print_json({"failures": [*map(asdict, failed)], "skipped": [*map(asdict, skipped)]})
-        return
-    count = sum(group.count for group in failed)
-    say(f"{job.name} has {count or 'no'} {plural(count, 'failure')}.")
-    say_failures(failed, job.settings.destination)
-    say_groups(skipped, "skipped")
+_HEADINGS = ("Unit", "Status", "Method", "Attempt", "When", "Worker", "Tokens", "Seconds", "")
 
 
 def explain(
@@ -79,18 +47,7 @@ def _say_history(document: dict[str, Any], recipe: str) -> None:
     if parts := document["parts"]:
         say_pairs({"Parts": f"{len(parts):,}; explain takes one too, such as {parts[0]['key']}"})
     if units := document["units"]:
-        headings = (
-            "Unit",
-            "Status",
-            "Method",
-            "Attempt",
-            "When",
-            "Worker",
-            "Tokens",
-            "Seconds",
-            "",
-        )
-        console().print(table(headings, (row for unit in units for row in _rows(unit))))
+        console().print(table(_HEADINGS, (row for unit in units for row in _rows(unit))))
     for failure in document["failures"]:
         say(f"{place(failure)}: {failure['cause']}: {failure['message']}")
 
