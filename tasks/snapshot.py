@@ -102,8 +102,8 @@ def _worker_view(worker: WorkerRecord, machine: str, now: datetime) -> WorkerVie
 def _minutes(tx: Transaction, job_id: int, snapshot: Snapshot) -> Minutes:
     """Since the start of the current runs, or of the last one that did something."""
     spanned = snapshot.current
-    if not snapshot.running and not any(run.figures.units_ended for run in spanned):
-        spanned = [run for run in snapshot.runs if run.figures.units_ended][:1]
+    if not snapshot.running and not any(run.stats.units_ended for run in spanned):
+        spanned = [run for run in snapshot.runs if run.stats.units_ended][:1]
     if not spanned:
         return []
     start = min(run.started_at for run in spanned).replace(second=0, microsecond=0)

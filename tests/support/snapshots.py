@@ -31,10 +31,10 @@ def worker(state="live", *, host="gpu-1", engine="ready", restarts=0, silent=1):
     return WorkerView(1, host, state, ago(seconds=silent), RunStats(), [stats])
 
 
-def run(outcome, *workers, started=None, seconds=60, message=None, backlog=None, **figures):
+def run(outcome, *workers, started=None, seconds=60, message=None, backlog=None, **stats):
     started = started or ago(seconds=seconds)
     return RunView(
-        1, "run", outcome, message, started, seconds, backlog, RunStats(**figures), [*workers], None
+        1, "run", outcome, message, started, seconds, backlog, RunStats(**stats), [*workers], None
     )
 
 

@@ -1,1 +1,1 @@
-"""A job at a glance: its snapshot, its health, and the page that shows them."""
+"""A job's status: a snapshot from the ledger, its health, and the page and JSON that show them."""

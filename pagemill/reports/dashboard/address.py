@@ -10,19 +10,19 @@ from pagemill.services.files import make_private_folder, write_private
 
 
 def job_key(ledger_id: str, destination: str) -> str:
-    """From the destination and not the name, so that renaming a job keeps its link."""
+    """The key of a job's Prefect artifact. It ignores the job's name, so a rename keeps links."""
     words = re.findall("[a-z0-9]+", destination.rstrip("/").rpartition("/")[2].lower()[:40])
     digest = hashlib.sha256(ascii((ledger_id, destination)).encode()).hexdigest()[:8]
     return "-".join(["pagemill", *words, digest])
 
 
 def overview_key(ledger_id: str) -> str:
-    """Several ledgers may share one Prefect server."""
+    """The key of the overview's artifact. It names the ledger, as several may share a server."""
     return f"pagemill-all-jobs-{ledger_id[:8]}"
 
 
 def remember_link(home: Path, key: str, url: str) -> None:
-    """For `status`, which does not ask Prefect."""
+    """Save a dashboard's URL for `status`, which does not ask Prefect."""
     if known_link(home, key) != url:
         with suppress(OSError):
             make_private_folder(home / "dashboards")

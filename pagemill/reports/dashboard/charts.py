@@ -12,7 +12,7 @@ WIDTH, HEIGHT, TITLE_HEIGHT, BAR_HEIGHT = 288, 125, 34, 22
 GUTTER = 24
 MOST_BARS = 8
 BLUE, RED, GREY = "#3b82f6", "#e5484d", "#767c87"
-_SETBACKS = {"error", "crash", "outage", "too late"}
+_BAD_OUTCOMES = {"error", "crash", "outage", "too late"}
 
 # An image cannot see the page's theme, so these must stand out on both white and near-black.
 vars(leather.theme).update(
@@ -28,8 +28,8 @@ vars(leather.theme).update(
 )
 
 
-def sheet(timelines: Sequence[Series], breakdowns: Sequence[Series]) -> str:
-    """One picture, two charts wide, since Markdown cannot set pictures side by side."""
+def draw(timelines: Sequence[Series], breakdowns: Sequence[Series]) -> str:
+    """Draw all charts as one SVG in two columns, as Markdown cannot set images side by side."""
     root, bottoms = Element("svg", xmlns="http://www.w3.org/2000/svg"), [0, 0]
     drawn = [*((s, *_columns(s)) for s in timelines), *((s, *_bars(s)) for s in breakdowns)]
     for series, chart, height in drawn:
@@ -62,14 +62,14 @@ def _columns(series: Series) -> tuple[leather.Chart, int]:
 
 
 def _bars(series: Series) -> tuple[leather.Chart, int]:
-    """Each is labelled with its number, as a small part has no width."""
+    """Make a bar chart. Each label has the bar's value, since a small bar is too thin to see."""
     points = series.points[:MOST_BARS]
     places = [str(place) for place in range(len(points))]
     labels = [f"{name[:16]}: {value:,.0f}" for name, value in points]
     chart = leather.Chart()
     chart.add_bars(
         [(value, place) for place, (_, value) in zip(places, points, strict=True)],
-        fill_color=lambda bar: RED if points[int(bar.y)][0] in _SETBACKS else BLUE,
+        fill_color=lambda bar: RED if points[int(bar.y)][0] in _BAD_OUTCOMES else BLUE,
     )
     chart.set_x_scale(_Linear(max(value for _, value in points)))
     chart.add_x_axis([0], _format(lambda _: ""))
@@ -79,7 +79,7 @@ def _bars(series: Series) -> tuple[leather.Chart, int]:
 
 
 class _Linear(leather.Scale):  # type: ignore[misc]
-    """From zero to exactly `top`. The library's own moves its ends to ticks of its choosing."""
+    """A scale from zero to exactly `top`. The library's own would round both ends."""
 
     def __init__(self, top: float) -> None:
         self._top = top
@@ -92,7 +92,7 @@ class _Linear(leather.Scale):  # type: ignore[misc]
 
 
 def _round_up(value: float) -> int:
-    """To a number whose half is round too."""
+    """Round up to a number whose half is round too, for the axis's middle label."""
     tops = (step * 10**power for power in count() for step in (2, 4, 6, 8, 10))
     return int(next(top for top in tops if top >= value))
 

@@ -26,12 +26,11 @@ def progress(snapshot: Snapshot) -> dict[str, str]:
     lines = {"Progress": progress_in_words(snapshot), "Finish": finish_in_words(snapshot)}
     if due := next_scheduled(snapshot, snapshot.taken_at):
         lines["Next run"] = f"due at {snapshot.when(due)}"
-    current = RunStats.total(run.figures.as_json() for run in snapshot.current)
-    return lines | count_lines(snapshot.counts) | current.left_out_lines()
+    return lines | count_lines(snapshot.counts) | snapshot.current_stats.left_out_lines()
 
 
 def next_steps(snapshot: Snapshot, review: str | None) -> dict[str, str]:
-    """Commands, by what they are for."""
+    """The commands to suggest, by what they are for."""
     destination, steps = snapshot.settings.destination, {}
     if snapshot.counts.has_failures:
         steps["List the failures"] = command("failures", destination)
@@ -45,7 +44,7 @@ def next_steps(snapshot: Snapshot, review: str | None) -> dict[str, str]:
 
 
 def workers(snapshot: Snapshot) -> Table:
-    """Those in trouble first."""
+    """List the workers, with those in trouble first."""
     ranked = sorted(snapshot.workers, key=lambda worker: _WORKER_ORDER.index(worker.state))
     rows = [
         [
@@ -53,9 +52,9 @@ def workers(snapshot: Snapshot) -> Table:
             worker.state,
             # Not "3 s ago", which would stay on a page that nothing updates any more.
             f"{snapshot.local(worker.heard_at):%b %d %H:%M:%S}",
-            f"{worker.figures.units_ended:,}",
+            f"{worker.stats.units_ended:,}",
             "; ".join(_engine(engine, worker) for engine in worker.engines) or _NOTHING,
-            _busy(worker.figures),
+            _busy(worker.stats),
         ]
         for worker in ranked[:WORKERS_SHOWN]
     ]
@@ -66,40 +65,37 @@ def workers(snapshot: Snapshot) -> Table:
 
 
 def usage(snapshot: Snapshot) -> Table:
-    price, unit = snapshot.settings.hourly_price, priced_unit(snapshot)
+    """Set the work, tokens and cost of the current run beside those of all runs."""
+    price, unit = snapshot.settings.hourly_price, traits_of(snapshot.settings.kind).units
     lines: dict[str, Callable[[RunStats], str]] = {
-        f"{unit.capitalize()} done": lambda f: f"{getattr(f, f'{unit}_done'):,}"
+        f"{unit.capitalize()} done": lambda s: f"{getattr(s, f'{unit}_done'):,}"
     }
     lifetime = snapshot.history.lifetime
     if lifetime.tokens or lifetime.gpu_seconds:
         lines |= {
-            "Prompt tokens": lambda f: f"{f.prompt_tokens:,}",
-            "Reply tokens": lambda f: f"{f.completion_tokens:,}",
-            "Wasted tokens": lambda f: f"{f.wasted_tokens:,} ({_share(f.wasted_tokens, f.tokens)})",
+            "Prompt tokens": lambda s: f"{s.prompt_tokens:,}",
+            "Reply tokens": lambda s: f"{s.completion_tokens:,}",
+            "Wasted tokens": lambda s: f"{s.wasted_tokens:,} ({_share(s.wasted_tokens, s.tokens)})",
             "Engines busy": _busy,
-            "GPU hours": lambda f: _amount(f.gpu_seconds / 3600),
+            "GPU hours": lambda s: _amount(s.gpu_seconds / 3600),
         }
         if price is not None:
-            lines[f"Cost at {price:g} an hour"] = lambda f: _amount(cost(snapshot, f))
-        lines[f"Cost per 1,000 {unit}"] = lambda f: (
-            "needs hourly_price" if price is None else _amount(cost_per_thousand(snapshot, f))
+            lines[f"Cost at {price:g} an hour"] = lambda s: _amount(cost(snapshot, s))
+        lines[f"Cost per 1,000 {unit}"] = lambda s: (
+            "needs hourly_price" if price is None else _amount(cost_per_thousand(snapshot, s))
         )
-    current = RunStats.total(run.figures.as_json() for run in snapshot.current)
-    rows = [[name, line(current), line(lifetime)] for name, line in lines.items()]
+    rows = [[name, line(snapshot.current_stats), line(lifetime)] for name, line in lines.items()]
     return Table(("", "This run" if snapshot.running else "Last run", "All runs"), rows)
 
 
-def priced_unit(snapshot: Snapshot) -> str:
-    return traits_of(snapshot.settings.kind).units
-
-
-def cost(snapshot: Snapshot, figures: RunStats) -> float | None:
+def cost(snapshot: Snapshot, stats: RunStats) -> float | None:
     price = snapshot.settings.hourly_price
-    return None if price is None else figures.gpu_seconds / 3600 * price
+    return None if price is None else stats.gpu_seconds / 3600 * price
 
 
-def cost_per_thousand(snapshot: Snapshot, figures: RunStats) -> float | None:
-    spent, done = cost(snapshot, figures), getattr(figures, f"{priced_unit(snapshot)}_done")
+def cost_per_thousand(snapshot: Snapshot, stats: RunStats) -> float | None:
+    spent = cost(snapshot, stats)
+    done = getattr(stats, f"{traits_of(snapshot.settings.kind).units}_done")
     return 1000 * spent / done if done and spent is not None else None
 
 
@@ -110,7 +106,7 @@ def runs(snapshot: Snapshot) -> Table:
             run.purpose,
             _ending(run),
             duration(run.seconds),
-            f"{run.figures.units_ended:,}",
+            f"{run.stats.units_ended:,}",
         ]
         for run in snapshot.runs[:RUNS_SHOWN]
     ]
@@ -137,7 +133,7 @@ def overview(snapshots: Sequence[Snapshot]) -> Table:
 
 
 def _last_start(snapshot: Snapshot) -> str:
-    """With the job's zone, since the jobs of one table may each have another."""
+    """When the last run began. The time zone is named, since each job may have its own."""
     if not snapshot.runs:
         return _NOTHING
     started = snapshot.runs[0].started_at
@@ -160,9 +156,9 @@ def _engine(engine: Mapping[str, Any], worker: WorkerView) -> str:
     return words + (f", {engine['waiting']:,} queued" if engine["waiting"] else "")
 
 
-def _busy(figures: RunStats) -> str:
-    held = figures.engine_seconds
-    return _share(figures.busy_seconds, held) if held else _NOTHING
+def _busy(stats: RunStats) -> str:
+    held = stats.engine_seconds
+    return _share(stats.busy_seconds, held) if held else _NOTHING
 
 
 def _share(part: float, whole: float) -> str:

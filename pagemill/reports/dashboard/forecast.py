@@ -19,7 +19,7 @@ class Forecast:
     units_left: int
     units_per_minute: float | None
     seconds_left: float | None
-    """Of running, at that rate."""
+    """The running time that is still needed at that rate."""
     finishes_at: datetime | None
     """Set only if the run that is going on will get there."""
 
@@ -75,18 +75,18 @@ def finish_in_words(snapshot: Snapshot) -> str:
 
 
 def _rate(snapshot: Snapshot) -> float:
-    """Units a second: lately while the job runs, or else in the last run that ended any."""
+    """Units a second: over the last minutes if the job runs, or else in its last useful run."""
     running, now = snapshot.running, snapshot.taken_at
     since = (now - RATE_WINDOW).replace(second=0, microsecond=0)
     if any(run.started_at < since for run in running):
         ended = sum(units for minute, units in snapshot.minutes if minute >= since)
         return ended / (now - since).total_seconds()
-    productive = [run for run in snapshot.runs if run.figures.units_ended]
+    productive = [run for run in snapshot.runs if run.stats.units_ended]
     measured = [run for run in productive if run.outcome == "running"] or productive[:1]
-    return sum(run.figures.units_ended / max(run.seconds, 1) for run in measured)
+    return sum(run.stats.units_ended / max(run.seconds, 1) for run in measured)
 
 
 def _end_of_budget(snapshot: Snapshot) -> float:
-    """Other runs than the job's own may have been given limits that the ledger does not keep."""
+    """When the regular run must end. The ledger keeps no limits for a retry or a backfill."""
     starts = (run.started_at.timestamp() for run in snapshot.running if run.purpose == "run")
     return max((end_time(snapshot.settings, start) for start in starts), default=math.inf)

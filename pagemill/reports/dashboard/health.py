@@ -24,10 +24,12 @@ _PLANNED_STOPS = (StopReason.TIME_BUDGET, StopReason.TOKEN_BUDGET, StopReason.CH
 
 @dataclass(frozen=True)
 class Finding:
+    """One thing that is wrong, and perhaps the command that mends it."""
+
     level: Level
     text: str
     detail: str | None = None
-    """An error's message. Unlike `text`, it is data."""
+    """An error's message. It may hold any characters, so it is shown as code."""
     command: str | None = None
 
 
@@ -41,6 +43,7 @@ class Health:
 
 
 def assess(snapshot: Snapshot) -> Health:
+    """Run the checks below. The job is as healthy as its worst finding."""
     checks = (_workers, _engines, _stall, _vacuum) if snapshot.running else (_last_run, _missed_run)
     findings = [finding for check in (*checks, _failures, _backlog) for finding in check(snapshot)]
     findings.sort(key=lambda finding: LEVELS.index(finding.level))
@@ -90,7 +93,7 @@ def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
 
 def _missed_run(snapshot: Snapshot) -> Iterator[Finding]:
     regular = [run for run in snapshot.runs if run.purpose == "run"] or snapshot.runs[-1:]
-    # From its end, because a run is not started while another is going on.
+    # Count from the last run's end, because a run is not started while another is going on.
     due = next_scheduled(snapshot, regular[0].last_heard_at) if regular else None
     if due and snapshot.taken_at > due + LATENESS:
         text = (

@@ -1,4 +1,4 @@
-"""Markdown in which names and messages stay text."""
+"""Writing Markdown so that users' names and messages are never taken for markup."""
 
 import base64
 import re
@@ -15,19 +15,22 @@ _PLAIN = re.compile(
 
 
 def text(value: str) -> str:
-    """For anywhere but the start of a line. Backslashes would not stop automatic links."""
+    """Escape text for anywhere but the start of a line.
+
+    Doubtful text becomes a code span, since backslashes would not stop automatic links.
+    """
     return value if _PLAIN.fullmatch(value) else code(value)
 
 
 def code(value: str) -> str:
-    """Shortened in the middle, since both a key and a message say most at their ends."""
+    """Make a code span. A long one loses its middle, as keys and messages say most at each end."""
     if len(value) > LONGEST:
         value = f"{value[: LONGEST // 2]}…{value[-LONGEST // 2 :]}"
     return _span("".join(c if c.isprintable() else ascii(c)[1:-1] for c in value))
 
 
 def pasteable(command: str) -> str:
-    """To end a paragraph with. It gets a block of its own where a span would change its spaces."""
+    """Format a command to end a paragraph: as a span, or a block if a span would change spaces."""
     if command.isprintable() and "  " not in command:
         return _span(command)
     fence = _fence(command, 3)
@@ -35,7 +38,7 @@ def pasteable(command: str) -> str:
 
 
 def table(headings: Sequence[str], rows: Iterable[Sequence[str]]) -> str:
-    """Of cells that are Markdown already."""
+    """Make a table of cells that are Markdown already."""
     lines = (headings, [":--"] * len(headings), *rows)
     # Renderers disagree on `\|`, and one that splits a cell there also ends its code span.
     joined = (" | ".join(cell.replace("|", r"\x7c") for cell in cells) for cells in lines)

@@ -21,6 +21,8 @@ _LIGHTS: dict[Level, str] = {"healthy": "🟢", "needs attention": "🟠", "unhe
 
 @dataclass(frozen=True)
 class Links:
+    """The addresses that a job's page links to."""
+
     ui: str | None = None
     """The root of Prefect's UI."""
     overview: str | None = None
@@ -31,6 +33,7 @@ class Links:
 
 
 def job_page(snapshot: Snapshot, links: Links) -> str:
+    """The dashboard of one job."""
     sections = (
         _health(snapshot),
         _progress(snapshot),
@@ -43,7 +46,7 @@ def job_page(snapshot: Snapshot, links: Links) -> str:
 
 
 def gist(snapshot: Snapshot) -> str:
-    """One line for Prefect's list of artifacts. A page whose gist still holds is current enough."""
+    """One line for Prefect's list of artifacts. An idle job's page is rewritten when it changes."""
     health = assess(snapshot)
     findings = "".join(
         f" {finding.text.partition('. ')[0].rstrip('.')}." for finding in health.findings
@@ -53,7 +56,7 @@ def gist(snapshot: Snapshot) -> str:
 
 
 def overview_page(snapshots: Sequence[Snapshot], dashboards: Mapping[str, str]) -> str:
-    """`dashboards` are links, by destination."""
+    """The page of all jobs. `dashboards` has the URL of each job's own page, by destination."""
     if not snapshots:
         return "## All jobs\n\nNo job has run yet.\n"
     snapshots = facts.worst_first(snapshots)
@@ -100,11 +103,11 @@ def _progress(snapshot: Snapshot) -> Iterator[str]:
 def _charts(snapshot: Snapshot) -> Iterator[str]:
     over_time, parts = timelines(snapshot), breakdowns(snapshot)
     if titles := "; ".join(series.title for series in (*over_time, *parts)):
-        yield image(f"Charts: {titles}", charts.sheet(over_time, parts))
+        yield image(f"Charts: {titles}", charts.draw(over_time, parts))
 
 
 def _failures(snapshot: Snapshot) -> Iterator[str]:
-    """Not a table, whose cells the older UI does not wrap."""
+    """List the failures by cause. A table would not do, as the older UI does not wrap cells."""
     groups = snapshot.history.failures
     if not groups:
         return
@@ -112,7 +115,7 @@ def _failures(snapshot: Snapshot) -> Iterator[str]:
     for group in groups[:CAUSES_SHOWN]:
         yield f"{code(group.cause)}: **{group.count:,} failed.** {remedy(group.cause) or ''}"
         yield "\n".join(
-            f"- {code(place(e))}: {text(_public(group.cause, e))}" for e in group.examples
+            f"- {code(place(e))}: {text(_safe_message(group.cause, e))}" for e in group.examples
         )
     if (more := len(groups) - CAUSES_SHOWN) > 0:
         yield f"Rarer causes: {more}."
@@ -148,8 +151,11 @@ def _details(snapshot: Snapshot, links: Links) -> Iterator[str]:
         yield f"[All jobs]({links.overview})"
 
 
-def _public(cause: str, failure: dict[str, Any]) -> str:
-    """A list of a record's fields is document text if its table has no header."""
+def _safe_message(cause: str, failure: dict[str, Any]) -> str:
+    """A failure's message, unless it could reveal document text.
+
+    A list of a record's fields does so if the record's table has no header row.
+    """
     if cause in ("missing-field", "ambiguous-field"):
         return "name the right field with --text-field; `pagemill failures` lists the fields"
     return str(failure["message"] or "")

@@ -1,9 +1,9 @@
-"""A snapshot as JSON, for scripts."""
+"""A snapshot as the JSON that `pagemill status --json` prints."""
 
 from dataclasses import asdict
 from datetime import datetime
-from typing import Any
 
+from pagemill.core.types import Json
 from pagemill.destination.sidecar import timestamp
 from pagemill.reports.dashboard import facts
 from pagemill.reports.dashboard.forecast import forecast
@@ -12,14 +12,12 @@ from pagemill.reports.dashboard.series import nights
 from pagemill.reports.dashboard.snapshot import RunView, Snapshot, WorkerView
 from pagemill.runs.outcome import job_json
 
-Json = dict[str, Any]
-
 # The ledger does not keep whether a failed run exited with 1 or with 2.
 _EXIT_CODES = {"done": 0, "planned": 0, "done with failures": 3, "stopped": 4}
 
 
 def brief_record(snapshot: Snapshot, links: dict[str, str]) -> Json:
-    """What an overview knows."""
+    """A job's entry in the overview of all jobs, which has no history."""
     ahead = forecast(snapshot)
     return job_json(snapshot.settings, snapshot.recipe, snapshot.counts) | {
         "run": _run(snapshot.runs[0]) if snapshot.runs else None,
@@ -32,8 +30,9 @@ def brief_record(snapshot: Snapshot, links: dict[str, str]) -> Json:
 
 
 def full_record(snapshot: Snapshot, links: dict[str, str]) -> Json:
+    """One job's status, with its failures, its last nights and the totals of all its runs."""
     history, lifetime = snapshot.history, snapshot.history.lifetime
-    figures = {k: v for k, v in lifetime.as_json().items() if not k.endswith("_by_method")}
+    stats = {k: v for k, v in lifetime.as_json().items() if not k.endswith("_by_method")}
     return brief_record(snapshot, links) | {
         "failures": [
             {"cause": group.cause, "count": group.count, "examples": group.examples}
@@ -41,7 +40,7 @@ def full_record(snapshot: Snapshot, links: dict[str, str]) -> Json:
         ],
         "failures_complete": history.has_every_failure,
         "nights": [asdict(night) | {"day": night.day.isoformat()} for night in nights(snapshot)],
-        "all_runs": figures
+        "all_runs": stats
         | {
             "cost": facts.cost(snapshot, lifetime),
             "cost_per_thousand": facts.cost_per_thousand(snapshot, lifetime),
@@ -59,13 +58,20 @@ def _run(run: RunView) -> Json:
         "error": run.message if run.outcome == "failed" else None,
         "started_at": _time(run.started_at),
         "seconds": round(run.seconds, 3),
-        "tokens_per_second": round(run.figures.tokens / max(run.seconds, 0.001), 1),
-        **run.figures.as_json(),
+        "tokens_per_second": round(run.stats.tokens / max(run.seconds, 0.001), 1),
+        **run.stats.as_json(),
     }
 
 
 def _worker(worker: WorkerView) -> Json:
-    return vars(worker) | {"heard_at": _time(worker.heard_at), "figures": worker.figures.as_json()}
+    return {
+        "id": worker.id,
+        "host": worker.host,
+        "state": worker.state,
+        "heard_at": _time(worker.heard_at),
+        "figures": worker.stats.as_json(),
+        "engines": worker.engines,
+    }
 
 
 def _time(moment: datetime) -> str:

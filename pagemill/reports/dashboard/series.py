@@ -20,13 +20,14 @@ class Series:
 @dataclass(frozen=True)
 class Night:
     day: date
-    """On which its runs began, in the job's time zone."""
+    """The day on which its runs began, in the job's time zone."""
     units_done: int
     backlog: int
     """Documents left after it. A night without a finished run has that of the night before."""
 
 
 def nights(snapshot: Snapshot) -> list[Night]:
+    """Sum the runs by day, for the `NIGHTS` days up to the latest run."""
     done: Counter[date] = Counter()
     backlogs: dict[date, int] = {}
     for run in snapshot.history.runs:
@@ -69,7 +70,7 @@ def breakdowns(snapshot: Snapshot) -> list[Series]:
 
 
 def _per_minute(snapshot: Snapshot) -> list[tuple[str, float]]:
-    """Minutes in which nothing ended are there too, so that a stall shows as a gap."""
+    """Units ended per minute. Idle minutes are included, so that a stall shows as a gap."""
     if not snapshot.minutes:
         return []
     minute = timedelta(minutes=1)

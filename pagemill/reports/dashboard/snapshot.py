@@ -20,17 +20,21 @@ Minutes = list[tuple[datetime, int]]
 
 @dataclass(frozen=True)
 class WorkerView:
+    """One worker of a run, as of its last heartbeat."""
+
     id: int
     host: str
     state: Literal["live", "silent", "left", "lost"]
     """A silent one has missed heartbeats, and still holds its lease."""
     heard_at: datetime
-    figures: RunStats
+    stats: RunStats
     engines: list[dict[str, Any]]
 
 
 @dataclass(frozen=True)
 class RunView:
+    """One run, with the sum of its workers' statistics."""
+
     id: int
     purpose: str
     outcome: str
@@ -40,7 +44,7 @@ class RunView:
     started_at: datetime
     seconds: float
     backlog: int | None
-    figures: RunStats
+    stats: RunStats
     workers: list[WorkerView]
     flow_run: str | None
 
@@ -51,6 +55,8 @@ class RunView:
 
 @dataclass(frozen=True)
 class RunTotal:
+    """What the nightly charts need of one run. `backlog` is the documents that it left."""
+
     started_at: datetime
     backlog: int | None
     units_done: int
@@ -58,6 +64,8 @@ class RunTotal:
 
 @dataclass(frozen=True)
 class History:
+    """The totals over all of a job's runs, and its failures."""
+
     lifetime: RunStats = field(default_factory=RunStats)
     runs: list[RunTotal] = field(default_factory=list)
     """Those of the last nights, in the order in which they ended."""
@@ -83,6 +91,8 @@ class VacuumBlocker:
 
 @dataclass(frozen=True)
 class Snapshot:
+    """All that the dashboard and `pagemill status` show. `tasks/snapshot.py` reads it."""
+
     settings: JobSettings
     recipe: str
     taken_at: datetime
@@ -110,6 +120,10 @@ class Snapshot:
         return [run for run in self.runs if began and run.last_heard_at >= began]
 
     @property
+    def current_stats(self) -> RunStats:
+        return RunStats.total(run.stats.as_json() for run in self.current)
+
+    @property
     def workers(self) -> list[WorkerView]:
         return [worker for run in self.current for worker in run.workers]
 
@@ -124,5 +138,5 @@ class Snapshot:
         return moment.astimezone(ZoneInfo(zone) if zone else None)
 
     def when(self, moment: datetime) -> str:
-        """With its date, since a page may be read days after it was written."""
+        """Format a time with its date, since a page may be read days after it was written."""
         return f"{self.local(moment):%Y-%m-%d %H:%M}"

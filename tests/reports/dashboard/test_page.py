@@ -48,7 +48,7 @@ def test_commands_stay_whole(value):
 
 @given(st.lists(st.integers(0, 10**10), min_size=1, max_size=MOST_COLUMNS))
 def test_columns_are_to_scale_and_inside_the_picture(values):
-    svg = ElementTree.fromstring(charts.sheet([Series("", [("Mar 10", v) for v in values])], []))
+    svg = ElementTree.fromstring(charts.draw([Series("", [("Mar 10", v) for v in values])], []))
     heights = [float(e.get("height")) for e in svg.iter() if e.get("fill") == charts.BLUE]
     assert len(heights) == len(values) and max(heights) < charts.HEIGHT
     assert max(heights) > charts.HEIGHT / 3 or not any(values)
@@ -58,7 +58,7 @@ def test_columns_are_to_scale_and_inside_the_picture(values):
 
 
 def test_bars_say_their_numbers():
-    svg = ElementTree.fromstring(charts.sheet([], [Series("", [("model", 10**7), ("<b>", 1)])]))
+    svg = ElementTree.fromstring(charts.draw([], [Series("", [("model", 10**7), ("<b>", 1)])]))
     assert {e.text for e in svg.iter() if e.text} == {"model: 10,000,000", "<b>: 1"}
 
 
@@ -83,9 +83,9 @@ def test_a_long_run_keeps_its_rate_and_shows_its_stall():
 
 
 def test_cost_follows_gpu_hours_and_the_price():
-    figures = {"pages_done": 4000, "gpu_seconds": 7200, "prompt_tokens": 90, "wasted_tokens": 9}
+    stats = {"pages_done": 4000, "gpu_seconds": 7200, "prompt_tokens": 90, "wasted_tokens": 9}
     history = History(RunStats(pages_done=50_000, gpu_seconds=36_000))
-    job = snapshot(run("done", **figures), history=history, hourly_price=3)
+    job = snapshot(run("done", **stats), history=history, hourly_price=3)
     rows = {name: values for name, *values in facts.usage(job).rows}
     assert rows["GPU hours"] == ["2.00", "10.00"]
     assert rows["Cost per 1,000 pages"] == ["1.50", "0.60"]
