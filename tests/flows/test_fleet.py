@@ -28,11 +28,11 @@ def test_a_worker_leaves_when_it_is_recalled_or_its_run_has_no_leader(mill):
             workers.join(tx, job_id, run_id, this_process(), discovering=False) for _ in range(3)
         )
         assert [found.leads for found in liveness.of_run(tx, run_id)] == [True, False, False]
-        fleet.recall(tx, one, "lack of work")
+        fleet.recall(tx, one, StopReason.NO_WORK)
         fleet.recall(tx, one, StopReason.CANCELLATION)
         assert [fleet.reason_to_leave(tx, w) for w in (one, other)] == ["lack of work", None]
         workers.leave(tx, ClaimScope(job_id, leader, ""), WorkerStats({}, [], False, False, 0))
-        assert fleet.reason_to_leave(tx, other) == fleet.RUN_ENDED
+        assert fleet.reason_to_leave(tx, other) == StopReason.RUN_ENDED
 
     mill.run("ocr")
     mill.query(check)

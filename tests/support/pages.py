@@ -23,7 +23,7 @@ def prepare(
 def read_layer(
     path: Path, page: int = 0, has_model: bool = False, force: bool = False
 ) -> Reading | Reroute:
-    return operations.read_layer(opened(path), page, has_model, force, look_around=True)
+    return operations.read_layer(opened(path), page, has_model, force, use_neighbours=True)
 
 
 def read_builtin(path: Path, page: int = 0, keep_layer: bool = False) -> Reading:
