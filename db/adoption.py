@@ -51,7 +51,7 @@ def note(tx: Transaction, differences: Sequence[Difference]) -> None:
     """Record what DEST holds, and have these files planned or published again."""
     ids = [difference.document.id for difference in differences]
     documents.lock(tx, ids)
-    # A worker that has published one since it was compared knows better.
+    # Skip a document that a worker has published since it was compared.
     now = documents.load(tx, ids)
     differences = [
         d
@@ -87,10 +87,10 @@ def note(tx: Transaction, differences: Sequence[Difference]) -> None:
     _set_published(tx, found)
 
 
-def add_orphans(tx: Transaction, job_id: int, orphans: Sequence[UnlistedResult]) -> None:
+def add_unlisted(tx: Transaction, job_id: int, results: Sequence[UnlistedResult]) -> None:
     """Register them as missing files, which `prune` can remove and which may come back."""
-    known = documents.ids_by_key(tx, job_id, [orphan.item.entry.key for orphan in orphans])
-    new = {o.item.entry.key: o for o in orphans if o.item.entry.key not in known}
+    known = documents.ids_by_key(tx, job_id, [result.item.entry.key for result in results])
+    new = {o.item.entry.key: o for o in results if o.item.entry.key not in known}
     documents.register(tx, job_id, [o.item for o in new.values()], documents.RETRY_PRIORITY)
     ids = documents.ids_by_key(tx, job_id, list(new))
     documents.set_aside(tx, list(ids.values()), "missing")
@@ -120,7 +120,7 @@ def _set_published(tx: Transaction, found: Mapping[int, Published | None]) -> No
 
 
 def make_room(tx: Transaction, plan: Plan, *, newer: bool) -> bool:
-    """Take a document's units out of the places for which DEST has a success.
+    """Take a document's units out of the positions for which DEST has a success.
 
     A success of the ledger's stays, unless DEST is the `newer`. Returns whether any has stayed.
     """
@@ -136,10 +136,10 @@ def make_room(tx: Transaction, plan: Plan, *, newer: bool) -> bool:
     )
     replaced, has_stayed = [], False
     for row in rows:
-        place = (row.number, row.index)
-        if row.is_success and not (newer and (place in plan.recovered or plan.state)):
-            has_stayed |= wanted.get(place) == row.identity.hex
-        elif place in plan.recovered or plan.state:
+        position = (row.number, row.index)
+        if row.is_success and not (newer and (position in plan.recovered or plan.state)):
+            has_stayed |= wanted.get(position) == row.identity.hex
+        elif position in plan.recovered or plan.state:
             replaced.append(row.id)
     planning.retire(tx, replaced)
     tx.run(

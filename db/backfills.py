@@ -114,7 +114,7 @@ def start(
     file_ids: list[int],
     rewritten: Sequence[int] = (),
 ) -> bool:
-    """Mark all of it in one transaction, so that a resumed backfill never chooses again.
+    """Mark the chosen documents, in one transaction so that a resumed backfill need not choose.
 
     The `rewritten` files and parts keep their units, and are only published again.
     False if the same backfill is already under way.

@@ -12,7 +12,7 @@ _HIGHEST = "(SELECT coalesce(max(number), 0) FROM checkpoints WHERE job_id = %(j
 
 
 def accepted(tx: Transaction, job_id: int) -> dict[str, int]:
-    """Their numbers, by id."""
+    """The number of each acceptable checkpoint, by its id."""
     rows = tx.run("SELECT id, number FROM checkpoints WHERE job_id = %(job)s", job=job_id)
     return {row.id: row.number for row in rows}
 

@@ -1,4 +1,4 @@
-"""Leasing units to a worker."""
+"""Leasing units to a worker. Units with the same content are twins, and share one result."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -44,16 +44,18 @@ class ClaimRequest:
     """Whether other workers' requests may go to the same engine as ours."""
 
 
+# This matches a partial index. Units that were in two crashes go through `_admit_suspects` instead.
+WAITING = "state = 'pending' AND claim IS NULL AND NOT aside AND crashes < 2"
 _DUE = "priority BETWEEN %(best)s AND %(worst)s AND (not_before IS NULL OR not_before <= now())"
 
 NEXT = f"""
 SELECT id FROM units
-WHERE job_id = %(job)s AND stage = %(stage)s
-  AND state = 'pending' AND claim IS NULL AND NOT aside AND crashes < 2 AND {_DUE}
+WHERE job_id = %(job)s AND stage = %(stage)s AND {WAITING} AND {_DUE}
 ORDER BY priority, id LIMIT %(limit)s
 """
 
-_CANDIDATES = """
+# `state || ''` stops Postgres from choosing an index on the state over the primary key.
+CANDIDATES = f"""
 SELECT u.id, u.document_id, u.kind, u.number, u.index, u.spec, u.attempts, u.cause, u.crashes,
        u.identity::text, twin.stage, twin.method, twin.recipe, twin.result,
        (SELECT true FROM units WHERE job_id = u.job_id AND identity = u.identity
@@ -68,36 +70,28 @@ LEFT JOIN LATERAL (
       AND id > (SELECT reuse_floor FROM documents WHERE id = u.document_id)
     LIMIT 1
 ) twin ON true
-WHERE u.id = ANY({ids}) AND u.state || '' = 'pending' AND u.claim IS NULL AND NOT u.aside
+WHERE u.id = ANY(%(suspects)s::bigint[] || ARRAY({NEXT}))
+  AND u.state || '' = 'pending' AND u.claim IS NULL AND NOT u.aside
 FOR NO KEY UPDATE OF u SKIP LOCKED
 """
-CANDIDATES = _CANDIDATES.format(ids=f"%(suspects)s::bigint[] || ARRAY({NEXT})")
 
 
 def claim(
-    tx: Transaction, scope: ClaimScope, token: int, want: ClaimRequest
+    tx: Transaction, scope: ClaimScope, token: int, request: ClaimRequest
 ) -> list[Claimed] | None:
     """Lease the next units of a stage. None if there are none; empty if it is worth asking again.
 
     A unit whose twin is being worked on is put off, so that the two are inferred once.
     """
-    tx.lock(f"claim {scope.job_id} {want.stage}")
-    if tx.repeated:
-        tx.run(
-            """
-            UPDATE units SET claim = NULL, worker_id = NULL
-            WHERE job_id = %(job)s AND claim = %(claim)s
-            """,
-            job=scope.job_id,
-            claim=token,
-        )
-    suspects, room = _admit_suspects(tx, scope, want)
+    tx.lock(f"claim {scope.job_id} {request.stage}")
+    documents.undo_repeated_claim(tx, "units", scope.job_id, token)
+    suspects, room = _admit_suspects(tx, scope, request)
     rows = tx.run(
         CANDIDATES,
         job=scope.job_id,
-        stage=want.stage,
+        stage=request.stage,
         limit=room,
-        recipes=list(want.recipes),
+        recipes=list(request.recipes),
         suspects=suspects,
         **scope.priorities,
     ).all()
@@ -118,7 +112,7 @@ def claim(
         claim=token,
     )
     owners = documents.load(tx, {row.document_id for row in taken})
-    return [_claimed(row, token, owners[row.document_id], want.stage) for row in taken]
+    return [_claimed(row, token, owners[row.document_id], request.stage) for row in taken]
 
 
 def _one_of_each(rows: list[Any]) -> list[Any]:
@@ -139,7 +133,7 @@ def _claimed(row: Any, token: int, document: DocumentRow, stage: str) -> Claimed
 
 
 def _admit_suspects(
-    tx: Transaction, scope: ClaimScope, want: ClaimRequest
+    tx: Transaction, scope: ClaimScope, request: ClaimRequest
 ) -> tuple[list[int], int]:
     """Which units that were in crashes may go now, and how many others with them.
 
@@ -147,8 +141,8 @@ def _admit_suspects(
     """
     parameters = {
         "job": scope.job_id,
-        "stage": want.stage,
-        "shared": want.shared_engine,
+        "stage": request.stage,
+        "shared": request.shared_engine,
         "worker": scope.worker_id,
         **scope.priorities,
     }
@@ -172,22 +166,20 @@ def _admit_suspects(
             **parameters,
         )
         return ([] if busy else alone[:1]), 0
-    waiting = [row.id for row in suspects[:SUSPECTS_AT_ONCE] if not row.running][: want.limit]
-    return waiting, want.limit - len(waiting)
+    waiting = [row.id for row in suspects[:SUSPECTS_AT_ONCE] if not row.running][: request.limit]
+    return waiting, request.limit - len(waiting)
 
 
 def any_due(tx: Transaction, scope: ClaimScope, stage: str) -> bool:
-    return bool(
-        tx.value(
-            f"""
-            SELECT ({NEXT}) IS NOT NULL OR EXISTS (
-                SELECT FROM units
-                WHERE job_id = %(job)s AND stage = %(stage)s AND state = 'pending' AND NOT aside
-                  AND crashes >= 2 AND claim IS NULL AND {_DUE})
-            """,
-            **scope.priorities,
-            job=scope.job_id,
-            stage=stage,
-            limit=1,
-        )
+    return tx.exists(
+        f"""
+        SELECT ({NEXT}) IS NOT NULL OR EXISTS (
+            SELECT FROM units
+            WHERE job_id = %(job)s AND stage = %(stage)s AND state = 'pending' AND NOT aside
+              AND crashes >= 2 AND claim IS NULL AND {_DUE})
+        """,
+        **scope.priorities,
+        job=scope.job_id,
+        stage=stage,
+        limit=1,
     )

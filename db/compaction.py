@@ -28,7 +28,7 @@ def begin(tx: Transaction, job_id: int, keep_seconds: float) -> None:
 
 def has_begun(tx: Transaction, job_id: int) -> bool:
     """Whether the job has ever been compacted."""
-    return bool(tx.value("SELECT compacted FROM jobs WHERE id = %(job)s", job=job_id))
+    return tx.exists("SELECT compacted FROM jobs WHERE id = %(job)s", job=job_id)
 
 
 def last_owner(tx: Transaction) -> int:
@@ -38,7 +38,7 @@ def last_owner(tx: Transaction) -> int:
 
 def awaited(tx: Transaction, job_id: int, after: int) -> tuple[list[int], int]:
     """The documents whose results the pending units above an id can reuse, and the highest id."""
-    last = int(tx.value("SELECT coalesce(max(id), 0) FROM units"))
+    last = tx.integer("SELECT coalesce(max(id), 0) FROM units")
     ids = tx.column(
         """
         SELECT DISTINCT twin.document_id
@@ -77,7 +77,7 @@ def compact(
     keep_seconds: float,
     spared: Sequence[int] = (),
 ) -> Dropped:
-    """For the documents in a range of ids that are wholly done. Failures keep their history."""
+    """Drop the text and old attempts of the wholly done documents in a range of ids."""
     ids = tx.column(
         """
         SELECT id FROM documents d
@@ -151,6 +151,7 @@ def compacted_within(tx: Transaction, file_id: int) -> list[DocumentRow]:
 
 
 def restore(tx: Transaction, holder: DocumentRow, units: Sequence[Finished]) -> None:
+    """Put results that were read from DEST back into a compacted document's units."""
     documents.lock(tx, [holder.id])
     tx.run(
         """

@@ -1,4 +1,4 @@
-"""Ending a lease on a unit. The result, the state and the attempt commit together."""
+"""Ending a claim on a unit. The result, the state and the attempt commit together."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -11,13 +11,15 @@ from pagemill.core.errors import Fault
 from pagemill.runs.stats import Usage
 from pagemill.runs.streak import Exchange
 
-Outcome = Literal["done", "reused", "error", "crash", "cut-off", "handoff"]
+AttemptOutcome = Literal["done", "reused", "error", "crash", "cut-off", "handoff"]
 
 
 @dataclass(frozen=True)
 class Completion:
+    """How one attempt ended, and the state and stage that it leaves its unit in."""
+
     claimed: Claimed
-    outcome: Outcome
+    outcome: AttemptOutcome
     state: Literal["pending", "done", "failed"]
     stage: str
     attempts: int
@@ -31,7 +33,7 @@ class Completion:
     recipe: str | None = None
     result: str | None = None
     was_asked: bool = False
-    """Whether a model was."""
+    """Whether a request was sent to a model."""
     exchange: Exchange | None = None
 
 
@@ -43,8 +45,10 @@ class Committed:
 
 
 def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -> Committed:
+    """Store the completions whose claims still hold, and drop the others."""
     owners = {completion.claimed.document.id for completion in completions}
     documents.lock(tx, owners)
+    # `claim + 0` stops Postgres from choosing the index on claims over the primary key.
     accepted = tx.column(
         """
         WITH r AS (

@@ -1,4 +1,4 @@
-"""Transactions that outlast a restart of Postgres."""
+"""Connecting to the ledger, and repeating a transaction while Postgres is away."""
 
 import logging
 import re
@@ -47,7 +47,7 @@ _CONNECTION = {
 _REFUSALS = ("authentication failed", "does not exist", "no password supplied", "pg_hba.conf")
 _TLS_REFUSALS = ("does not support SSL", "certificate", "sslmode")
 _DISK_FULL, _NO_PRIVILEGE, _READ_ONLY = "53100", "42501", "25006"
-_PASSING_STATES = ("08", "25P03", _READ_ONLY, "40", "53300", "55P03", "57")
+_TRANSIENT_STATES = ("08", "25P03", _READ_ONLY, "40", "53300", "55P03", "57")
 _SEVERAL_HOSTS = re.compile(r"postgres(ql)?://([^/]*@)?[^/?@,]*,[^/?@]*([/?][^@]*)?$")
 
 
@@ -58,17 +58,24 @@ class Transaction:
         """Whether an earlier try broke off, perhaps after it had committed."""
 
     def run(self, sql: str, /, **parameters: Any) -> Any:
-        """A `CursorResult`. Typed loosely, since columns such as `index` hide tuple methods."""
+        """Execute SQL. The result is untyped, since columns such as `index` hide tuple methods."""
         return self.connection.exec_driver_sql(sql, parameters)
 
     def value(self, sql: str, /, **parameters: Any) -> Any:
         return self.run(sql, **parameters).scalar()
 
+    def exists(self, sql: str, /, **parameters: Any) -> bool:
+        """Whether the query gives a row, and its first value is true."""
+        return bool(self.value(sql, **parameters))
+
+    def integer(self, sql: str, /, **parameters: Any) -> int:
+        return int(self.value(sql, **parameters))
+
     def column(self, sql: str, /, **parameters: Any) -> list[Any]:
         return list(self.run(sql, **parameters).scalars())
 
     def lock(self, name: str) -> None:
-        """Take turns with every other transaction that locks this name."""
+        """Take an advisory lock on this name, until the transaction ends."""
         self.run("SELECT pg_advisory_xact_lock(hashtextextended(%(n)s, 0))", n=f"pagemill {name}")
 
 
@@ -85,9 +92,11 @@ def storable(text: str | None, limit: int = 2000) -> str | None:
 
 
 class Database:
+    """A pool of connections. `patience` is how many seconds it waits out an outage."""
+
     def __init__(self, url: str, patience: float) -> None:
         parsed = _parse(url)
-        # Not for a single host, which may be a replica that `status` is meant to read.
+        # Of several hosts, take the primary. A single one may be a replica for `status` to read.
         hosts = ",".join(parsed.normalized_query.get("host", ()))
         defaults = _CONNECTION | ({"target_session_attrs": "read-write"} if "," in hosts else {})
         self._patience = patience
@@ -111,7 +120,7 @@ class Database:
     ) -> T:
         """Run a query in a transaction of its own, and repeat it while Postgres is away."""
         retrying = tenacity.Retrying(
-            retry=tenacity.retry_if_exception(_is_passing),
+            retry=tenacity.retry_if_exception(_is_transient),
             wait=tenacity.wait_random_exponential(0.05, max=2),
             stop=tenacity.stop_after_delay(self._patience)
             | (tenacity.stop_when_event_set(self._interrupted) & tenacity.stop_after_attempt(2)),
@@ -153,7 +162,7 @@ class Database:
                 f"The database stayed read-only: {reason}. Check that PAGEMILL_DATABASE_URL names "
                 "the primary server, and that its disk is not full, then run again."
             )
-        if _is_passing(error):
+        if _is_transient(error):
             return OutageError(
                 f"The database stayed away: {reason}. "
                 "Check that it runs and that PAGEMILL_DATABASE_URL is right, then run again."
@@ -199,10 +208,10 @@ def _sqlstate(error: DBAPIError) -> str | None:
     return getattr(error.orig, "sqlstate", None)
 
 
-def _is_passing(error: BaseException) -> bool:
+def _is_transient(error: BaseException) -> bool:
     if not isinstance(error, DBAPIError):
         return False
     if state := _sqlstate(error):
-        return state.startswith(_PASSING_STATES)
+        return state.startswith(_TRANSIENT_STATES)
     lost = error.connection_invalidated or isinstance(error, sqlalchemy.exc.OperationalError)
     return lost and not any(refusal in str(error.orig) for refusal in _REFUSALS + _TLS_REFUSALS)

@@ -11,7 +11,7 @@ from pagemill.destination.sidecar import Published
 from pagemill.storage import Entry
 from pagemill.storage.item import Item
 
-Step = Literal["spool", "plan", "publish"]
+DocumentStep = Literal["spool", "plan", "publish"]
 
 # Lower goes first. What a run discovers gets minus its id, so that fresh work leads.
 RETRY_PRIORITY, BACKFILL_PRIORITY = 0, 1
@@ -25,12 +25,14 @@ class DocumentRow:
     item: Item
     content_hash: str | None
     settled: str | None
+    """The state that it was published in, which it keeps if its content turns out unchanged."""
     priority: int
     redo: bool
     records: int
     published: Published | None
     claim: int | None
     fence: int
+    """Rises with each claim, so that DEST can tell a late writer from the current one."""
     first_key: str | None = None
     """For a renamed record file and its parts, the key that its records were first read under."""
 
@@ -41,6 +43,8 @@ class DocumentRow:
 
 @dataclass(frozen=True)
 class ClaimScope:
+    """A worker, and what it may claim: all of its job, or only the work of one priority."""
+
     job_id: int
     worker_id: int
     recipe: str
@@ -62,7 +66,15 @@ class Registered:
 
 
 def new_claim() -> int:
+    """A random token that marks what one claim has leased."""
     return secrets.randbits(62)
+
+
+def undo_repeated_claim(tx: Transaction, table: str, job_id: int, token: int) -> None:
+    """Free what an earlier try of this transaction leased, if it committed without our knowing."""
+    if tx.repeated:
+        sql = "SET claim = NULL, worker_id = NULL WHERE job_id = %(job)s AND claim = %(claim)s"
+        tx.run(f"UPDATE {table} {sql}", job=job_id, claim=token)
 
 
 def _document(row: Any) -> DocumentRow:
@@ -212,7 +224,7 @@ def plan_again(tx: Transaction, ids: Sequence[int], priority: int | None = None)
 
 
 def _withhold_pending_units(tx: Transaction, ids: list[int]) -> None:
-    """They were planned for bytes or a recipe that may be gone."""
+    """Keep pending units from being claimed, as their bytes or their recipe may have changed."""
     if ids:
         tx.run(
             """
@@ -224,7 +236,7 @@ def _withhold_pending_units(tx: Transaction, ids: list[int]) -> None:
 
 
 def last_id(tx: Transaction) -> int:
-    return int(tx.value("SELECT coalesce(max(id), 0) FROM documents"))
+    return tx.integer("SELECT coalesce(max(id), 0) FROM documents")
 
 
 def present_ids(tx: Transaction, job_id: int, after: int, through: int) -> list[int]:
@@ -243,7 +255,7 @@ def present_ids(tx: Transaction, job_id: int, after: int, through: int) -> list[
 
 
 def set_aside(tx: Transaction, ids: Sequence[int], why: Literal["missing", "excluded"]) -> int:
-    """Take files out of the work and the counts. One that is done is not worth excluding."""
+    """Take files out of the work, and return how many. One that is done is never excluded."""
     files = tx.column(
         """
         SELECT id FROM documents
@@ -285,21 +297,13 @@ def claim(
     tx: Transaction,
     scope: ClaimScope,
     token: int,
-    step: Step,
+    step: DocumentStep,
     limit: int,
     worst_priority: int = ANY_PRIORITY,
 ) -> list[DocumentRow]:
     """Lease the documents that are next for a step: fresh first, then large first."""
-    if tx.repeated:
-        tx.run(
-            """
-            UPDATE documents SET claim = NULL, worker_id = NULL
-            WHERE job_id = %(job)s AND claim = %(claim)s
-            """,
-            job=scope.job_id,
-            claim=token,
-        )
-    # Publishing costs no inference, and a record file waits for whoever did its last part.
+    undo_repeated_claim(tx, "documents", scope.job_id, token)
+    # Any run may publish any document: it costs no inference, and a record file may be waiting.
     scope = replace(scope, only_priority=None) if step == "publish" else scope
     best, worst = scope.priorities.values()
     rows = tx.run(
@@ -317,12 +321,13 @@ def claim(
 
 
 def holds(tx: Transaction, document: DocumentRow) -> bool:
+    """Whether the document is still under the claim that it was loaded with."""
     claim = tx.value("SELECT claim FROM documents WHERE id = %(id)s", id=document.id)
     return bool(claim == document.claim)
 
 
 def advance(tx: Transaction, ids: Iterable[int]) -> int:
-    """Make ready those of these locked documents that wait for no unit and no part."""
+    """Make these locked documents ready if no unit or part is left, and return how many."""
     advanced: int = tx.run(
         """
         UPDATE documents d SET state = 'ready'
@@ -337,7 +342,7 @@ def advance(tx: Transaction, ids: Iterable[int]) -> int:
 
 
 def note_dismissals(tx: Transaction, ids: Sequence[int]) -> None:
-    """A locked document is dismissed when it has failures and all of them are."""
+    """Mark each locked document as dismissed if it has failures and all of them are dismissed."""
     tx.run(
         """
         UPDATE documents d SET dismissed = coalesce((

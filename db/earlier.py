@@ -6,6 +6,7 @@ it. In the copy, a unit that was not done has no result.
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from db.connection import Transaction, recordset
 from db.documents import DocumentRow
@@ -28,11 +29,18 @@ _NOT_DONE = Fault("unfinished", "it was not done in the earlier result either")
 class Earlier:
     units: Sequence[StoredUnit] = ()
     content_hash: str | None = None
-    """Of the source that they were made from."""
+    """The hash of the source that they were made from."""
 
     @property
     def done(self) -> list[StoredUnit]:
         return [unit for unit in self.units if not unit.error]
+
+
+def stored_unit(row: Any, error: Fault | None) -> StoredUnit:
+    """Read a row of `units` or of `earlier_units`."""
+    spec, result = jsontext.loads(row.spec), jsontext.loads(row.result or "null")
+    fields = (row.kind, row.number, row.index, spec, row.method, row.recipe, result, error)
+    return StoredUnit(*fields, identity=row.identity.hex)
 
 
 def save(tx: Transaction, document_ids: Sequence[int]) -> None:
@@ -42,24 +50,11 @@ def save(tx: Transaction, document_ids: Sequence[int]) -> None:
 
 
 def load(tx: Transaction, document: DocumentRow, *, or_current: bool = False) -> Earlier:
-    """With `or_current`, a document that has no copy gives the units that it has now."""
+    """Read a document's copy. With `or_current`, one without a copy gives its current units."""
     saved = f"SELECT {_COLUMNS} FROM earlier_units WHERE document_id = ANY(%(ids)s::bigint[])"
     query = f"{saved} UNION ALL {_FROM_UNITS}" if or_current else saved
     rows = tx.run(f"{query} ORDER BY number, index", ids=[document.id]).all()
-    units = [
-        StoredUnit(
-            row.kind,
-            row.number,
-            row.index,
-            jsontext.loads(row.spec),
-            row.method,
-            row.recipe,
-            jsontext.loads(row.result or "null"),
-            None if row.result else _NOT_DONE,
-            identity=row.identity.hex,
-        )
-        for row in rows
-    ]
+    units = [stored_unit(row, None if row.result else _NOT_DONE) for row in rows]
     return Earlier(units, rows[0].content_hash if rows else None)
 
 

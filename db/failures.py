@@ -14,8 +14,8 @@ _CAUSE = "(cardinality(%(causes)s::text[]) = 0 OR cause = ANY(%(causes)s::text[]
 _COLUMNS = "key, part, kind, number, index, cause, message, attempts, dismissed, spec"
 
 
-def _named(failure: dict[str, Any]) -> dict[str, Any]:
-    """With its record's id in place of the spec, which may hold text."""
+def _with_record_id(failure: dict[str, Any]) -> dict[str, Any]:
+    """Replace a failure's spec, which may hold text, with its record's id."""
     spec = jsontext.loads(failure.pop("spec") or "null") or {}
     return failure | {"id": spec.get("id")}
 
@@ -39,7 +39,7 @@ def _chosen(
 def groups(
     tx: Transaction, job_id: int, choice: FailureChoice, examples: int, *, skipped: bool = False
 ) -> list[FailureGroup]:
-    """By cause, the commonest first. With `skipped`, the files that are no documents."""
+    """Group the failures by cause, the commonest first. With `skipped`, the skipped files."""
     rows = tx.run(
         f"""
         SELECT cause, count(*) FILTER (WHERE NOT dismissed) AS count,
@@ -61,7 +61,9 @@ def groups(
         ids=_chosen(tx, job_id, choice, skipped) if choice.key else [],
     )
     return [
-        FailureGroup(row.cause, row.count, row.dismissed, [_named(e) for e in row.examples or []])
+        FailureGroup(
+            row.cause, row.count, row.dismissed, [_with_record_id(e) for e in row.examples or []]
+        )
         for row in rows
     ]
 
@@ -78,7 +80,7 @@ def listing(tx: Transaction, document_ids: Sequence[int]) -> list[dict[str, Any]
         """,
         ids=list(document_ids),
     )
-    return [_named(row._asdict()) for row in rows]
+    return [_with_record_id(row._asdict()) for row in rows]
 
 
 def retry(tx: Transaction, job_id: int, choice: FailureChoice) -> int:
@@ -86,20 +88,20 @@ def retry(tx: Transaction, job_id: int, choice: FailureChoice) -> int:
 
     Dismissed ones stay as they are, unless the choice names a cause or a key.
     """
-    scope = f"document_id = ANY(%(ids)s::bigint[]) AND {_CAUSE} AND (%(named)s OR NOT dismissed)"
+    where = f"document_id = ANY(%(ids)s::bigint[]) AND {_CAUSE} AND (%(named)s OR NOT dismissed)"
     ids = _chosen(tx, job_id, choice)
     chosen = {"ids": ids, "causes": choice.cause, "named": bool(choice.cause or choice.key)}
-    files = tx.column(f"SELECT document_id FROM faults WHERE {scope}", **chosen)
+    files = tx.column(f"SELECT document_id FROM faults WHERE {where}", **chosen)
     owners = tx.column(
-        f"SELECT document_id FROM units WHERE state = 'failed' AND {scope}", **chosen
+        f"SELECT document_id FROM units WHERE state = 'failed' AND {where}", **chosen
     )
     documents.plan_again(tx, sorted({*files, *owners}), documents.RETRY_PRIORITY)
-    tx.run(f"UPDATE faults SET dismissed = false WHERE {scope}", **chosen)
+    tx.run(f"UPDATE faults SET dismissed = false WHERE {where}", **chosen)
     # Planning replaces a pending unit that has no attempts with a new one, at its first stage.
     tx.run(
         f"""
         UPDATE units SET state = 'pending', attempts = 0, dismissed = false, aside = true
-        WHERE state = 'failed' AND {scope}
+        WHERE state = 'failed' AND {where}
         """,
         **chosen,
     )
@@ -110,9 +112,9 @@ def dismiss(tx: Transaction, job_id: int, choice: FailureChoice) -> int:
     """Accept the chosen failures, and return how many there were."""
     ids = _chosen(tx, job_id, choice)
     documents.lock(tx, ids)
-    scope = f"document_id = ANY(%(ids)s::bigint[]) AND {_CAUSE} AND NOT dismissed"
+    where = f"document_id = ANY(%(ids)s::bigint[]) AND {_CAUSE} AND NOT dismissed"
     dismissed = sum(
-        tx.run(f"UPDATE {rows} AND {scope}", ids=ids, causes=choice.cause).rowcount
+        tx.run(f"UPDATE {rows} AND {where}", ids=ids, causes=choice.cause).rowcount
         for rows in (
             "units SET dismissed = true WHERE state = 'failed'",
             "faults SET dismissed = true WHERE true",
@@ -123,7 +125,7 @@ def dismiss(tx: Transaction, job_id: int, choice: FailureChoice) -> int:
 
 
 def reopen_refused_files(tx: Transaction, job_id: int) -> None:
-    """New settings may open what the old ones could not, and trying costs no inference."""
+    """Plan again the files that could not be opened, since new settings may open them."""
     refused = tx.column(
         """
         SELECT document_id FROM failures
@@ -135,7 +137,7 @@ def reopen_refused_files(tx: Transaction, job_id: int) -> None:
 
 
 def grant_attempts(tx: Transaction, job_id: int, old_limit: int, new_limit: int) -> None:
-    """Units that used up a lower limit go on from where they stopped."""
+    """Reopen the units that used up the old limit of attempts, and are below the new one."""
     exhausted = """
         job_id = %(job)s AND state = 'failed' AND NOT dismissed AND NOT aside
         AND attempts >= %(old)s AND attempts < %(new)s

@@ -44,15 +44,13 @@ def busy_workers(tx: Transaction, job_id: int) -> set[int]:
 
 
 def units_in_flight(tx: Transaction, job_id: int) -> int:
-    return int(
-        tx.value(
-            "SELECT count(*) FROM units WHERE job_id = %(job)s AND claim IS NOT NULL", job=job_id
-        )
+    return tx.integer(
+        "SELECT count(*) FROM units WHERE job_id = %(job)s AND claim IS NOT NULL", job=job_id
     )
 
 
 def units_waiting(tx: Transaction, scope: ClaimScope, stages: Sequence[str], most: int) -> int:
-    """Those that a worker could claim now, counted no further than `most` in each stage."""
+    """Count the units that a worker could claim now, up to `most` in each stage."""
     return sum(
         tx.value(
             f"SELECT count(*) FROM ({claims.NEXT}) due",

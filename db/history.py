@@ -1,17 +1,15 @@
 """All that the ledger knows of one document."""
 
 from collections import defaultdict
-from typing import Any
 
 from db import failures
 from db.connection import Transaction
 from pagemill.core import jsontext
-
-Json = dict[str, Any]
+from pagemill.core.types import Json
 
 
 def find(tx: Transaction, job_id: int, key: str) -> Json | None:
-    """A file, or one part of a record file."""
+    """The history of a file, or of one part of a record file."""
     row = tx.run(
         """
         WITH file AS NOT MATERIALIZED (

@@ -42,7 +42,7 @@ FROM jobs
 
 
 def _job(row: Any) -> Job:
-    """A setting of another version's matters only if it was given, and not left at its default."""
+    """Read a job. A setting that this version lacks is a `problem` only if the user gave it."""
     fields = row._asdict()
     values = fields.pop("all_settings") or row.settings
     try:
@@ -87,7 +87,7 @@ def declare(
         if adopting and before.marker and before.settings.kind == settings.kind:
             checkpoints.clear(tx, before.id)
         else:
-            _forget(tx, before.id)
+            _delete(tx, before.id)
             before = None
     job_id = _store(tx, settings, recipe, marker, adopting=adopting)
     if before:
@@ -102,7 +102,7 @@ def declare(
 def _store(
     tx: Transaction, settings: JobSettings, recipe: Recipe, marker: str, *, adopting: bool
 ) -> int:
-    job_id: int = tx.value(
+    return tx.integer(
         """
         INSERT INTO jobs
             (destination, name, marker, settings, all_settings, recipe, stage_recipes, adopting)
@@ -123,10 +123,11 @@ def _store(
         stages=jsontext.dumps(recipe.bodies),
         adopting=adopting,
     )
-    return job_id
 
 
 def _apply_changes(tx: Transaction, before: Job, settings: JobSettings, recipe: Recipe) -> None:
+    """Send back to work whatever the job's new settings could change."""
+
     def changed(*names: str) -> bool:
         return any(getattr(before.settings, name) != getattr(settings, name) for name in names)
 
@@ -146,7 +147,7 @@ def _record_files(tx: Transaction, job_id: int) -> list[int]:
 
 
 def _plan_unfinished_again(tx: Transaction, job_id: int) -> None:
-    """The new recipe may cut documents up differently, or have other stages."""
+    """Replan unfinished documents, as a new recipe may split them otherwise or add stages."""
     unfinished = tx.column(
         """
         SELECT id FROM documents
@@ -160,14 +161,12 @@ def _plan_unfinished_again(tx: Transaction, job_id: int) -> None:
 
 def needs_destination(tx: Transaction, job_id: int) -> bool:
     """Whether some results' text is only in DEST, as it is after `compact`."""
-    return bool(
-        tx.value(
-            """
-            SELECT true FROM units
-            WHERE job_id = %(job)s AND state = 'done' AND result IS NULL LIMIT 1
-            """,
-            job=job_id,
-        )
+    return tx.exists(
+        """
+        SELECT true FROM units
+        WHERE job_id = %(job)s AND state = 'done' AND result IS NULL LIMIT 1
+        """,
+        job=job_id,
     )
 
 
@@ -186,7 +185,7 @@ def publish_everything_again(tx: Transaction, job_id: int) -> None:
     )
 
 
-def _forget(tx: Transaction, job_id: int) -> None:
+def _delete(tx: Transaction, job_id: int) -> None:
     for table in ("documents", "units", "attempts", "tallies"):
         tx.run(f"DELETE FROM {table} WHERE job_id = %(job)s", job=job_id)
     tx.run("DELETE FROM jobs WHERE id = %(job)s", job=job_id)

@@ -8,6 +8,8 @@ from db.connection import Transaction
 
 @dataclass(frozen=True)
 class Presence:
+    """A worker's last sign of life, and the state of its run."""
+
     worker_id: int
     flow_run: str | None
     host: str
@@ -38,16 +40,16 @@ def _select(tx: Transaction, where: str, **parameters: Any) -> list[Presence]:
 
 
 def of_flow_run(tx: Transaction, flow_run: str) -> list[Presence]:
-    """Oldest first. A flow run that was retried has several."""
+    """A flow run's workers, oldest first. One that was retried has several."""
     return _select(tx, "w.flow_run = %(id)s", id=flow_run)
 
 
 def of_run(tx: Transaction, run_id: int) -> list[Presence]:
-    """The one that leads it comes first."""
+    """A run's workers, starting with the one that leads it."""
     return _select(tx, "r.id = %(run)s", run=run_id)
 
 
 def of_regular_runs(tx: Transaction, destination: str) -> list[Presence]:
-    """Those that lead a job's runs, other than its backfills and retries, and have not left."""
+    """The live workers that lead a job's runs, other than its backfills and retries."""
     where = "j.destination = %(destination)s AND r.purpose = 'run' AND w.state = 'live'"
     return [found for found in _select(tx, where, destination=destination) if found.leads]

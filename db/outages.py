@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from db import documents, planning
+from db import claims, documents, planning
 from db.completions import Completion
 from db.connection import Transaction, recordset
 from db.documents import ClaimScope, DocumentRow
@@ -59,30 +59,27 @@ def hold_back(tx: Transaction, scope: ClaimScope, token: int, ids: Collection[in
 
 def more_is_coming(tx: Transaction, scope: ClaimScope, stages: Sequence[str]) -> bool:
     """Whether the last of these stages may get more units, now or by way of the others."""
-    return bool(
-        tx.value(
-            """
-            SELECT EXISTS (
-                SELECT FROM units
-                WHERE job_id = %(job)s AND stage = ANY(%(stages)s) AND state = 'pending'
-                  AND claim IS NULL AND NOT aside AND crashes < 2
-                  AND priority BETWEEN %(best)s AND %(worst)s
-            ) OR EXISTS (
-                SELECT FROM units
-                WHERE job_id = %(job)s AND claim IS NOT NULL AND stage = ANY(%(earlier)s::text[])
-            ) OR EXISTS (
-                SELECT FROM documents
-                WHERE job_id = %(job)s AND step IN ('plan', 'spool')
-                  AND priority BETWEEN %(best)s AND %(worst)s
-            ) OR EXISTS (
-                SELECT FROM documents WHERE job_id = %(job)s AND claim IS NOT NULL AND state = 'new'
-            )
-            """,
-            **scope.priorities,
-            job=scope.job_id,
-            stages=list(stages),
-            earlier=list(stages[:-1]),
+    return tx.exists(
+        f"""
+        SELECT EXISTS (
+            SELECT FROM units
+            WHERE job_id = %(job)s AND stage = ANY(%(stages)s) AND {claims.WAITING}
+              AND priority BETWEEN %(best)s AND %(worst)s
+        ) OR EXISTS (
+            SELECT FROM units
+            WHERE job_id = %(job)s AND claim IS NOT NULL AND stage = ANY(%(earlier)s::text[])
+        ) OR EXISTS (
+            SELECT FROM documents
+            WHERE job_id = %(job)s AND step IN ('plan', 'spool')
+              AND priority BETWEEN %(best)s AND %(worst)s
+        ) OR EXISTS (
+            SELECT FROM documents WHERE job_id = %(job)s AND claim IS NOT NULL AND state = 'new'
         )
+        """,
+        **scope.priorities,
+        job=scope.job_id,
+        stages=list(stages),
+        earlier=list(stages[:-1]),
     )
 
 

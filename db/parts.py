@@ -107,7 +107,7 @@ def finish(
     gone = [id_ for key, id_ in known if key not in current]
     _make_obsolete(tx, gone)
     planning.add_faults(tx, [(file.id, None, error)] if error else [])
-    _settle_dismissals(tx, file, is_unchanged=content_hash == file.content_hash)
+    _carry_over_dismissals(tx, file, is_unchanged=content_hash == file.content_hash)
     skipped = isinstance(error, NotADocument) and not gone and not file.published
     _end(tx, file, content_hash, "skipped" if skipped else "working")
 
@@ -118,7 +118,7 @@ def set_encoding(tx: Transaction, file: DocumentRow, encoding: str | None) -> No
 
 
 def encoding_of(tx: Transaction, file_id: int) -> str | None:
-    """None for Parquet, and for a file that was read before encodings were recorded."""
+    """A record file's encoding. None for Parquet, or if it was read before this was recorded."""
     found: str | None = tx.value("SELECT encoding FROM documents WHERE id = %(id)s", id=file_id)
     return found
 
@@ -150,7 +150,7 @@ def _end(tx: Transaction, file: DocumentRow, content_hash: str | None, state: st
     documents.advance(tx, [file.id])
 
 
-def _settle_dismissals(tx: Transaction, file: DocumentRow, *, is_unchanged: bool) -> None:
+def _carry_over_dismissals(tx: Transaction, file: DocumentRow, *, is_unchanged: bool) -> None:
     """The faults that were dismissed before this pass stay so, unless the file has changed."""
     tx.run(
         """
@@ -166,7 +166,7 @@ def _settle_dismissals(tx: Transaction, file: DocumentRow, *, is_unchanged: bool
 
 
 def spool_again(tx: Transaction, file_ids: list[int]) -> None:
-    """For record files whose segments may be lost.
+    """Have record files read again, because their segments may be lost.
 
     Their parts are obsolete until spooling finds them again, and keep their units meanwhile.
     """
@@ -192,7 +192,7 @@ def _make_obsolete(tx: Transaction, ids: list[int]) -> None:
 
 def outdated_successes(
     tx: Transaction, part: DocumentRow, units: Sequence[UnitPlan], recipes: Sequence[str]
-) -> dict[planning.Place, Finished]:
+) -> dict[planning.Position, Finished]:
     """The latest results that the file's other parts have for these units, under other recipes.
 
     A unit that this part has done, or that can reuse a result of these `recipes`, needs none.
@@ -219,9 +219,9 @@ def outdated_successes(
     found = {}
     for position, method, recipe, result in rows:
         unit = units[position - 1]
-        place = (unit.number, unit.index)
-        found[place] = Finished(
-            unit.kind, *place, unit.spec, method, recipe, jsontext.loads(result)
+        position = (unit.number, unit.index)
+        found[position] = Finished(
+            unit.kind, *position, unit.spec, method, recipe, jsontext.loads(result)
         )
     return found
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from db import documents, earlier
+from db import claims, documents, earlier
 from db.connection import Transaction, recordset, storable
 from db.documents import DocumentRow
 from pagemill.core import jsontext
@@ -15,7 +15,7 @@ from pagemill.core.errors import Fault, NotADocument
 from pagemill.destination.sidecar import Published
 from pagemill.kinds.base import Finished, UnitPlan
 
-Place = tuple[int, int]
+Position = tuple[int, int]
 """A unit's number and index."""
 
 
@@ -25,12 +25,12 @@ class Plan:
     content_hash: str | None
     units: Sequence[UnitPlan] = ()
     error: Fault | None = None
-    recovered: Mapping[Place, Finished] = field(default_factory=dict)
+    recovered: Mapping[Position, Finished] = field(default_factory=dict)
     """Units that another ledger has done."""
     adopted: Published | None = None
     """What another ledger has published for this document."""
     state: str | None = None
-    """Set if what is published holds as it is."""
+    """The document's final state, if its published result needs no change."""
 
     @property
     def has_failed(self) -> bool:
@@ -93,8 +93,8 @@ def _document_row(plan: Plan) -> dict[str, Any]:
 
 def _clear_old_units(
     tx: Transaction, plans: Sequence[Plan], stages: Sequence[str]
-) -> set[tuple[int, Place]]:
-    """Keep the units that a new plan still has, and retire the rest. Returns the places filled."""
+) -> set[tuple[int, Position]]:
+    """Keep the units that a new plan still has, and retire the rest. Returns the kept positions."""
     old = defaultdict(list)
     for row in tx.run(
         """
@@ -118,12 +118,12 @@ def _clear_old_units(
         rows = old[plan.document.id]
         successes = {row.id for row in rows if row.state == "done"}
         if plan.has_failed and successes:
-            # The file may be whole again tomorrow.
+            # Keep the successes, since the file may be readable again in a later run.
             dropped += [row.id for row in rows if row.state == "pending"]
             at_risk.append(plan.document.id)
             continue
         kept = {} if plan.document.redo else _match(plan, [r for r in rows if r.worth_keeping])
-        filled |= {(plan.document.id, place) for place in kept}
+        filled |= {(plan.document.id, position) for position in kept}
         updates += kept.values()
         ids = {update["id"] for update in kept.values()}
         dropped += [row.id for row in rows if row.id not in ids]
@@ -144,35 +144,40 @@ def _clear_old_units(
     return filled
 
 
-def _match(plan: Plan, rows: Sequence[Any]) -> dict[Place, dict[str, Any]]:
-    """The old unit that each of a plan's places can keep, with its new place and spec.
+def _match(plan: Plan, rows: Sequence[Any]) -> dict[Position, dict[str, Any]]:
+    """The old unit that each of a plan's positions can keep, with its new position and spec.
 
-    A success follows its content to another place, and a page takes its corrected chunks along.
+    A success follows its content to another position, and a page takes its corrected chunks along.
     """
     wanted = {(unit.number, unit.index): (identity(unit), unit) for unit in plan.units}
     chosen, movable = {}, defaultdict(list)
     for row in rows:
-        place = (row.number, row.index)
-        if place in wanted and wanted[place][0] == row.identity.hex:
-            chosen[place] = row
+        position = (row.number, row.index)
+        if position in wanted and wanted[position][0] == row.identity.hex:
+            chosen[position] = row
         elif row.state == "done":
             movable[row.identity.hex].append(row)
-    for place, (content, _) in wanted.items():
-        if place not in chosen and place not in plan.recovered and movable[content]:
-            chosen[place] = movable[content].pop()
+    for position, (content, _) in wanted.items():
+        if position not in chosen and position not in plan.recovered and movable[content]:
+            chosen[position] = movable[content].pop()
     # A handoff may have added to a pending unit's spec.
     specs = {
-        place: jsontext.dumps(jsontext.loads(row.progress) | wanted[place][1].spec)
-        for place, row in chosen.items()
+        position: jsontext.dumps(jsontext.loads(row.progress) | wanted[position][1].spec)
+        for position, row in chosen.items()
     }
-    pages = {row.number: place[0] for place, row in chosen.items() if row.kind == "page"}
+    pages = {row.number: position[0] for position, row in chosen.items() if row.kind == "page"}
     for row in chain.from_iterable(movable.values()):
         follows_page = row.kind == "chunk" and row.has_stage and row.number in pages
-        if follows_page and (place := (pages[row.number], row.index)) not in wanted:
-            chosen[place] = row
+        if follows_page and (position := (pages[row.number], row.index)) not in wanted:
+            chosen[position] = row
     return {
-        place: {"id": row.id, "number": place[0], "index": place[1], "spec": specs.get(place)}
-        for place, row in chosen.items()
+        position: {
+            "id": row.id,
+            "number": position[0],
+            "index": position[1],
+            "spec": specs.get(position),
+        }
+        for position, row in chosen.items()
     }
 
 
@@ -188,13 +193,13 @@ def retire(tx: Transaction, unit_ids: list[int]) -> None:
     tx.run("UPDATE units SET state = 'retired' WHERE id = ANY(%(ids)s::bigint[])", ids=unit_ids)
 
 
-def _unit_rows(plan: Plan, kept: set[tuple[int, Place]]) -> Iterable[dict[str, Any]]:
+def _unit_rows(plan: Plan, kept: set[tuple[int, Position]]) -> Iterable[dict[str, Any]]:
     for unit in plan.units:
-        place = (unit.number, unit.index)
-        if (plan.document.id, place) in kept:
+        position = (unit.number, unit.index)
+        if (plan.document.id, position) in kept:
             continue
         row = _unit_row(plan.document, unit)
-        if found := plan.recovered.get(place):
+        if found := plan.recovered.get(position):
             result = jsontext.dumps(found.result)
             row.update(state="done", method=found.method, recipe=found.recipe, result=result)
         elif plan.state:
@@ -273,7 +278,7 @@ def extend(tx: Transaction, document: DocumentRow, units: Sequence[UnitPlan]) ->
             id=document.id,
         )
     }
-    have = {(*place, row.identity.hex) for place, row in old.items()}
+    have = {(*position, row.identity.hex) for position, row in old.items()}
     new = [unit for unit in units if (unit.number, unit.index, identity(unit)) not in have]
     if not new:
         return False
@@ -291,12 +296,10 @@ def extend(tx: Transaction, document: DocumentRow, units: Sequence[UnitPlan]) ->
 def priority_needed(
     tx: Transaction, scope: documents.ClaimScope, stage: str, lookahead: int
 ) -> int:
-    """The worst priority worth planning now: better ones have fewer units waiting than this."""
+    """The lowest priority worth planning now, so that about `lookahead` units are waiting."""
     last = tx.value(
-        """
-        SELECT priority FROM units
-        WHERE job_id = %(job)s AND stage = %(stage)s
-          AND state = 'pending' AND claim IS NULL AND NOT aside AND crashes < 2
+        f"""
+        SELECT priority FROM units WHERE job_id = %(job)s AND stage = %(stage)s AND {claims.WAITING}
           AND priority BETWEEN %(best)s AND %(worst)s
         ORDER BY priority, id OFFSET %(lookahead)s LIMIT 1
         """,

@@ -1,4 +1,4 @@
-"""Files that the source no longer has."""
+"""Removing from the ledger the files that the source no longer has."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -29,14 +29,12 @@ def missing(tx: Transaction, job_id: int) -> list[int]:
 
 def begin(tx: Transaction, document: DocumentRow) -> bool:
     """Note that its results are going, so that it is published anew if it comes back meanwhile."""
-    return bool(
-        tx.value(
-            """
-            UPDATE documents SET settled = NULL WHERE id = %(id)s AND aside = 'missing'
-            RETURNING true
-            """,
-            id=document.id,
-        )
+    return tx.exists(
+        """
+        UPDATE documents SET settled = NULL WHERE id = %(id)s AND aside = 'missing'
+        RETURNING true
+        """,
+        id=document.id,
     )
 
 

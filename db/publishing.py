@@ -29,7 +29,9 @@ class Contents:
 
 
 @dataclass(frozen=True)
-class PublishRecord:
+class Publication:
+    """What publishing a document did, for `commit` to record."""
+
     document: DocumentRow
     state: str
     published: Published | None
@@ -62,17 +64,7 @@ def contents(tx: Transaction, document: DocumentRow) -> Contents:
         limit=LISTED_BAD_LINES,
     ).all()
     units = [
-        StoredUnit(
-            row.kind,
-            row.number,
-            row.index,
-            jsontext.loads(row.spec),
-            row.method,
-            row.recipe,
-            jsontext.loads(row.result or "null"),
-            Fault(row.cause, row.message) if row.state == "failed" else None,
-            identity=row.identity.hex,
-        )
+        earlier.stored_unit(row, Fault(row.cause, row.message) if row.state == "failed" else None)
         for row in rows
     ]
     usage = Usage(
@@ -80,35 +72,30 @@ def contents(tx: Transaction, document: DocumentRow) -> Contents:
         sum(row.completion_tokens for row in rows),
         sum(row.seconds for row in rows),
     )
+    error, bad_lines = None, []
+    for row in faults:
+        if row.line is not None:
+            bad_lines.append(BadLine(row.line, Fault(row.cause, row.message)))
+        elif error is None:
+            error = (NotADocument if row.skipped else Fault)(row.cause, row.message)
     is_flawed = faults or any(unit.error for unit in units)
     return Contents(
         units,
         usage,
-        error=next(
-            (
-                (NotADocument if row.skipped else Fault)(row.cause, row.message)
-                for row in faults
-                if row.line is None
-            ),
-            None,
-        ),
-        bad_lines=[
-            BadLine(row.line, Fault(row.cause, row.message))
-            for row in faults
-            if row.line is not None
-        ],
+        error,
+        bad_lines,
         is_compacted=any(r.spec == "null" or (r.state == "done" and not r.result) for r in rows),
         earlier=earlier.load(tx, document) if is_flawed else Earlier(),
     )
 
 
-def settle(tx: Transaction, job_id: int, settlements: Sequence[PublishRecord]) -> set[int]:
+def commit(tx: Transaction, job_id: int, publications: Sequence[Publication]) -> set[int]:
     """Record what was written, and return the documents whose claims still held."""
-    held = documents.lock_held(tx, [settlement.document for settlement in settlements])
-    # A follower must hear of a write even if its writer lost the lease afterwards.
-    changes.add(tx, job_id, [line for settlement in settlements for line in settlement.changes])
-    settlements = [settlement for settlement in settlements if settlement.document.id in held]
-    if errors := {s.document.id: s.error for s in settlements if s.error}:
+    held = documents.lock_held(tx, [p.document for p in publications])
+    # The change feed must list a write even if its writer lost the lease afterwards.
+    changes.add(tx, job_id, [line for p in publications for line in p.changes])
+    publications = [p for p in publications if p.document.id in held]
+    if errors := {p.document.id: p.error for p in publications if p.error}:
         planning.replace_faults(tx, errors)
     tx.run(
         """
@@ -125,32 +112,32 @@ def settle(tx: Transaction, job_id: int, settlements: Sequence[PublishRecord]) -
         ids=list(held),
         rows=recordset(
             {
-                "id": s.document.id,
-                "state": s.state,
-                "published": jsontext.dumps(s.published) if s.published else None,
-                "recipe": s.published["recipe"] if s.published else None,
-                "failed_records": s.failed_records,
+                "id": p.document.id,
+                "state": p.state,
+                "published": jsontext.dumps(p.published) if p.published else None,
+                "recipe": p.published["recipe"] if p.published else None,
+                "failed_records": p.failed_records,
             }
-            for s in settlements
+            for p in publications
         ),
     )
-    if flawed := [s.document.id for s in settlements if s.state != "done"]:
+    if flawed := [p.document.id for p in publications if p.state != "done"]:
         documents.note_dismissals(tx, flawed)
-    replaced = [settlement for settlement in settlements if not settlement.keeps_earlier]
-    earlier.drop(tx, [settlement.document.id for settlement in replaced])
-    for settlement in replaced:
-        if settlement.earlier:
-            earlier.store(tx, settlement.document.id, settlement.earlier)
-    if files := [s.document.id for s in replaced if s.document.item.is_record_file]:
+    replaced = [p for p in publications if not p.keeps_earlier]
+    earlier.drop(tx, [p.document.id for p in replaced])
+    for p in replaced:
+        if p.earlier:
+            earlier.store(tx, p.document.id, p.earlier)
+    if files := [p.document.id for p in replaced if p.document.item.is_record_file]:
         obsolete = "SELECT id FROM documents WHERE parent_id = ANY(%(f)s) AND state = 'obsolete'"
         forget(tx, tx.column(obsolete, f=files))
-    if parents := {s.document.parent_id for s in settlements if s.document.parent_id}:
+    if parents := {p.document.parent_id for p in publications if p.document.parent_id}:
         documents.advance(tx, parents)
     return held
 
 
 def publish_again(tx: Transaction, document: DocumentRow) -> None:
-    """For a publisher that lost its lease, and may have left a file where a newer one left none."""
+    """Have a document written again, as a publisher that lost its lease may have left a file."""
     tx.run(
         """
         UPDATE documents SET state = 'ready'

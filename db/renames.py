@@ -1,4 +1,4 @@
-"""Record files that have taken the place of one with the same content and another key."""
+"""Finding the earlier key of a record file that was renamed, so that its results are reused."""
 
 from collections.abc import Sequence
 

@@ -43,18 +43,16 @@ def begin(
     tx: Transaction, job_id: int, purpose: str, flow_run: str | None, token: int | None = None
 ) -> int:
     """Add a run and return its id. Repeated with the same `token`, it adds no second one."""
-    return int(
-        tx.value(
-            """
-            INSERT INTO runs (job_id, purpose, flow_run, token)
-            VALUES (%(job)s, %(purpose)s, %(flow)s, %(token)s)
-            ON CONFLICT (token) DO UPDATE SET started_at = runs.started_at RETURNING id
-            """,
-            job=job_id,
-            purpose=purpose,
-            flow=flow_run,
-            token=token,
-        )
+    return tx.integer(
+        """
+        INSERT INTO runs (job_id, purpose, flow_run, token)
+        VALUES (%(job)s, %(purpose)s, %(flow)s, %(token)s)
+        ON CONFLICT (token) DO UPDATE SET started_at = runs.started_at RETURNING id
+        """,
+        job=job_id,
+        purpose=purpose,
+        flow=flow_run,
+        token=token,
     )
 
 
@@ -91,7 +89,7 @@ def stats(tx: Transaction, run_id: int) -> RunStats:
 
 
 def recent(tx: Transaction, job_id: int, limit: int) -> list[RunRecord]:
-    """Newest first."""
+    """The job's latest runs, newest first."""
     rows = tx.run(
         f"""
         SELECT r.id, r.purpose, r.flow_run, r.started_at, r.message, r.backlog, w.stats,

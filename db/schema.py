@@ -6,7 +6,7 @@ from pathlib import Path
 from db.connection import Transaction
 from db.workers import LEASE_SECONDS
 from pagemill.core.errors import OutageError, SettingsError
-from pagemill.runs.machine import is_gone, this_process
+from pagemill.runs.machine import is_known_dead
 
 MIGRATIONS = Path(__file__).parent / "migrations"
 
@@ -23,7 +23,7 @@ class LedgerInUse(OutageError):
 
 
 def version(tx: Transaction) -> str | None:
-    """None for an empty database."""
+    """The ledger's schema version, or None for an empty database."""
     # Unlike to_regclass, this sees a table that was committed while we waited for a lock.
     exists = tx.value(
         "SELECT true FROM pg_tables WHERE schemaname = 'pagemill' AND tablename = 'alembic_version'"
@@ -76,7 +76,7 @@ def migrate(tx: Transaction, back_up: BackUp | None = None) -> str | None:
             "Make one with `createdb --encoding UTF8 --template template0`."
         )
     if found is not None:
-        # Held to the end, so that no worker joins between this look and the upgrade.
+        # Held to the end, so that no worker joins between this check and the upgrade.
         tx.run("LOCK TABLE workers IN EXCLUSIVE MODE")
         refuse_live_workers(tx)
         if back_up:
@@ -101,8 +101,7 @@ def refuse_live_workers(tx: Transaction) -> None:
         """,
         lease=LEASE_SECONDS,
     )
-    here = this_process().machine
-    if hosts := {w.host for w in leased if not (w.machine == here and is_gone(w.process))}:
+    if hosts := {w.host for w in leased if not is_known_dead(w.machine, w.process)}:
         raise LedgerInUse(
             f"The ledger's schema cannot be changed while workers on {', '.join(sorted(hosts))} "
             f"use it (it has schema {found}; this pagemill needs {CURRENT_VERSION}). Let them "

@@ -14,22 +14,21 @@ def now(tx: Transaction) -> datetime:
 
 
 def runs_in_play(tx: Transaction, job_id: int) -> int:
-    """How many runs to go back for all that have a live worker, or ran beside the newest."""
-    return int(
-        tx.value(
-            """
-            SELECT count(*) FROM runs WHERE job_id = %(job)s AND id >= least(
-                (SELECT min(run_id + 0) FROM workers WHERE job_id = %(job)s AND state = 'live'),
-                (SELECT min(id) FROM runs WHERE job_id = %(job)s AND ended_at >= (
-                    SELECT max(started_at) FROM runs WHERE job_id = %(job)s)))
-            """,
-            job=job_id,
-        )
+    """How many of the latest runs cover all that are live or overlapped with the newest."""
+    # `run_id + 0` stops Postgres from walking the index on runs to find the minimum.
+    return tx.integer(
+        """
+        SELECT count(*) FROM runs WHERE job_id = %(job)s AND id >= least(
+            (SELECT min(run_id + 0) FROM workers WHERE job_id = %(job)s AND state = 'live'),
+            (SELECT min(id) FROM runs WHERE job_id = %(job)s AND ended_at >= (
+                SELECT max(started_at) FROM runs WHERE job_id = %(job)s)))
+        """,
+        job=job_id,
     )
 
 
 def run_totals(tx: Transaction, job_id: int, since: datetime) -> list[RunTotal]:
-    """Oldest first."""
+    """What each run since then did and left, oldest first."""
     rows = tx.run(
         """
         SELECT started_at, backlog, (
@@ -45,8 +44,8 @@ def run_totals(tx: Transaction, job_id: int, since: datetime) -> list[RunTotal]:
     return [RunTotal(**row._asdict()) for row in rows]
 
 
-def lifetime_figures(tx: Transaction, job_id: int) -> RunStats:
-    """Of every run. Methods are left out, since the counters have those of today's results."""
+def lifetime_stats(tx: Transaction, job_id: int) -> RunStats:
+    """The sum of every run's stats, less the methods, which the job's counters have."""
     names = [name for name, value in RunStats().as_json().items() if not isinstance(value, dict)]
     sums = tx.value(
         f"""

@@ -1,4 +1,8 @@
-"""Workers and their leases, on the database's clock."""
+"""Workers and their leases, on the database's clock.
+
+One lease covers all that a worker has claimed. It starts in `join`, and `beat` renews it. It ends
+in `leave`, or in another worker's `reap` once its process is dead or silent for `LEASE_SECONDS`.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -50,24 +54,22 @@ def join(
     token: int | None = None,
 ) -> int:
     """Add a worker and return its id. Repeated with the same `token`, it adds no second one."""
-    return int(
-        tx.value(
-            """
-            INSERT INTO workers
-                (job_id, run_id, host, machine, process, discovering, flow_run, token)
-            VALUES (%(job)s, %(run)s, %(host)s, %(machine)s, %(process)s, %(discovering)s, %(flow)s,
-                    %(token)s)
-            ON CONFLICT (token) DO UPDATE SET heartbeat_at = now() RETURNING id
-            """,
-            job=job_id,
-            run=run_id,
-            host=me.host,
-            machine=me.machine,
-            process=me.process,
-            discovering=discovering,
-            flow=flow_run,
-            token=token,
-        )
+    return tx.integer(
+        """
+        INSERT INTO workers
+            (job_id, run_id, host, machine, process, discovering, flow_run, token)
+        VALUES (%(job)s, %(run)s, %(host)s, %(machine)s, %(process)s, %(discovering)s, %(flow)s,
+                %(token)s)
+        ON CONFLICT (token) DO UPDATE SET heartbeat_at = now() RETURNING id
+        """,
+        job=job_id,
+        run=run_id,
+        host=me.host,
+        machine=me.machine,
+        process=me.process,
+        discovering=discovering,
+        flow=flow_run,
+        token=token,
     )
 
 
@@ -76,7 +78,7 @@ def beat(tx: Transaction, scope: ClaimScope, stats: WorkerStats) -> HeartbeatRep
     state = tx.value("SELECT state FROM workers WHERE id = %(id)s FOR UPDATE", id=scope.worker_id)
     if state == "lost":
         _release(tx, scope.job_id, [scope.worker_id])
-    _report(tx, scope, stats, "left" if state == "left" else "live")
+    _store_stats(tx, scope, stats, "left" if state == "left" else "live")
     peers = tx.run(
         """
         SELECT w.id, r.purpose, w.machine, w.process, w.holds_gpu
@@ -91,11 +93,12 @@ def beat(tx: Transaction, scope: ClaimScope, stats: WorkerStats) -> HeartbeatRep
 
 
 def leave(tx: Transaction, scope: ClaimScope, stats: WorkerStats) -> None:
-    _report(tx, scope, stats, "left")
+    """End the worker's lease, and free what it still holds."""
+    _store_stats(tx, scope, stats, "left")
     _release(tx, scope.job_id, [scope.worker_id])
 
 
-def _report(tx: Transaction, scope: ClaimScope, stats: WorkerStats, state: str) -> None:
+def _store_stats(tx: Transaction, scope: ClaimScope, stats: WorkerStats, state: str) -> None:
     tx.run(
         """
         UPDATE workers
@@ -144,7 +147,7 @@ def reap(tx: Transaction, job_id: int, dead_ids: Sequence[int], *, by_lease: boo
         lease=LEASE_SECONDS,
         by_lease=by_lease,
     )
-    # Not only those just lost: one may have claimed as it woke, or its rows were locked last time.
+    # Workers lost earlier count too: one may have claimed since, or its rows were locked then.
     holders = tx.column(
         """
         SELECT id FROM workers WHERE state <> 'live' AND id = ANY(ARRAY(
@@ -160,6 +163,7 @@ def reap(tx: Transaction, job_id: int, dead_ids: Sequence[int], *, by_lease: boo
 
 
 def _release(tx: Transaction, job_id: int, worker_ids: list[int]) -> None:
+    """Free these workers' claims. Each unit of a lost worker counts one crash."""
     tx.run(
         """
         UPDATE documents SET claim = NULL, worker_id = NULL
@@ -197,13 +201,11 @@ def _release(tx: Transaction, job_id: int, worker_ids: list[int]) -> None:
 
 
 def anyone_discovering(tx: Transaction, job_id: int, but: int) -> bool:
-    return bool(
-        tx.value(
-            """
-            SELECT true FROM workers
-            WHERE job_id = %(job)s AND state = 'live' AND discovering AND id <> %(but)s LIMIT 1
-            """,
-            job=job_id,
-            but=but,
-        )
+    return tx.exists(
+        """
+        SELECT true FROM workers
+        WHERE job_id = %(job)s AND state = 'live' AND discovering AND id <> %(but)s LIMIT 1
+        """,
+        job=job_id,
+        but=but,
     )

@@ -9,7 +9,7 @@ from itertools import chain
 from db import documents, parts, planning, publishing
 from db.documents import DocumentRow
 from db.earlier import Earlier
-from db.publishing import Contents, PublishRecord
+from db.publishing import Contents, Publication
 from pagemill.core.errors import Fault, InputError, NotADocument
 from pagemill.core.types import Json
 from pagemill.destination import keeping, part_names, sidecar
@@ -34,7 +34,7 @@ AT_ONCE = 16
 class Publisher:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._settlements = Batcher(self._settle)
+        self._publications = Batcher(self._commit)
         self._is_last_round = False
 
     async def publish(self) -> None:
@@ -58,15 +58,15 @@ class Publisher:
             if is_extended:
                 return run.wakeups.notify(*run.kind.stages)
         try:
-            settlement = await self._write_or_fail(document, contents)
+            publication = await self._write_or_fail(document, contents)
         except LeaseLost:
             return await run.ledger(publishing.publish_again, document)
         run.cache.forget(document.item)
-        if document.id not in await self._settlements.submit(settlement):
+        if document.id not in await self._publications.submit(publication):
             await run.ledger(publishing.publish_again, document)
         return None
 
-    async def _write_or_fail(self, document: DocumentRow, contents: Contents) -> PublishRecord:
+    async def _write_or_fail(self, document: DocumentRow, contents: Contents) -> Publication:
         written: list[str] = []
         try:
             if document.item.is_record_file:
@@ -79,14 +79,14 @@ class Publisher:
         if keeping.stays_despite(fault, document.published):
             return _failed(document, document.published, fault)
         try:
-            settlement = await self._write(document, self._failure(document, fault, written))
+            publication = await self._write(document, self._failure(document, fault, written))
         except InputError:
             return _failed(document, None, fault)
-        return replace(settlement, error=fault, keeps_earlier=True)
+        return replace(publication, error=fault, keeps_earlier=True)
 
     async def _write_units(
         self, document: DocumentRow, contents: Contents, written: list[str]
-    ) -> PublishRecord:
+    ) -> Publication:
         """`written` gains the names of the files before they are written."""
         earlier, published = contents.earlier, document.published
         same_source = earlier.content_hash == document.content_hash
@@ -102,23 +102,23 @@ class Publisher:
             )
             if needless and not await self._run.io(harmed_files, self._run.destination, document):
                 failed = int(result.failed_records) if is_unchanged else 0
-                return PublishRecord(document, "partial", published, failed, keeps_earlier=True)
+                return Publication(document, "partial", published, failed, keeps_earlier=True)
         written += result.files
         borrowed = Earlier(units, document.content_hash) if units != contents.units else None
         return replace(await self._write(document, result), state=state, earlier=borrowed)
 
     async def _write_refused(
         self, document: DocumentRow, contents: Contents, error: Fault
-    ) -> PublishRecord:
+    ) -> Publication:
         """For a document that could not be planned. Its result stays, or is made again."""
         if keeping.stays_despite(error, document.published):
             return _failed(document, document.published)
         if result := await self._earlier_result(document, contents):
             source = replace(document, content_hash=contents.earlier.content_hash)
-            settlement = await self._write(source, result)
-            return replace(_failed(document, settlement.published), changes=settlement.changes)
-        settlement = await self._write(document, self._failure(document, error))
-        return replace(settlement, keeps_earlier=settlement.state == "failed")
+            publication = await self._write(source, result)
+            return replace(_failed(document, publication.published), changes=publication.changes)
+        publication = await self._write(document, self._failure(document, error))
+        return replace(publication, keeps_earlier=publication.state == "failed")
 
     async def _earlier_result(self, document: DocumentRow, contents: Contents) -> Result | None:
         """The result that DEST has lost, if the source that it was made from can be read."""
@@ -130,7 +130,7 @@ class Publisher:
                 return await self._result(document, earlier.units, contents.usage)
         return None
 
-    async def _write_record_file(self, file: DocumentRow, contents: Contents) -> PublishRecord:
+    async def _write_record_file(self, file: DocumentRow, contents: Contents) -> Publication:
         every = await self._run.ledger(parts.results, file.id)
         current = [part for part in every if part.state != "obsolete"]
         listed = [record for part in current for record in _part_records(part)]
@@ -138,10 +138,10 @@ class Publisher:
         is_behind = listed and file.published and listed != file.published["files"]
         if keeping.stays_despite(contents.error, file.published) and not is_behind:
             return _failed(file, file.published)
-        settlement = await self._write(file, await self._record_file(file, contents, every))
-        if settlement.state == "done" and any(part.state != "done" for part in current):
-            return replace(settlement, state="partial")
-        return replace(settlement, keeps_earlier=bool(contents.error and settlement.published))
+        publication = await self._write(file, await self._record_file(file, contents, every))
+        if publication.state == "done" and any(part.state != "done" for part in current):
+            return replace(publication, state="partial")
+        return replace(publication, keeps_earlier=bool(contents.error and publication.published))
 
     async def _result(
         self, document: DocumentRow, units: Sequence[Finished], usage: Usage
@@ -219,7 +219,7 @@ class Publisher:
         stored = chain.from_iterable(self._run.destination.list(segments_folder(file.key)))
         return [entry.key for entry in stored if entry.key not in used]
 
-    async def _write(self, document: DocumentRow, result: Result) -> PublishRecord:
+    async def _write(self, document: DocumentRow, result: Result) -> Publication:
         run = self._run
         fence = Fence(document.fence, lambda: run.database.run(documents.holds, document))
         published, changes = await run.io(
@@ -233,22 +233,22 @@ class Publisher:
             result,
         )
         failed = int(result.failed_records)
-        return PublishRecord(document, result.status, published, failed, changes)
+        return Publication(document, result.status, published, failed, changes)
 
-    async def _settle(self, settlements: list[PublishRecord]) -> set[int]:
+    async def _commit(self, publications: list[Publication]) -> set[int]:
         run = self._run
-        held = await run.ledger(publishing.settle, run.job.id, settlements)
-        run.stats.documents_written += sum(s.document.records for s in settlements if s.changes)
+        held = await run.ledger(publishing.commit, run.job.id, publications)
+        run.stats.documents_written += sum(s.document.records for s in publications if s.changes)
         run.wakeups.notify(Loop.PUBLISH, Loop.PROGRESS)
         return held
 
 
 def _failed(
     document: DocumentRow, published: Published | None, error: Fault | None = None
-) -> PublishRecord:
+) -> Publication:
     """The document has failed, and DEST stays as it is."""
     failed = max(document.records, 1)
-    return PublishRecord(document, "failed", published, failed, error=error, keeps_earlier=True)
+    return Publication(document, "failed", published, failed, error=error, keeps_earlier=True)
 
 
 def _successes(units: Sequence[Finished]) -> list[Finished]:

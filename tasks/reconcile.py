@@ -63,7 +63,7 @@ def adopt(
         with ThreadPoolExecutor(_THREADS) as threads:
             look = partial(_orphan, stores, is_record_file, newer)
             orphans = list(filter(None, threads.map(look, set(keys) - known.keys())))
-        database.run(adoption.add_orphans, job.id, orphans)
+        database.run(adoption.add_unlisted, job.id, orphans)
         differing += len(orphans)
     written = (entry.key for batch in destination.list(CHANGES_FOLDER) for entry in batch)
     names = [key.removeprefix(CHANGES_FOLDER).partition(".")[0] for key in written]

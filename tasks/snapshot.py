@@ -28,7 +28,7 @@ def take_snapshot(tx: Transaction, job: Job) -> Snapshot:
     last_start = max((run.started_at for run in snapshot.runs), default=snapshot.taken_at)
     has_failures = snapshot.counts.has_failures
     history = History(
-        trends.lifetime_figures(tx, job.id),
+        trends.lifetime_stats(tx, job.id),
         trends.run_totals(tx, job.id, last_start - timedelta(days=NIGHTS)),
         trends.first_failures(tx, job.id, FAILURES_READ, EXAMPLES) if has_failures else [],
     )

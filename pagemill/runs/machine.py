@@ -27,8 +27,13 @@ def this_process() -> Process:
     return Process(host, machine, _name(os.getpid()))
 
 
+def is_known_dead(machine: str, process: str) -> bool:
+    """Whether a worker ran on this machine and has ended. For others only the lease can tell."""
+    return machine == this_process().machine and is_gone(process)
+
+
 def is_gone(process: str) -> bool:
-    """For a process of this machine. False where that cannot be told."""
+    """Whether a process of this machine has ended. False where that cannot be told."""
     pid = int(process.partition("-")[0])
     with suppress(psutil.Error, OSError):
         if not psutil.pid_exists(pid):
@@ -38,7 +43,7 @@ def is_gone(process: str) -> bool:
 
 
 def _name(pid: int) -> str:
-    """With its start time, since ids are reused. Ticks since boot do not move with the clock."""
+    """A process's id and start time, since ids are reused. The time ignores clock changes."""
     try:
         started = Path(f"/proc/{pid}/stat").read_text().rpartition(")")[2].split()[19]
     except OSError:

@@ -8,7 +8,7 @@ from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NoReturn
 
 from db.claims import Claimed
-from db.completions import Completion, Outcome
+from db.completions import AttemptOutcome, Completion
 from pagemill.core import jsontext
 from pagemill.core.errors import EngineCrash, Fault, InputError, SourceChanged
 from pagemill.core.messages import Request
@@ -150,7 +150,7 @@ class Attempt:
             ending, state="failed", recipe=self._run.recipe.hashes[stage.name], result=result
         )
 
-    def _ending(self, outcome: Outcome, **changes: Any) -> Completion:
+    def _ending(self, outcome: AttemptOutcome, **changes: Any) -> Completion:
         claimed, session = self._claimed, self._session
         usage = Usage(
             session.prompt_tokens if session else 0,

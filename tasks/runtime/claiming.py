@@ -4,7 +4,7 @@ import asyncio
 from collections.abc import Awaitable, Callable
 
 from db import documents
-from db.documents import ANY_PRIORITY, DocumentRow, Step
+from db.documents import ANY_PRIORITY, DocumentRow, DocumentStep
 from pagemill.core.errors import SourceChanged
 from tasks.discover import rediscover
 from tasks.runtime.run import Run
@@ -17,7 +17,7 @@ async def _any_priority() -> int:
 
 async def each_document(
     run: Run,
-    step: Step,
+    step: DocumentStep,
     handle: Callable[[DocumentRow], Awaitable[None]],
     *,
     at_once: int,

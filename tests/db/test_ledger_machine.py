@@ -102,8 +102,8 @@ class Ledger(RuleBasedStateMachine):
         else:
             units = self.run(publishing.contents, document).units
             state = "partial" if any(unit.error for unit in units) else "done"
-            settlement = publishing.PublishRecord(document, state, None, 0)
-            if held := self.run(publishing.settle, self.job, [settlement]):
+            publication = publishing.Publication(document, state, None, 0)
+            if held := self.run(publishing.commit, self.job, [publication]):
                 assert content == self.files[document.key]
                 assert all(u.error or u.result == content[u.number - 1] for u in units)
                 assert len(units) == len(content)

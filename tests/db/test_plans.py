@@ -57,8 +57,8 @@ def test_claiming_completing_and_publishing(ledger, frugal):
     assert frugal(ledgers.complete, me, claimed).ready_documents == 2
     ready = frugal(documents.claim, me, documents.new_claim(), "publish", 16)
     assert len(frugal(publishing.contents, ready[0]).units) == ledgers.PAGES_IN_A_DOCUMENT
-    settlements = [publishing.PublishRecord(document, "done", None, 0) for document in ready]
-    assert len(frugal(publishing.settle, me.job_id, settlements)) == 2
+    publications = [publishing.Publication(document, "done", None, 0) for document in ready]
+    assert len(frugal(publishing.commit, me.job_id, publications)) == 2
 
 
 def test_discovering_and_planning(ledger, frugal):
