@@ -1,16 +1,12 @@
 """Typesets A4 pages whose true text is known, to prove that a model reads.
 
-Each number gives another page, so that no cache in an engine can answer for it. These functions
-use MuPDF in the calling process, so only one thread may call them at a time.
+Each number gives another page, so that no cache in an engine can answer for it. `write_pdf`
+uses MuPDF in the calling process, so only one thread may call it at a time.
 """
 
 import random
 from collections.abc import Iterable
 from pathlib import Path
-from typing import TYPE_CHECKING
-
-if TYPE_CHECKING:
-    import pymupdf
 
 _PARAGRAPHS_ON_A_PAGE = 6
 _PARAGRAPHS = (
@@ -63,25 +59,13 @@ def known_text(number: int) -> str:
 
 def write_pdf(path: Path, numbers: Iterable[int]) -> None:
     """Write these pages as one PDF. It has a text layer, which a test of a model must ignore."""
-    with _typeset(numbers) as document:
-        document.save(path)
-
-
-def page_png(number: int, dpi: int = 200) -> bytes:
-    """Return one page as an image, as a scanner would give it."""
-    with _typeset([number]) as document:
-        png: bytes = document[0].get_pixmap(dpi=dpi, colorspace="gray").tobytes("png")
-        return png
-
-
-def _typeset(numbers: Iterable[int]) -> "pymupdf.Document":
     import pymupdf
 
-    document = pymupdf.open()
-    for number in numbers:
-        heading, _, body = known_text(number).partition("\n\n")
-        page = document.new_page(width=595, height=842)
-        page.insert_text((85, 125), heading, fontname="Times-Bold", fontsize=18)
-        box = (85, 150, 510, 770)
-        page.insert_textbox(box, body, fontname="Times-Roman", fontsize=13, lineheight=1.35)
-    return document
+    with pymupdf.open() as document:
+        for number in numbers:
+            heading, _, body = known_text(number).partition("\n\n")
+            page = document.new_page(width=595, height=842)
+            page.insert_text((85, 125), heading, fontname="Times-Bold", fontsize=18)
+            box = (85, 150, 510, 770)
+            page.insert_textbox(box, body, fontname="Times-Roman", fontsize=13, lineheight=1.35)
+        document.save(path)

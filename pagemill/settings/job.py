@@ -1,4 +1,4 @@
-"""Everything that a job can be told."""
+"""`JobSettings`: all of a job's settings, in groups by subject."""
 
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
@@ -35,7 +35,7 @@ class Selection(Settings):
     keys_file: str | None = Field(None, validation_alias=AliasChoices("keys_file", "keys"))
     """A file of keys, one a line, to take instead of listing the source."""
     settle: Pause | None = None
-    """Leave alone what changed this recently."""
+    """Skip files that changed within this time, such as 10m, as they may still be growing."""
     sample: PositiveInt | None = None
     """Take only this many files, and records of each record file, chosen at random."""
 
@@ -62,7 +62,7 @@ class StorageAccess(Settings):
 
     @property
     def share_an_endpoint(self) -> bool:
-        """False only where two are named, since one left out may be the other."""
+        """Whether source and destination may be on one server. An unnamed one may be either."""
         endpoints = (self.source_endpoint, self.destination_endpoint)
         return len({url.rstrip("/") for url in endpoints if url}) < 2
 
@@ -95,7 +95,7 @@ class Budgets(Settings):
     token_budget: PositiveInt | None = None
     """Start no more work once this run has used this many prompt and reply tokens."""
     patience: Duration = 120
-    """How long an engine, the database or storage may be away before the run ends."""
+    """How long an engine, the database or storage may be unreachable before the run ends."""
     outage_streak: int = Field(20, ge=0, le=1000)
     """Check for an outage when nearly all of this many units in a row go wrong. 0 never checks."""
     hourly_price: float | None = Field(None, ge=0)
@@ -146,7 +146,7 @@ class GenerationSettings(Settings):
     system_prompt: str | None = None
     """A system message for every conversation."""
     template: str | None = None
-    """A prompt with {field} places, filled from each record."""
+    """A prompt with {field} placeholders, filled from each record."""
     greedy: bool = False
     """Always take the likeliest token."""
     stop: Strings = Field(default_factory=list)

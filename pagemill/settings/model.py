@@ -33,9 +33,9 @@ class LaunchSettings(Settings):
     gpus: str | None = Field(None, pattern=r"^[\w-]+(,[\w-]+)*$")
     """The GPUs to use, such as 0,1. Default: all that are visible."""
     tensor_parallel: PositiveInt | None = None
-    """GPUs that share each layer."""
+    """How many GPUs share each layer of the model."""
     pipeline_parallel: PositiveInt | None = None
-    """GPUs that the layers are spread over."""
+    """How many GPUs the model's layers are spread over."""
     data_parallel: PositiveInt | None = None
     """Copies of the model, each an engine process. Default: as many as fill the GPUs."""
     dtype: str | None = None
@@ -51,7 +51,7 @@ class LaunchSettings(Settings):
     trust_remote_code: bool = False
     """Let the engine run code that comes with the model."""
     prompt_lookup: bool = False
-    """Speculate from the prompt, which suits replies that mostly copy it."""
+    """Use speculative decoding from the prompt, which suits replies that mostly copy it."""
 
     @field_validator("engine_args")
     @classmethod
@@ -117,7 +117,7 @@ class VisionSettings(Settings):
     """How a model is shown a page."""
 
     model_profile: str | None = None
-    """The profile that drives the model. Default: follows from its name."""
+    """The profile that says how to prompt the model. Default: follows from its name."""
     image_mode: Literal["gundam", "base"] | None = None
     """Unlimited-OCR's view of a page: gundam (tiles, the default) or base (one image)."""
     image_size: int | None = Field(None, ge=64, le=8192)
@@ -154,7 +154,7 @@ class CorrectionSettings(Settings):
     chunk_words: PositiveInt = 300
     """About how many words go to the model at a time."""
     guard: Literal["off", "standard", "strict"] = "standard"
-    """How hard the model's edits are checked."""
+    """How strictly the model's edits are checked."""
     language: str | None = None
     """Tell the model the text's language."""
     left_context: int = Field(0, ge=0)

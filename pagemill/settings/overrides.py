@@ -18,7 +18,7 @@ class Overrides(Settings):
     max_attempts: PositiveInt | None = None
     """Tries per page or chunk."""
     patience: Duration | None = None
-    """How long an engine, the database or storage may be away."""
+    """How long an engine, the database or storage may be unreachable."""
     concurrency: PositiveInt | None = None
     """Requests in flight."""
     server: Strings = Field(default_factory=list)

@@ -1,4 +1,4 @@
-"""When and where a deployed job runs, and who hears of it."""
+"""When and where a deployed job runs, and where its alerts go."""
 
 import re
 
@@ -17,7 +17,7 @@ class Schedule(Settings):
     work_pool: str | None = Field(None, min_length=1)
     """The Prefect work pool whose workers run the engines."""
     notify: str | None = None
-    """The Prefect notification block that hears of trouble, such as slack-webhook/ops."""
+    """The Prefect notification block that is sent alerts, such as slack-webhook/ops."""
     max_failure_rate: float | None = Field(None, ge=0, lt=1)
     """The share of a run's work that may fail, such as 0.05, before its flow run fails."""
     secrets: dict[str, str] = Field(default_factory=dict)

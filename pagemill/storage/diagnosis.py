@@ -20,6 +20,7 @@ def _attempt(name: str, trial: Callable[[], _Finding]) -> Check:
     try:
         return Check(name, *trial())
     except PagemillError as error:
+        # Storage words every problem as "cause; remedy", also those that the ledger keeps as text.
         detail, separator, remedy = str(error).rpartition("; ")
         return Check(name, False, *((detail, remedy) if separator else (remedy, None)))
 

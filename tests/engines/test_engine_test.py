@@ -3,14 +3,17 @@
 import base64
 import io
 from functools import cache
+from pathlib import Path
+from tempfile import TemporaryDirectory
 
 import numpy as np
+import pymupdf
 import pytest
 from PIL import Image
 
 from pagemill.core.environment import Environment
 from pagemill.engines.group import EngineStats
-from pagemill.kinds.known_pages import known_text, page_png
+from pagemill.kinds.known_pages import known_text, write_pdf
 from pagemill.reports.engine_test.bottleneck import Bottleneck, find_bottleneck
 from pagemill.settings import JobSettings
 from tasks.engine_test import try_models
@@ -23,6 +26,13 @@ PAGES = 12
 def thumbnail(png):
     small = Image.open(io.BytesIO(png)).convert("L").resize((70, 99), Image.Resampling.BOX)
     return np.asarray(small, dtype=float)
+
+
+def page_png(number, dpi=200):
+    with TemporaryDirectory() as folder:
+        write_pdf(path := Path(folder, "page.pdf"), [number])
+        with pymupdf.open(path) as document:
+            return document[0].get_pixmap(dpi=dpi, colorspace="gray").tobytes("png")
 
 
 @cache
