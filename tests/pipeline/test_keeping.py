@@ -152,6 +152,17 @@ def test_the_first_compact_may_come_during_a_run(mill, engine, correct, monkeypa
     assert (correct().exit_code, asked(engine, "words of")) == (0, [text_of("a.txt")])
 
 
+def test_a_compacted_text_of_two_recipes_has_only_its_outdated_chunks_redone(mill, engine, correct):
+    (mill.source / "a.txt").write_text(THREE_CHUNKS)
+    correct(chunk_words=25)
+    (mill.source / "a.txt").write_text(THREE_CHUNKS.replace("A part", "Z part"))
+    correct(chunk_words=25, temperature=0.9)
+    assert len(asked(engine, "Z part")) == 1
+    compacted(mill)
+    assert mill.resume("backfill", OUTDATED).exit_code == 0
+    assert sorted(text.split()[1] for text in asked(engine, " part ")) == ["B", "C"]
+
+
 def test_a_file_that_always_broke_off_gives_what_it_has_each_time(mill, correct):
     (path := mill.source / "r.jsonl").write_bytes(jsonl(RECORDS)[:-9])
     first = correct().counts

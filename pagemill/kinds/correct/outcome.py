@@ -77,6 +77,8 @@ def restore(description: Json, text: str) -> Done:
 def join(text: str, units: Sequence[Finished]) -> tuple[str, Json]:
     """The corrected text and an account of it, from chunks whose specs hold `start` and `end`."""
     recipe = units[0].recipe if units else None
+    # KEY.json then says "mixed" for the whole text, so each chunk must name its own recipe.
+    is_mixed = any(unit.recipe != recipe for unit in units)
     pieces, accounts = [], []
     read = written = 0
     for unit in units:
@@ -86,7 +88,7 @@ def join(text: str, units: Sequence[Finished]) -> tuple[str, Json]:
         written += start - read
         places = {"corrected_start": written, "corrected_end": written + len(corrected)}
         accounts.append({"start": start, "end": end, **places, **describe(unit)})
-        if unit.recipe != recipe:
+        if is_mixed:
             accounts[-1]["recipe"] = unit.recipe
         read, written = end, written + len(corrected)
     failed = sum(unit.error is not None for unit in units)
