@@ -64,6 +64,8 @@ async def chat(
 
 
 class Conversation:
+    """Keeps a chat's history, and forgets its oldest turns when the context is full."""
+
     def __init__(
         self,
         group: EngineGroup,
@@ -97,7 +99,7 @@ class Conversation:
         self._turns.append((question, reply.text))
 
     async def _ask(self, question: str) -> Reply:
-        """Turns are forgotten only once it is known that the question fits without them."""
+        """Ask with as much history as fits. Turns are forgotten only once there is a reply."""
         dropped = 0
         while dropped < len(self._turns) and self._is_crowded(self._messages(dropped, question)):
             dropped += 1
@@ -125,7 +127,7 @@ class Conversation:
         return [*messages, Message("user", question)]
 
     def _is_crowded(self, messages: list[Message]) -> bool:
-        """Most engines take a prompt that all but fills the context, and cut the reply short."""
+        """Whether too little room is left for a reply, which most engines would just cut short."""
         if not self._context:
             return False
         room = min(self._sampling.max_tokens, self._context // 4)
@@ -142,7 +144,7 @@ class Conversation:
 
 
 def _characters(messages: list[Message]) -> int:
-    """With an allowance for what the chat template adds to each message and to the whole."""
+    """The messages' length, with an allowance for what the chat template adds."""
     return 100 + sum(len(message.content) + 20 for message in messages)
 
 
@@ -169,7 +171,7 @@ async def _with_model(settings: ModelSettings, key: str | None, patience: float)
 
 
 async def _next_line(read_line: Callable[[], str]) -> str | None:
-    """In a daemon thread: an executor's would keep the process alive after Ctrl-C."""
+    """Read a line in a daemon thread. An executor's would keep us alive after Ctrl-C."""
     line: Future[str] = Future()
 
     def read() -> None:

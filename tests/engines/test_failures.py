@@ -136,7 +136,7 @@ async def test_an_error_inside_a_stream_is_never_a_reply(dialect):
                 await ask(group, "bad")
 
 
-async def test_doubters_share_a_canary():
+async def test_requests_that_fail_together_share_a_canary():
     with ScriptedEngine(fault=on("bad", Status(500)), delay=0.5) as engine:
         async with grouped(engine) as group:
             errors = await outcomes(group, ["bad"] * 8)
@@ -227,7 +227,7 @@ async def test_errors_from_an_engine_whose_health_fails_are_a_crash():
                 await ask(group, "second")
 
 
-async def test_a_request_that_keeps_felling_an_engine_behind_a_proxy_is_a_crash():
+async def test_a_request_that_keeps_killing_an_engine_behind_a_proxy_is_a_crash():
     down = itertools.cycle([Status(502), Status(502), None])
     with ScriptedEngine(fault=lambda body: next(down)) as engine:
         async with grouped(engine) as group:

@@ -126,7 +126,7 @@ async def test_concurrency_caps_all_servers_together_and_holds_until_the_session
     assert one.count + two.count == 30
 
 
-async def test_slots_go_in_order_of_asking():
+async def test_attempts_are_admitted_in_order_of_asking():
     with ScriptedEngine() as engine:
         async with grouped(engine, concurrency=1) as group:
             await outcomes(group, TEXTS)

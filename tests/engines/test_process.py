@@ -98,7 +98,7 @@ async def test_restarts_are_bounded(mortal, tmp_path):
 
 
 @pytest.mark.parametrize(("fault", "crashes"), [("Die()", 1), ("Status(500)", 0)])
-async def test_an_engine_that_fails_every_request_convicts_none(tmp_path, fault, crashes):
+async def test_an_engine_that_fails_every_request_blames_none(tmp_path, fault, crashes):
     script = tmp_path / "script.py"
     script.write_text(f"from tests.support.scripted_engine import *\nfault = lambda _: {fault}")
     async with started(FakeExecutable(tmp_path, script=script), tmp_path, max_restarts=2) as group:

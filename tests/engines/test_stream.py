@@ -47,7 +47,7 @@ def test_a_stream_reads_the_same_however_it_is_cut(pieces, cuts, ending, space, 
 
 
 @given(JSON)
-def test_an_event_of_any_shape_is_read_or_doubted(event):
+def test_an_event_of_any_shape_is_read_or_is_an_ambiguous_error(event):
     stream = Stream()
     try:
         stream.take(json.dumps(event).encode())

@@ -6,6 +6,7 @@ import socket
 from collections import deque
 from collections.abc import Iterable, Mapping
 from pathlib import Path
+from typing import Self
 
 import yaml
 
@@ -30,7 +31,8 @@ class Flags:
             if value is not None and value is not False:
                 self._words[self._name(flag)] = [flag] if value is True else [flag, str(value)]
 
-    def parse(self, words: Iterable[str]) -> None:
+    def parse(self, words: Iterable[str]) -> Self:
+        """Add a layer of command-line words. Each flag in it replaces its earlier uses."""
         layer: dict[str, list[str]] = {}
         name = None
         for word in words:
@@ -42,6 +44,7 @@ class Flags:
         for name in layer:
             self._words.pop(name, None)
         self._words |= layer
+        return self
 
     def values(self) -> dict[str, str | None]:
         """Each flag's last value, by its usual name."""
@@ -65,7 +68,7 @@ def _value(word: str) -> str | None:
 def config_file(
     start: Start, flag: str, defaults: Json | None = None, required: Json | None = None
 ) -> dict[str, str]:
-    """Write a YAML file for `flag`, around the one that the user may have given for it."""
+    """Write a YAML file for `flag`: `defaults`, then the user's own file, then `required`."""
     theirs = read_config(start.user_flags.get(flag.replace("_", "-")))
     path = start.folder / "config.yaml"
     path.touch(0o600)

@@ -18,7 +18,7 @@ HUB_SECONDS = 10
 
 @dataclass(frozen=True)
 class Shape:
-    """Of the language model. 0 is a dimension that it does not have or does not state."""
+    """A language model's dimensions. 0 is one that it does not have or does not state."""
 
     heads: int
     kv_heads: int = 0
@@ -26,7 +26,7 @@ class Shape:
     layers: int = 0
 
     def tensor_sizes(self) -> list[int]:
-        """With more GPUs than key-value heads, engines repeat each head on several of them."""
+        """The valid tensor-parallel sizes. Engines may repeat a key-value head on several GPUs."""
         return [
             size
             for size in _divisors(self.heads)
@@ -35,7 +35,7 @@ class Shape:
         ]
 
     def check(self, model: str, tensor: int, pipeline: int, expert_slices: int) -> None:
-        """Raises `SettingsError`, with the sizes that would do."""
+        """Refuse sizes that do not divide the model, and name those that would."""
         if tensor not in (sizes := self.tensor_sizes()):
             parts = [f"{self.heads} attention heads"]
             if self.kv_heads not in (0, self.heads):
@@ -69,12 +69,12 @@ KNOWN = {
 
 
 def local_shape(model: str, weights: str) -> Shape | None:
-    """From the weights' folder, or else from the model's name. It uses no network."""
+    """The shape from the weights' folder, or else from the model's name, with no network."""
     return _read(Path(weights) / "config.json") or KNOWN.get(model.lower())
 
 
 def hub_shape(weights: str, revision: str | None, download_dir: str | None) -> Shape | None:
-    """From the Hugging Face Hub or its cache. None leaves the engine to judge."""
+    """The shape from the Hugging Face Hub or its cache. With None, the engine must check."""
     from huggingface_hub import hf_hub_download
 
     try:

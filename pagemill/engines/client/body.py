@@ -62,7 +62,7 @@ def _part(part: str | Image, images: list[bytes]) -> Json:
 
 
 class ImageBody(Payload):
-    """Encodes its images as the socket takes them, so no second copy waits out the reply."""
+    """A body that encodes its images while it is sent, so no base64 copy is kept in memory."""
 
     _autoclose = True
 

@@ -169,16 +169,16 @@ class Client:
         stream, content = pending.stream, response.content
         unchecked, age = 0, 0.0
         while stream.error is None and not stream.done and (data := await content.readany()):
-            pieces, shown = stream.pieces, len(stream.text)
+            pieces, seen = stream.pieces, len(stream.text)
             stream.feed(data)
             if stream.pieces == pieces and (pending.started_at or not stream.finish_reason):
                 continue
-            self._note_progress(pending, request, shown)
+            self._note_progress(pending, request, seen)
             age = pending.heard_at - (pending.started_at or 0)
             if stream.finish_reason:
                 continue
             if request.loops:
-                unchecked += sum(map(len, stream.text[shown:]))
+                unchecked += sum(map(len, stream.text[seen:]))
                 if unchecked >= LOOP_CHECK_CHARACTERS:
                     unchecked = 0
                     if request.loops("".join(stream.text)):
@@ -193,27 +193,25 @@ class Client:
                 async with asyncio.timeout(LONGEST_PAUSE):
                     await content.wait_eof()
 
-    def _note_progress(self, pending: InFlightRequest, request: Request, shown: int) -> None:
+    def _note_progress(self, pending: InFlightRequest, request: Request, seen: int) -> None:
         pending.heard_at = time.monotonic()
         if pending.started_at is None:
             pending.started_at = pending.heard_at
             if self._on_first_token and pending.stream.error is None:
                 self._on_first_token(pending)
-        if request.on_text and (text := "".join(pending.stream.text[shown:])):
+        if request.on_text and (text := "".join(pending.stream.text[seen:])):
             request.on_text(text)
 
     def _reply(self, request: Request, pending: InFlightRequest) -> Reply:
         stream = pending.stream
         if stream.finish_reason is None:
-            raise (Unfinished if stream.done else ConnectionBroken)(
-                "the reply ended with no finish reason"
-            )
+            kind = Unfinished if stream.done else ConnectionBroken
+            raise kind("the reply ended with no finish reason")
         if stream.finish_reason == "repetition":
             raise ReplyError("loop", "the engine ended the reply because it kept repeating itself")
         if stream.finish_reason not in ("stop", "length"):
-            raise AmbiguousError(
-                f"the reply ended as {scrub(stream.finish_reason, self._key)[:40]!r}"
-            )
+            reason = scrub(stream.finish_reason, self._key)[:40]
+            raise AmbiguousError(f"the reply ended as {reason!r}")
         return Reply(
             "".join(stream.text),
             stream.finish_reason,
@@ -248,7 +246,7 @@ class Client:
 
 
 async def _pause_reading(response: aiohttp.ClientResponse, reply_seconds: float) -> None:
-    """Let tokens gather in the socket: waking up for each costs far more than parsing it.
+    """Let tokens gather in the socket, since waking up for each costs more than parsing it.
 
     The pause is a small share of a reply's time, so its end is never noticed much too late.
     """

@@ -7,7 +7,7 @@ FIRST_SAMPLES = 8
 ROUND_SAMPLES = 32
 REMEMBERED_STARTS = 8192
 MOST_PREFILL = 0.5
-"""As a share of the time spent streaming."""
+"""The longest that reading a prompt is taken to last, as a share of the time spent streaming."""
 
 DRAIN_PERIOD = 45
 LONGEST_DRAIN = 15
@@ -18,6 +18,8 @@ DEAREST_DRAIN_SHARE = 2
 
 
 class Latency:
+    """Statistics of the time to the first token."""
+
     def __init__(self) -> None:
         self._starts: deque[float] = deque(maxlen=REMEMBERED_STARTS)
         self.shortest_wait = float("inf")
@@ -64,12 +66,12 @@ class Latency:
         self.most_at_work = max(self.most_at_work, self.at_work(now))
 
     def prefilling(self, now: float, streaming: int) -> float:
-        """How many of the unstarted are being worked on, in a server that streams."""
+        """How many requests with no token yet are being worked on, in a server that streams."""
         by_time = min(self.starts_in(now, self.shortest_wait), streaming * MOST_PREFILL)
         return max(by_time, streaming * self.least_wait_share)
 
     def at_work(self, now: float) -> float:
-        """The same in one that holds replies back, whose shortest wait is just a short reply."""
+        """How many requests are being worked on, in a server that sends replies whole."""
         return self.starts_in(now, self._mean_wait)
 
     def starts_in(self, now: float, seconds: float) -> float:
@@ -101,7 +103,7 @@ class Drain:
         return self._began is not None
 
     def _is_due(self) -> bool:
-        """A drain idles a server for as long as a first token takes, so slow ones get few."""
+        """Whether a drain is worth it. It idles the server for as long as a first token takes."""
         wait, share = self._latency.shortest_wait, self._latency.least_wait_share
         self._fruitless = 0 if wait < 0.8 * self._wait_before else self._fruitless + 1
         self._wait_before = wait

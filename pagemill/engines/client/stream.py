@@ -11,7 +11,7 @@ from pagemill.engines.client.request_errors import AmbiguousError
 
 LONGEST_LINE = 64 * 2**20
 _MANY_EVENTS = 1000
-"""Bytes. Fewer are not worth looking for a run in."""
+"""A read of fewer bytes is not searched for a run of tokens."""
 _TEXT_EVENT = re.compile(rb'\n(data:[^\n]*?"(?:content|text)": ?")[^"\\\n]+("[^\n]*\n\r?\n)')
 
 
@@ -44,6 +44,8 @@ class _Envelope:
 
 
 class Stream:
+    """Collects the text, usage and ending of one reply from the bytes that it is fed."""
+
     def __init__(self) -> None:
         self.text: list[str] = []
         self.reasoning: list[str] = []
@@ -80,7 +82,7 @@ class Stream:
                 self.error = line[6:]
 
     def take(self, data: bytes) -> None:
-        """One event, or the whole body from a server that does not stream."""
+        """Read one event, or the whole body from a server that does not stream."""
         if len(data) < 16 and data.strip() in (b"[DONE]", b""):
             self.done |= bool(data.strip())
             return
@@ -117,7 +119,7 @@ class Stream:
 
 
 def _load_leniently(data: bytes) -> Any:
-    """A token that ends inside a character can reach us as invalid UTF-8 or half a pair."""
+    """Parse JSON with invalid UTF-8 or half a surrogate pair, as when a token splits one."""
     try:
         event = json.loads(data.decode(errors="replace"))
         whole = json.dumps(event, ensure_ascii=False).encode("utf-16", "surrogatepass")

@@ -9,12 +9,14 @@ FIRST_LIMIT = 8
 LOWEST_LIMIT = 4
 HIGHEST_LIMIT = 4096
 QUEUE_SECONDS = 0.25
-"""Enough queued work to cover a hiccup of ours, however quick the replies are."""
+"""Enough queued work to cover a short stall of ours, however quick the replies are."""
 GROWTH = 1.5
 SHRINK_SHARE = 0.2
 
 
 class Throttle:
+    """Adapts `limit` to the server's metrics, or else to its latency, unless it is `fixed`."""
+
     def __init__(self, fixed: int | None) -> None:
         self._fixed = fixed
         self._window = float(fixed or FIRST_LIMIT)
@@ -38,13 +40,13 @@ class Throttle:
         self._set_limit()
 
     def refused(self, accepted: int) -> None:
-        """With none accepted it was an outage, which says nothing about the server's size."""
+        """Lower the limit to what the server accepted. If that is none, it recovers quickly."""
         self._ceiling = min(self._ceiling, max(1, accepted))
         self._ceiling_step = 0.05 if accepted else 1.0
         self._set_limit()
 
     def measured(self, load: Load | None, in_flight: int) -> None:
-        """The server's metrics count every worker's requests; ours are a share of them."""
+        """Note our share of the server's load, whose metrics count every worker's requests."""
         if load and load.running:
             share = min(1.0, in_flight / (load.running + load.waiting))
             self._measured = load.running * share, not load.waiting
@@ -54,7 +56,7 @@ class Throttle:
     def observe(
         self, now: float, clock: float, in_flight: int, streaming: int, queued: int
     ) -> None:
-        """`queued` leaves out those with no token yet that later requests have overtaken."""
+        """Move the limit towards its target. `queued` leaves out requests that are stuck."""
         if self._fixed:
             return
         self._latency.observe(now, in_flight - streaming)
@@ -77,7 +79,7 @@ class Throttle:
         latency = self._latency
         if not latency.streams:
             at_work = latency.at_work(now)
-            # Longer replies look like a queue here, but the server has not lost any slots.
+            # Longer replies look like a queue here, so the highest level seen still counts.
             return streaming + max(2 * at_work, latency.most_at_work) + _spare(streaming + at_work)
         prefilling = latency.prefilling(now, streaming)
         return streaming + prefilling * GROWTH + _spare(streaming + prefilling)
@@ -87,5 +89,5 @@ class Throttle:
 
 
 def _spare(running: float) -> float:
-    """A queue that grows with the square root covers chance, and evens out workers' shares."""
+    """The queue to keep. A square root covers random dips, and evens out workers' shares."""
     return 1 + 2 * sqrt(running)

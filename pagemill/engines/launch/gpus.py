@@ -95,12 +95,9 @@ def _numbered(count: int) -> tuple[str, ...]:
 
 def _list_nvidia() -> tuple[str, ...]:
     """Each GPU's number or, where it is divided by MIG, the UUID of each instance."""
-    try:
-        listing = subprocess.run(["nvidia-smi", "-L"], capture_output=True, text=True, timeout=30)
-    except (OSError, subprocess.TimeoutExpired):
-        return ()
+    listing = output_of("nvidia-smi", "-L")
     ids = []
-    for number, lines in re.findall(r"^GPU (\d+):(.*(?:\n[ \t].*)*)", listing.stdout, re.MULTILINE):
+    for number, lines in re.findall(r"^GPU (\d+):(.*(?:\n[ \t].*)*)", listing, re.MULTILINE):
         ids += re.findall(r"UUID: (MIG-[^)\s]+)", lines) or [number]
     return tuple(ids)
 
@@ -113,3 +110,16 @@ def _count_amd() -> int:
         except OSError:
             continue  # A container may not read the GPUs that it was not given.
     return count
+
+
+def output_of(*argv: str) -> str:
+    done = run_quietly(*argv)
+    return done.stdout if done else ""
+
+
+def run_quietly(*argv: str) -> subprocess.CompletedProcess[str] | None:
+    """Run a program and capture its output. None if it is missing or hangs."""
+    try:
+        return subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=30)
+    except (OSError, subprocess.TimeoutExpired):
+        return None

@@ -8,7 +8,6 @@ import os
 import platform
 import re
 import shutil
-import subprocess
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -17,7 +16,7 @@ from pathlib import Path
 from pagemill.core.checks import Check
 from pagemill.core.errors import SettingsError
 from pagemill.engines.backends.base import Needs, Version
-from pagemill.engines.launch.gpus import find_gpus
+from pagemill.engines.launch.gpus import find_gpus, output_of, run_quietly
 
 logger = logging.getLogger(__name__)
 
@@ -136,7 +135,8 @@ class HostChecks:
         return Check("nvcc", True, path)
 
     def _glibc(self) -> Check:
-        needs, found = self._needs, glibc()
+        needs, (libc, version) = self._needs, platform.libc_ver()
+        found = parse_version(version) if libc == "glibc" else ()
         if found >= needs.glibc:
             return Check("glibc", True, dotted(found))
         remedy = (
@@ -232,7 +232,7 @@ def nvidia_gpus() -> list[NvidiaGpu]:
 
 def driver_complaint() -> str | None:
     """What nvidia-smi says if it fails, as it does between a driver's upgrade and a reboot."""
-    done = _run("nvidia-smi", "-L")
+    done = run_quietly("nvidia-smi", "-L")
     if done and done.returncode:
         return (done.stdout + done.stderr).strip().partition("\n")[0] or None
     return None
@@ -240,13 +240,8 @@ def driver_complaint() -> str | None:
 
 def newest_cuda() -> int:
     """The newest major CUDA version that runs here, perhaps by NVIDIA's compatibility package."""
-    found = re.search(r"CUDA (?:UMD )?Version:\s*(\d+)", _output("nvidia-smi"))
+    found = re.search(r"CUDA (?:UMD )?Version:\s*(\d+)", output_of("nvidia-smi"))
     return int(found[1]) if found else 0
-
-
-def glibc() -> Version:
-    name, version = platform.libc_ver()
-    return parse_version(version) if name == "glibc" else ()
 
 
 def nvcc() -> str | None:
@@ -257,7 +252,7 @@ def nvcc() -> str | None:
 
 
 def nvcc_version(path: str) -> Version:
-    found = re.search(r"release ([\d.]+)", _output(path, "--version"))
+    found = re.search(r"release ([\d.]+)", output_of(path, "--version"))
     return parse_version(found[1]) if found else ()
 
 
@@ -265,28 +260,16 @@ def header_folders(python: Path) -> list[Path]:
     """Where a compiler will look for this Python's headers. Empty if the Python does not run."""
     # Triton uses this scheme too, in place of Debian's own.
     script = "import sysconfig; print(sysconfig.get_path('include', 'posix_prefix'))"
-    if not (own := _output(str(python), "-I", "-c", script).strip()):
+    if not (own := output_of(str(python), "-I", "-c", script).strip()):
         return []
     added = os.pathsep.join(os.environ.get(name, "") for name in ("CPATH", "C_INCLUDE_PATH"))
     return [Path(folder) for folder in (own, *added.split(os.pathsep)) if folder]
 
 
 def _query(fields: str) -> list[list[str]]:
-    table = _output("nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader")
+    table = output_of("nvidia-smi", f"--query-gpu={fields}", "--format=csv,noheader")
     rows = ([cell.strip() for cell in line.split(",")] for line in table.splitlines())
     return [row for row in rows if len(row) == len(fields.split(",")) and row[0].isdecimal()]
-
-
-def _output(*argv: str) -> str:
-    done = _run(*argv)
-    return done.stdout if done else ""
-
-
-def _run(*argv: str) -> subprocess.CompletedProcess[str] | None:
-    try:
-        return subprocess.run(argv, capture_output=True, text=True, errors="replace", timeout=30)
-    except (OSError, subprocess.TimeoutExpired):
-        return None
 
 
 def parse_version(text: str) -> Version:

@@ -60,7 +60,8 @@ def install(name: str, home: Path) -> Path:
     record = environment / "pins.txt"
     with FileLock(environment.with_suffix(".lock")):
         current = installed_executable(engine, home) and record.read_text() == pins.read_text()
-        if not (current and python.exists() and _usable(host, python)):
+        intact = current and python.exists()
+        if not intact or any(check.ok is False for check in host.of_python(python)):
             logger.info("Installing %s in %s; this downloads several GB", name, environment)
             base = _choose_python(environment.parent)
             enforce(host.of_python(base), f"{refusal}:")
@@ -70,10 +71,6 @@ def install(name: str, home: Path) -> Path:
             shutil.copyfile(pins, record)
         _download_kernels(engine, executable)
     return executable
-
-
-def _usable(host: HostChecks, python: Path) -> bool:
-    return all(check.ok is not False for check in host.of_python(python))
 
 
 def _choose_python(folder: Path) -> Path:

@@ -43,7 +43,7 @@ class Invocation:
 
 
 class Launcher:
-    """Plans the copies of a model, and says how to start each. Refuses what cannot work."""
+    """Plans the copies of a model and how to start each. It refuses settings that cannot work."""
 
     def __init__(
         self, engine: LocalEngine, settings: ModelSettings, launch: Launch, sample: Request
@@ -51,19 +51,18 @@ class Launcher:
         self.engine = engine
         self._settings, self.launch, self._sample = settings, launch, sample
         self._user_words = split_words(settings.engine_args)
-        given = Flags(engine.aliases)
-        given.parse(self._user_words)
-        self._user_flags = given.values()
+        self._user_flags = Flags(engine.aliases).parse(self._user_words).values()
         self._model = settings.model or ""
         self._weights = os.path.expanduser(settings.model_path or self._model)  # noqa: PTH111 (it may be a URL)
         self._chosen = self._chosen_flags()
         self._sizes = {name: size for name in PARALLEL_SIZES if (size := self._size(name))}
         self._ranks = _count(self._chosen.get(engine.data_parallel_flag or ""))
         engine.check(settings)
-        engine.body(sample)
+        engine.body(sample)  # It raises if the engine lacks a field that requests need.
         self._check_safety()
         if self._needs_shape():
             self._check_shape(local_shape(self._model, self._weights))
+        # A trial command, so that an engine refuses bad settings now and not at its start.
         with tempfile.TemporaryDirectory() as folder:
             self.invocation(Path(engine.executable), Copy(0, engine.name, Gpus(())), Path(folder))
 

@@ -43,9 +43,7 @@ def checks_for(settings: ModelSettings, launch: Launch, home: Path) -> list[Chec
     if other and not host.gpus:
         return []  # It is a build for CPUs or AMD's GPUs, and these needs are not its own.
 
-    flags = Flags(engine.aliases)
-    flags.parse(launch.args)
-    flags.parse(split_words(settings.engine_args))
+    flags = Flags(engine.aliases).parse(launch.args).parse(split_words(settings.engine_args))
     checks = [*host.of_machine(), *host.of_flags(flags.values())]
     if executable := installed or shutil.which(os.path.expanduser(other or "")):  # noqa: PTH111 (it may be a bare name)
         python = Path(executable).resolve().with_name("python")
