@@ -12,8 +12,8 @@ from rich.text import Text
 from pagemill.core.errors import OutageError
 from pagemill.reports.dashboard.address import job_key, known_link, overview_key
 from pagemill.reports.dashboard.facts import worst_first
-from pagemill.reports.dashboard.record import brief_record, full_record
 from pagemill.reports.dashboard.snapshot import Snapshot
+from pagemill.reports.dashboard.status_json import brief_json, full_json
 from pagemill_cli.status_view import job_view, overview_view
 from pagemill_cli.streams import stdout_is_unread
 from pagemill_cli.terminal import console, escape_controls, print_json
@@ -33,11 +33,11 @@ class StatusReport:
     def print_json(self) -> None:
         if self._destination is None:
             every = worst_first(self._workspace.database.run(take_overview))
-            records = [brief_record(snapshot, self._links(snapshot)) for snapshot in every]
+            records = [brief_json(snapshot, self._links(snapshot)) for snapshot in every]
             print_json({"jobs": records, "links": self._links(None)})
         else:
             snapshot = self._snapshot(self._destination)
-            print_json(full_record(snapshot, self._links(snapshot)))
+            print_json(full_json(snapshot, self._links(snapshot)))
 
     def watch(self) -> None:
         # SIGTERM too must give the cursor back, and let go of the embedded Postgres.

@@ -14,7 +14,7 @@ from flows.dashboard.artifacts import Artifact
 from pagemill.core.environment import Environment
 from pagemill.reports.dashboard.address import job_key, local_review, overview_key, remember_link
 from pagemill.reports.dashboard.health import assess
-from pagemill.reports.dashboard.page import Links, gist, job_page, overview_page
+from pagemill.reports.dashboard.page import Links, job_page, overview_page, summary_line
 from pagemill.reports.dashboard.snapshot import Snapshot
 from pagemill.runs.summary import tally
 from pagemill.settings import JobSettings
@@ -45,7 +45,7 @@ class ArtifactPublisher:
     async def show(self, snapshot: Snapshot, page: str) -> str:
         """Write a job's page and return its link, which is new if the old page was deleted."""
         key = job_key(await self._id(), snapshot.settings.destination)
-        await self._write(key, gist(snapshot), page)
+        await self._write(key, summary_line(snapshot), page)
         return self._artifacts[key].url
 
     async def refresh_all(self) -> None:
@@ -58,7 +58,7 @@ class ArtifactPublisher:
         levels = tally(Counter(assess(snapshot).level for snapshot in every))
         await self._write(overview_key(ledger_id), f"Jobs: {levels}.", overview_page(every, urls))
         for key, snapshot in by_key.items():
-            is_current = key in found and found[key].description == gist(snapshot)
+            is_current = key in found and found[key].description == summary_line(snapshot)
             if not is_current and not any(run.flow_run for run in snapshot.running):
                 await self._catch_up(snapshot.settings.destination)
 

@@ -45,7 +45,7 @@ def job_page(snapshot: Snapshot, links: Links) -> str:
     return "\n\n".join(block for section in sections for block in section) + "\n"
 
 
-def gist(snapshot: Snapshot) -> str:
+def summary_line(snapshot: Snapshot) -> str:
     """One line for Prefect's list of artifacts. An idle job's page is rewritten when it changes."""
     health = assess(snapshot)
     findings = "".join(

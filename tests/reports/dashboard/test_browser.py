@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
-from pagemill.reports.dashboard.page import Links, gist, job_page, overview_page
+from pagemill.reports.dashboard.page import Links, job_page, overview_page, summary_line
 from pagemill.reports.dashboard.snapshot import History
 from pagemill.runs.outcome import FailureGroup
 from tests.support import deployments
@@ -72,7 +72,7 @@ def test_hostile_names_stay_text(tab, api, prefect_server):
     )
     plain = replace(hostile, settings=hostile.settings.model_copy(update={"name": "*a* www.a.b"}))
     page = job_page(hostile, Links(review=HOSTILE)) + "\n" + overview_page([hostile, plain], {})
-    made = api.post("/artifacts/", type="markdown", data=page, description=gist(hostile))
+    made = api.post("/artifacts/", type="markdown", data=page, description=summary_line(hostile))
     for ui in UIS:
         tab.goto(f"{prefect_server.ui_url}{ui}/artifacts/artifact/{made['id']}")
         tab.get_by_role("heading", name="All jobs").wait_for()

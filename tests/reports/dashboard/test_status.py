@@ -8,7 +8,7 @@ import pytest
 
 from db import trends
 from pagemill.reports.dashboard.health import assess
-from pagemill.reports.dashboard.record import full_record
+from pagemill.reports.dashboard.status_json import full_json
 from tasks.snapshot import take_snapshot
 from tests.support.mill import Command, failing, wait_for, write_texts
 from tests.support.scripted_engine import Hang
@@ -80,7 +80,7 @@ def test_no_jobs_is_a_status_and_an_unknown_job_is_not(offline):
 def test_figures_add_up_over_runs(mill, outcome, engine):
     write_texts(mill.source, "c.txt")
     second = mill.run("correct", server=[engine.url], max_attempts=1, hourly_price=2)
-    record = full_record(snapshot_of(mill), {})
+    record = full_json(snapshot_of(mill), {})
     total = record["all_runs"]
     assert total["attempts"] == {"done": 3, "error": 1}
     assert total["prompt_tokens"] == outcome.stats.prompt_tokens + second.stats.prompt_tokens

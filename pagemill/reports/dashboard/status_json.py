@@ -16,7 +16,7 @@ from pagemill.runs.outcome import job_json
 _EXIT_CODES = {"done": 0, "planned": 0, "done with failures": 3, "stopped": 4}
 
 
-def brief_record(snapshot: Snapshot, links: dict[str, str]) -> Json:
+def brief_json(snapshot: Snapshot, links: dict[str, str]) -> Json:
     """A job's entry in the overview of all jobs, which has no history."""
     ahead = forecast(snapshot)
     return job_json(snapshot.settings, snapshot.recipe, snapshot.counts) | {
@@ -29,11 +29,11 @@ def brief_record(snapshot: Snapshot, links: dict[str, str]) -> Json:
     }
 
 
-def full_record(snapshot: Snapshot, links: dict[str, str]) -> Json:
+def full_json(snapshot: Snapshot, links: dict[str, str]) -> Json:
     """One job's status, with its failures, its last nights and the totals of all its runs."""
     history, lifetime = snapshot.history, snapshot.history.lifetime
     stats = {k: v for k, v in lifetime.as_json().items() if not k.endswith("_by_method")}
-    return brief_record(snapshot, links) | {
+    return brief_json(snapshot, links) | {
         "failures": [
             {"cause": group.cause, "count": group.count, "examples": group.examples}
             for group in history.failures
