@@ -1,6 +1,7 @@
 """Holding a run to the job's `max_failure_rate`."""
 
 import asyncio
+from math import log
 from typing import Any
 
 from prefect import State
@@ -8,7 +9,6 @@ from prefect import State
 from db import counts, runs
 from flows.states import TOO_MANY_FAILURES, failed, final_state
 from pagemill.runs.counts import DocumentCounts
-from pagemill.runs.failure_bound import is_clearly_above
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.stats import RunStats
 from pagemill.runs.stopping import StopReason
@@ -16,6 +16,10 @@ from tasks.pipeline import RunHook
 from tasks.runtime.run import Run
 
 CHECK_SECONDS = 0.5
+FEWEST_FAILURES = 20
+"""Failures come in clusters, such as the pages of one file, so a few prove nothing."""
+_CHANCE = 1e-5
+"""Small, because the question is asked again and again during a run."""
 
 
 class FailureRate(RunHook):
@@ -62,3 +66,14 @@ class FailureRate(RunHook):
             "chunks": (stats.chunks_failed, stats.chunks_done + stats.chunks_failed),
             "documents": (refused, documents),
         }
+
+
+def is_clearly_above(limit: float, failed: int, total: int) -> bool:
+    """Whether so many failures are too unlikely at the rate `limit`, by the Chernoff bound."""
+    if failed < FEWEST_FAILURES or failed <= limit * total:
+        return False
+    if not limit:
+        return True
+    sides = ((failed, limit), (total - failed, 1 - limit))
+    surprise = sum(count * log(count / (total * rate)) for count, rate in sides if count)
+    return surprise > -log(_CHANCE)

@@ -19,7 +19,7 @@ from pagemill.runs.stats import RunStats
 from pagemill.runs.summary import counted
 from pagemill.settings.choices import BackfillChoice
 from pagemill.source.globs import matcher
-from tasks.runtime.recovery import harmed_files
+from tasks.runtime.recovery import damaged_files
 from tasks.runtime.run import Run
 
 logger = logging.getLogger(__name__)
@@ -89,7 +89,7 @@ def _choose(database: Database, job: Job, choice: BackfillChoice) -> list[int]:
 
 
 def _selection(job: Job, choice: BackfillChoice) -> str:
-    """Equal for the commands that resume each other."""
+    """The key by which a repeated command finds the backfill to resume."""
     return f"{job.recipe} {choice.model_dump_json(exclude_defaults=True)}"
 
 
@@ -107,6 +107,7 @@ def estimate(database: Database, job: Job, choice: BackfillChoice, price: float 
 
 
 async def select(run: Run, choice: BackfillChoice) -> None:
+    """Mark the chosen documents to be redone, unless this backfill is being resumed."""
     selection = _selection(run.job, choice)
     if await run.ledger(backfills.unfinished, run.job.id, selection):
         logger.info("Resuming this backfill where it stopped")
@@ -114,25 +115,25 @@ async def select(run: Run, choice: BackfillChoice) -> None:
     files = await run.io(_choose, run.database, run.job, choice)
     wanted = _filter(run.job, choice)
     is_by_name = wanted.takes_whole_files and (choice.include or choice.key_list)
-    harmed = await _harmed(run, files) if is_by_name else {}
-    redone = [id_ for id_ in files if id_ not in harmed]
-    rewritten = [*harmed, *chain.from_iterable(harmed.values())]
+    damaged = await _damaged(run, files) if is_by_name else {}
+    redone = [id_ for id_ in files if id_ not in damaged]
+    rewritten = [*damaged, *chain.from_iterable(damaged.values())]
     await run.ledger(backfills.start, run.job.id, selection, wanted, redone, rewritten)
     logger.info("Backfilling %s", counted(len(files), "file"))
-    if harmed:
+    if damaged:
         logger.warning(
             "The results of %s were deleted or edited in DEST. They are written again from the "
             "ledger; to infer them afresh, backfill them once more.",
-            counted(len(harmed), "file"),
+            counted(len(damaged), "file"),
         )
 
 
-async def _harmed(run: Run, files: list[int]) -> dict[int, list[int]]:
+async def _damaged(run: Run, files: list[int]) -> dict[int, list[int]]:
     """The files whose results DEST no longer has as they were written, with the parts concerned."""
     found = {}
     for ids in batched(files, 1000):
         loaded = (await run.ledger(documents.load, ids)).values()
-        checks = (run.io(harmed_files, run.destination, document) for document in loaded)
+        checks = (run.io(damaged_files, run.destination, document) for document in loaded)
         for document, names in zip(loaded, await asyncio.gather(*checks), strict=True):
             if names:
                 found[document.id] = await run.ledger(backfills.parts_named, document.id, names)

@@ -10,7 +10,7 @@ _IDS_AT_ONCE = 1000
 
 
 def compact(database: Database, job_id: int, keep_seconds: float) -> compaction.Dropped:
-    """In short transactions, so that a run can go on meanwhile."""
+    """Compact a job in short transactions, so that a run can go on meanwhile."""
     database.run(compaction.begin, job_id, keep_seconds)
     dropped = Counter[str]()
     awaited, last_unit = set[int](), 0

@@ -56,7 +56,7 @@ async def discover(run: Run) -> tuple[int, IncompleteListing | None]:
         # What could be listed is still worked on, and the run then ends with this.
         return found, error
     if listing.is_whole:
-        await _sweep(run, listing, seen)
+        await _set_aside_unseen(run, listing, seen)
     if not found:
         logger.warning("Found no files to take in %s", run.settings.source)
     return found, None
@@ -134,7 +134,7 @@ def is_unsettled(item: Item, settle: float | None) -> bool:
     return bool(settle and any(abs(now - entry.modified) < settle for entry in item.files))
 
 
-async def _sweep(run: Run, listing: Listing, seen: _Seen) -> None:
+async def _set_aside_unseen(run: Run, listing: Listing, seen: _Seen) -> None:
     """Set aside what the listing did not show."""
     for after in range(0, seen.last_id, _SWEEP_IDS):
         through = min(after + _SWEEP_IDS, seen.last_id)
@@ -159,11 +159,11 @@ async def rediscover(run: Run, document: DocumentRow) -> None:
     if document.parent_id:
         await run.ledger(parts.spool_again, [document.parent_id])
     else:
-        await _look_again(run, document, keeps_changing=changes >= CHANGES_TO_GIVE_UP)
+        await _list_again(run, document, keeps_changing=changes >= CHANGES_TO_GIVE_UP)
     run.wakeups.notify(Loop.PLAN, Loop.SPOOL)
 
 
-async def _look_again(run: Run, document: DocumentRow, *, keeps_changing: bool) -> None:
+async def _list_again(run: Run, document: DocumentRow, *, keeps_changing: bool) -> None:
     listing = await run.io(Listing, run.settings, run.source, run.kind.is_record_file)
     item = await run.io(listing.look_again, document.item)
     if item is None:

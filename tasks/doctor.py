@@ -29,13 +29,13 @@ _LITTLE_SPACE = 2 * 2**30
 
 def examine(workspace: Workspace, job: JobSettings | None) -> Iterator[Check]:
     environment = workspace.environment
-    yield from _tried("home", lambda: _home(workspace))
-    yield from _tried("database", lambda: _database(workspace))
-    yield from _tried("Prefect", lambda: _prefect(workspace))
+    yield from _guarded("home", lambda: _home(workspace))
+    yield from _guarded("database", lambda: _database(workspace))
+    yield from _guarded("Prefect", lambda: _prefect(workspace))
     if job:
         settings = absolute(job).model_copy(update={"patience": _PATIENCE})
-        yield from _tried("source", lambda: source_of(settings, environment).diagnose(False))
-        yield from _tried("destination", lambda: _destination(workspace, settings))
+        yield from _guarded("source", lambda: source_of(settings, environment).diagnose(False))
+        yield from _guarded("destination", lambda: _destination(workspace, settings))
     else:
         yield from profiles.plugins().checks()
         yield from registry.PLUGINS.checks()
@@ -54,7 +54,7 @@ def engine_checks(environment: Environment, job: JobSettings | None) -> list[Che
     if job is None:
         checks += preflight.checks_without_job(environment.home)
     elif any(stage and stage.engine for stage in stages):
-        checks += _tried("model", lambda: _host(environment, job))
+        checks += _guarded("model", lambda: _host(environment, job))
     return list(dict.fromkeys(checks))
 
 
@@ -67,7 +67,7 @@ def _host(environment: Environment, job: JobSettings) -> list[Check]:
     ]
 
 
-def _tried(name: str, checks: Callable[[], list[Check]]) -> list[Check]:
+def _guarded(name: str, checks: Callable[[], list[Check]]) -> list[Check]:
     try:
         return checks()
     except PagemillError as error:
@@ -131,7 +131,7 @@ def _destination(workspace: Workspace, settings: JobSettings) -> list[Check]:
     if owner and owner["ledger"] != workspace.ledger_id:
         checks.append(Check("owner", False, str(ownership.other_ledger(settings.destination))))
     elif owner is not False and (job := workspace.database.run(jobs.find, settings.destination)):
-        checks += _tried("age", lambda: _age(workspace, destination, job))
+        checks += _guarded("age", lambda: _age(workspace, destination, job))
     return checks
 
 

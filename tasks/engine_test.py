@@ -1,4 +1,4 @@
-"""Tests each of a job's models in turn, without its ledger, source or destination."""
+"""Testing each of a job's models in turn, without its ledger, source or destination."""
 
 import asyncio
 import tempfile

@@ -22,7 +22,7 @@ from tasks.spool import Spooler
 AT_ONCE = 16
 SPOOLS_AT_ONCE = 3
 LOOKAHEAD = 10_000
-"""Units to have waiting. Planning fetches a file, and the work should find it still here."""
+"""How many units to keep waiting. With more, fetched files would leave the cache before use."""
 SHORT_LOOKAHEAD = 200
 
 
@@ -31,11 +31,11 @@ class Planner:
         self._run = run
         self._plans = Batcher(self._commit)
         self._adoption = recovery.Adoption(run)
-        self._worst_priority, self._looked_at = ANY_PRIORITY, float("-inf")
+        self._worst_priority, self._checked_at = ANY_PRIORITY, float("-inf")
         self._may_be_compacted = run.job.compacted or run.job.adopting
 
     async def plan(self) -> None:
-        """Goes on until it is cancelled."""
+        """Spool record files and plan documents, until cancelled."""
         run, spool = self._run, Spooler(self._run, self._adoption).spool
         async with asyncio.TaskGroup() as group:
             group.create_task(each_document(run, "spool", spool, at_once=SPOOLS_AT_ONCE))
@@ -49,7 +49,7 @@ class Planner:
 
     async def _priority_needed(self) -> int:
         run = self._run
-        if time.monotonic() < self._looked_at + 0.5:
+        if time.monotonic() < self._checked_at + 0.5:
             return self._worst_priority
         if not self._may_be_compacted:  # The job's first `compact` may come during this run.
             self._may_be_compacted = await run.ledger(compaction.has_begun, run.job.id)
@@ -58,7 +58,7 @@ class Planner:
             self._worst_priority = await run.ledger(
                 planning.priority_needed, run.claim_scope, run.kind.stages[0].name, lookahead
             )
-        self._looked_at = time.monotonic()
+        self._checked_at = time.monotonic()
         return self._worst_priority
 
     async def _plan(self, document: DocumentRow) -> None:
@@ -68,6 +68,7 @@ class Planner:
         await self._plans.submit(plan)
 
     async def _read(self, document: DocumentRow) -> Plan:
+        """Split a document into units. What is wrong with it becomes the plan's error."""
         run, plan = self._run, Plan(document, content_hash=None)
         with run.cache.open(document.item) as source:
             try:

@@ -30,11 +30,11 @@ _FEWEST_DOCUMENTS_TO_REFUSE = 100
 class Orphan:
     document: DocumentRow
     files: list[str]
-    """KEY.json first, so that it never vouches for a file that is gone."""
+    """In the order of deletion: KEY.json first, so that it never lists a file that is gone."""
 
 
 def orphans(database: Database, job: Job, stores: JobStores) -> Iterator[Orphan]:
-    """A file that has come back since the last listing is none."""
+    """The results of missing files, except files that have come back since the last listing."""
     for ids in batched(database.run(pruning.missing, job.id), 1000):
         loaded = database.run(documents.load, ids)
         for document in (loaded[id_] for id_ in ids if id_ in loaded):
@@ -74,7 +74,7 @@ def check(
 
 
 def remove(database: Database, job: Job, stores: JobStores, chosen: Sequence[Orphan]) -> None:
-    """Their inference stays in the ledger, since a file may only have been renamed."""
+    """Delete these results. The ledger keeps their text, as a file may have been renamed."""
     # No document is opened here, so this machine need not have the passwords.
     kind = build_kind(job.settings.model_copy(update={"password_file": None}), Environment())
     if kind.keeps_files_apart:

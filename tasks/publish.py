@@ -24,7 +24,7 @@ from pagemill.runs.stats import Usage
 from pagemill.storage import Fence, LeaseLost
 from tasks.runtime.batching import Batcher
 from tasks.runtime.claiming import each_document
-from tasks.runtime.recovery import harmed_files
+from tasks.runtime.recovery import damaged_files
 from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop
 
@@ -67,6 +67,7 @@ class Publisher:
         return None
 
     async def _write_or_fail(self, document: DocumentRow, contents: Contents) -> Publication:
+        """Write the document's result, or a failure in its place if that goes wrong."""
         written: list[str] = []
         try:
             if document.item.is_record_file:
@@ -87,7 +88,7 @@ class Publisher:
     async def _write_units(
         self, document: DocumentRow, contents: Contents, written: list[str]
     ) -> Publication:
-        """`written` gains the names of the files before they are written."""
+        """Write a document from its units. Its files' names go into `written` beforehand."""
         earlier, published = contents.earlier, document.published
         same_source = earlier.content_hash == document.content_hash
         units = best_units(contents.units, earlier.units, same_source=same_source)
@@ -100,7 +101,7 @@ class Publisher:
             needless = (is_unchanged and _has_same_files(result, document)) or keeping.is_worse(
                 result, document.content_hash, published
             )
-            if needless and not await self._run.io(harmed_files, self._run.destination, document):
+            if needless and not await self._run.io(damaged_files, self._run.destination, document):
                 failed = int(result.failed_records) if is_unchanged else 0
                 return Publication(document, "partial", published, failed, keeps_earlier=True)
         written += result.files
@@ -110,7 +111,7 @@ class Publisher:
     async def _write_refused(
         self, document: DocumentRow, contents: Contents, error: Fault
     ) -> Publication:
-        """For a document that could not be planned. Its result stays, or is made again."""
+        """Publish a document that could not be planned. An earlier result is kept."""
         if keeping.stays_despite(error, document.published):
             return _failed(document, document.published)
         if result := await self._earlier_result(document, contents):
@@ -131,6 +132,7 @@ class Publisher:
         return None
 
     async def _write_record_file(self, file: DocumentRow, contents: Contents) -> Publication:
+        """Write a record file's KEY.json, which lists its published parts."""
         every = await self._run.ledger(parts.results, file.id)
         current = [part for part in every if part.state != "obsolete"]
         listed = [record for part in current for record in _part_records(part)]
@@ -246,13 +248,13 @@ class Publisher:
 def _failed(
     document: DocumentRow, published: Published | None, error: Fault | None = None
 ) -> Publication:
-    """The document has failed, and DEST stays as it is."""
+    """Record a failure that leaves DEST as it is."""
     failed = max(document.records, 1)
     return Publication(document, "failed", published, failed, error=error, keeps_earlier=True)
 
 
 def _successes(units: Sequence[Finished]) -> list[Finished]:
-    """Without their specs, which a new plan may have changed."""
+    """The units that are done, without their specs, which a new plan may have changed."""
     return [replace(unit, spec={}) for unit in units if not unit.error]
 
 

@@ -17,7 +17,7 @@ from pagemill.core.batches import batched
 from pagemill.destination import ownership, part_names, sidecar
 from pagemill.destination.layout import CHANGES_FOLDER, OWN_FOLDER, sidecar_path
 from pagemill.destination.sidecar import Published, Side
-from pagemill.runs.machine import is_gone, this_process
+from pagemill.runs.machine import is_known_dead
 from pagemill.runs.summary import counted
 from pagemill.storage import Entry, Store
 from pagemill.storage.item import Item
@@ -43,7 +43,7 @@ def verify(database: Database, destination: Store, job: Job) -> None:
     names = {name for files in unreported.values() for name in files}
     for keys in batched(unreported, _BATCH):
         ids = database.run(documents.ids_by_key, job.id, keys).values()
-        _mend(database, destination, list(ids), "ledger", names)
+        _note_differences(database, destination, list(ids), "ledger", names)
 
 
 def adopt(
@@ -56,15 +56,15 @@ def adopt(
     logger.info("Comparing the results in %s with the ledger", destination.location)
     differing, after = 0, ""
     while batch := database.run(adoption.files_after, job.id, after, _BATCH):
-        differing += _mend(database, destination, list(batch.values()), newer)
+        differing += _note_differences(database, destination, list(batch.values()), newer)
         after = next(reversed(batch))
     for keys in batched(_result_keys(destination), _BATCH):
         known = database.run(documents.ids_by_key, job.id, keys)
         with ThreadPoolExecutor(_THREADS) as threads:
-            look = partial(_orphan, stores, is_record_file, newer)
-            orphans = list(filter(None, threads.map(look, set(keys) - known.keys())))
-        database.run(adoption.add_unlisted, job.id, orphans)
-        differing += len(orphans)
+            read = partial(_unlisted_result, stores, is_record_file, newer)
+            unlisted = list(filter(None, threads.map(read, set(keys) - known.keys())))
+        database.run(adoption.add_unlisted, job.id, unlisted)
+        differing += len(unlisted)
     written = (entry.key for batch in destination.list(CHANGES_FOLDER) for entry in batch)
     names = [key.removeprefix(CHANGES_FOLDER).partition(".")[0] for key in written]
     database.run(changes.continue_after, job.id, names)
@@ -84,12 +84,10 @@ def _result_keys(destination: Store) -> Iterator[str]:
 
 
 def _has_live_worker(database: Database, job: Job) -> bool:
-    machine = this_process().machine
-    leased = database.run(runs.leased_processes, job.id)
-    return any(its_machine != machine or not is_gone(process) for its_machine, process in leased)
+    return not all(is_known_dead(*found) for found in database.run(runs.leased_processes, job.id))
 
 
-def _mend(
+def _note_differences(
     database: Database,
     destination: Store,
     ids: Sequence[int],
@@ -111,6 +109,7 @@ def _difference(
     only_parts: Collection[str] | None,
     document: DocumentRow,
 ) -> Difference | None:
+    """How a file's result in DEST differs from what the ledger published, or None."""
     fields = sidecar.read(destination, document.key)
     found = sidecar.summarize(fields) if fields else None
     agrees = _to_adopt(found, newer) == _to_adopt(document.published, newer)
@@ -145,7 +144,7 @@ def _to_adopt(published: Published | None, newer: Side) -> Published | None:
     return {**published, "adopt": newer} if published else None
 
 
-def _orphan(
+def _unlisted_result(
     stores: JobStores, is_record_file: Callable[[str], bool], newer: Side, key: str
 ) -> UnlistedResult | None:
     """A result that the ledger does not know, unless the listing will bring its file in."""

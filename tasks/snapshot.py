@@ -1,4 +1,4 @@
-"""Reading a job's snapshot from the ledger."""
+"""Reading from the ledger all that `status` and the dashboard show of a job."""
 
 from dataclasses import replace
 from datetime import datetime, timedelta
@@ -16,7 +16,7 @@ from pagemill.reports.dashboard.snapshot import (
     Snapshot,
     WorkerView,
 )
-from pagemill.runs.machine import is_gone, this_process
+from pagemill.runs.machine import is_known_dead
 
 RECENT_RUNS, MOST_RUNS = 10, 2000
 SILENT_SECONDS = 10
@@ -24,7 +24,7 @@ EXAMPLES = 2
 
 
 def take_snapshot(tx: Transaction, job: Job) -> Snapshot:
-    snapshot = _glance(tx, job)
+    snapshot = _without_history(tx, job)
     last_start = max((run.started_at for run in snapshot.runs), default=snapshot.taken_at)
     has_failures = snapshot.counts.has_failures
     history = History(
@@ -36,10 +36,10 @@ def take_snapshot(tx: Transaction, job: Job) -> Snapshot:
 
 
 def take_overview(tx: Transaction) -> list[Snapshot]:
-    return [_glance(tx, job) for job in jobs.every(tx)]
+    return [_without_history(tx, job) for job in jobs.every(tx)]
 
 
-def _glance(tx: Transaction, job: Job) -> Snapshot:
+def _without_history(tx: Transaction, job: Job) -> Snapshot:
     now = trends.now(tx)
     latest = _latest_runs(tx, job.id, now)
     snapshot = Snapshot(job.settings, job.recipe, now, counts.read(tx, job.id), latest)
@@ -52,22 +52,21 @@ def _glance(tx: Transaction, job: Job) -> Snapshot:
 def _latest_runs(tx: Transaction, job_id: int, now: datetime) -> list[RunView]:
     wanted = min(trends.runs_in_play(tx, job_id) + RECENT_RUNS, MOST_RUNS)
     records = runs.recent(tx, job_id, wanted)
-    crews: dict[int, list[WorkerRecord]] = {record.id: [] for record in records}
-    for worker in runs.workers_of(tx, list(crews)):
-        crews[worker.run_id].append(worker)
-    machine = this_process().machine
-    views = [_run_view(record, crews[record.id], machine, now) for record in records]
+    by_run: dict[int, list[WorkerRecord]] = {record.id: [] for record in records}
+    for worker in runs.workers_of(tx, list(by_run)):
+        by_run[worker.run_id].append(worker)
+    views = [_run_view(record, by_run[record.id], now) for record in records]
     running = [view for view in views if view.outcome == "running"]
     ended = [view for view in views if view.outcome != "running"]
     return running + sorted(ended, key=lambda view: view.last_heard_at, reverse=True)
 
 
-def _run_view(run: RunRecord, crew: list[WorkerRecord], machine: str, now: datetime) -> RunView:
+def _run_view(run: RunRecord, its_workers: list[WorkerRecord], now: datetime) -> RunView:
     outcome = run.outcome
     if outcome in ("running", "crashed"):
         # A run also lives just before its worker has joined, and while one that has left reports.
-        is_new = not crew and (now - run.started_at).total_seconds() < workers.LEASE_SECONDS
-        lives = is_new or any(_may_live(worker, machine) for worker in crew)
+        is_new = not its_workers and (now - run.started_at).total_seconds() < workers.LEASE_SECONDS
+        lives = is_new or any(_may_live(worker) for worker in its_workers)
         outcome = "running" if lives else "crashed"
     return RunView(
         run.id,
@@ -78,29 +77,29 @@ def _run_view(run: RunRecord, crew: list[WorkerRecord], machine: str, now: datet
         run.seconds,
         run.backlog,
         run.stats,
-        [_worker_view(worker, machine, now) for worker in crew],
+        [_worker_view(worker, now) for worker in its_workers],
         run.flow_run,
     )
 
 
-def _may_live(worker: WorkerRecord, machine: str) -> bool:
-    """The death of a process on this machine shows at once, without waiting for its lease."""
+def _may_live(worker: WorkerRecord) -> bool:
+    """Whether a worker's lease holds, and it is not a process of this machine that has died."""
     has_lease = worker.state != "lost" and worker.silent_seconds < workers.LEASE_SECONDS
-    return has_lease and not (worker.machine == machine and is_gone(worker.process))
+    return has_lease and not is_known_dead(worker.machine, worker.process)
 
 
-def _worker_view(worker: WorkerRecord, machine: str, now: datetime) -> WorkerView:
+def _worker_view(worker: WorkerRecord, now: datetime) -> WorkerView:
     heard_at = now - timedelta(seconds=worker.silent_seconds)
     view = WorkerView(worker.id, worker.host, "live", heard_at, worker.stats, worker.engines)
     if worker.state == "left":
         return replace(view, state="left")
-    if not _may_live(worker, machine):
+    if not _may_live(worker):
         return replace(view, state="lost")
     return replace(view, state="silent") if worker.silent_seconds > SILENT_SECONDS else view
 
 
 def _minutes(tx: Transaction, job_id: int, snapshot: Snapshot) -> Minutes:
-    """Since the start of the current runs, or of the last one that did something."""
+    """The throughput since the current runs began, or the last run that did something."""
     spanned = snapshot.current
     if not snapshot.running and not any(run.stats.units_ended for run in spanned):
         spanned = [run for run in snapshot.runs if run.stats.units_ended][:1]

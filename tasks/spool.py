@@ -1,4 +1,4 @@
-"""Spooling: one pass over a record file, which leaves its records in DEST as segments."""
+"""Spool: one pass over a record file, which leaves its records in DEST as segments."""
 
 import io
 import time
@@ -22,12 +22,12 @@ from tasks.runtime.output_paths import check_paths
 from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop
 
-_STRETCH_SECONDS = 0.25
+_BATCH_SECONDS = 0.25
 _BUFFER = 2**20
 
 
 @dataclass
-class _Stretch:
+class _Batch:
     """What was read since the ledger was last told."""
 
     named: list[tuple[str, Part]] = field(default_factory=list)
@@ -42,7 +42,7 @@ class Spooler:
         self._adoption = adoption
 
     async def spool(self, file: DocumentRow) -> None:
-        """After an interruption it reads the file again, but stores and registers only the rest."""
+        """Cut a record file into parts. After an interruption, only the missing ones are stored."""
         run = self._run
         adopted = await self._adoption.published(file)
         earlier = await run.ledger(parts.begin, file, adopted)
@@ -58,25 +58,23 @@ class Spooler:
         published = adopted or file.published
         versions = {file.content_hash, published and published["content_hash"]} - {None}
         has_results = bool(versions and (earlier or (published and published["files"])))
-        stretches, keys, new = reader.stretches(), [], []
+        batches, keys, new = reader.batches(), [], []
         while True:
-            stretch = await run.io(next, stretches)
-            if stretch.error and await run.source_monitor.waited_out(
-                file.item.entry, stretch.error
-            ):
+            batch = await run.io(next, batches)
+            if batch.error and await run.source_monitor.waited_out(file.item.entry, batch.error):
                 # The source refused every read, and now no longer does.
                 return await self.spool(file)
-            named = [Part(f"{file.key}/{n}", p.digest, p.records, p.size) for n, p in stretch.named]
+            named = [Part(f"{file.key}/{n}", p.digest, p.records, p.size) for n, p in batch.named]
             keys += [part.key for part in named]
             new += [part for part in named if stored.get(part.key) != part.digest]
             # Parts that would replace results wait until the file has proved to be whole.
             now, new = ([], new) if has_results else (new, [])
-            if not await run.ledger(parts.add, file, now, stretch.bad_lines):
+            if not await run.ledger(parts.add, file, now, batch.bad_lines):
                 return None
             run.wakeups.notify(Loop.PLAN)
-            if stretch.is_last:
+            if batch.is_last:
                 break
-        error = stretch.error
+        error = batch.error
         if has_results and not error and reader.content_hash not in versions:
             error = _cut_short(file, reader.breaks)
         if error and (has_results or earlier) and not isinstance(error, NotADocument):
@@ -108,25 +106,25 @@ class _Reader:
         self.content_hash: str | None = None
         self.encoding: str | None = None
         self.breaks: list[BadLine] = []
-        """The bad lines at which the file breaks off. They are in no stretch."""
+        """The bad lines at which the file breaks off. They are in no batch."""
 
-    def stretches(self) -> Iterator[_Stretch]:
-        stretch, due = _Stretch(), 0.0
+    def batches(self) -> Iterator[_Batch]:
+        batch, due = _Batch(), 0.0
         try:
             for item in self._items():
                 if isinstance(item, BadLine):
-                    (self.breaks if item.breaks_off else stretch.bad_lines).append(item)
+                    (self.breaks if item.breaks_off else batch.bad_lines).append(item)
                 else:
                     self.encoding = item.encoding
-                    stretch.named += self._namer.add(item.digest, self._store(item))
+                    batch.named += self._namer.add(item.digest, self._store(item))
                 if time.monotonic() > due:
-                    yield stretch
-                    stretch, due = _Stretch(), time.monotonic() + _STRETCH_SECONDS
+                    yield batch
+                    batch, due = _Batch(), time.monotonic() + _BATCH_SECONDS
         except Exception as error:
-            stretch.error = self._run.blame_input(error)
-        stretch.named += self._namer.finish()
-        stretch.is_last = True
-        yield stretch
+            batch.error = self._run.blame_input(error)
+        batch.named += self._namer.finish()
+        batch.is_last = True
+        yield batch
 
     def _items(self) -> Iterator[Segment | BadLine]:
         run, file = self._run, self._file

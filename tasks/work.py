@@ -48,10 +48,10 @@ class Work:
         """Commit the last attempts, and release the documents that were held back."""
         await self.completions.drain()
         for worker in self._workers.values():
-            # There was no time to check it, so the units get the benefit of the doubt.
+            # A full streak that there was no time to check counts as an outage.
             if worker.monitor.needs_check:
                 await worker.monitor.give_back()
-            worker.monitor.let_go()
+            worker.monitor.release()
         await self._update_holds()
 
     def _documents_to_hold(self) -> set[int]:
@@ -68,7 +68,10 @@ class Work:
     def _commit_and_hold(
         self, tx: Transaction, batch: list[Completion], held: set[int]
     ) -> tuple[Committed, int]:
-        """In one transaction, or a publisher could come between. Also gives the number released."""
+        """Commit and hold back in one transaction, so that no publisher can come between.
+
+        Also returns how many documents were released.
+        """
         scope = self._run.claim_scope
         committed = completions.commit(tx, scope.worker_id, batch)
         if (held and committed.ready_documents) or self._held - held:
@@ -85,7 +88,7 @@ class Work:
             self._held = held
         for completion in batch:
             self._count(completion, accepted=completion.claimed.id in committed.unit_ids)
-        # Here, before these attempts free their slots for those that wait.
+        # Check the budget before these attempts free their slots, or more requests would start.
         if run.stats.tokens >= (run.settings.token_budget or math.inf):
             self.cut_off(only_waiting=True)
             run.stop(StopReason.TOKEN_BUDGET)

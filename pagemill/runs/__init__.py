@@ -1,1 +1,1 @@
-"""A run's limits, policies and figures."""
+"""A run's deadlines, stop reasons, stats and outcome."""

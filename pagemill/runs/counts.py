@@ -47,7 +47,7 @@ class Counts:
 
     @property
     def units_left(self) -> int:
-        """An estimate, which takes unplanned documents to be as long as the others."""
+        """Estimate the units left, taking unplanned documents to be as long as the others."""
         documents, pending = self.documents, self.pages.pending + self.chunks.pending
         planned = documents.done + documents.failed + documents.pending - documents.unplanned
         each = (self.units_ended + pending) / planned if planned else 1

@@ -37,7 +37,7 @@ class RunStats:
     prompt_tokens: int = 0
     completion_tokens: int = 0
     wasted_tokens: int = 0
-    """Those of attempts that gave no result."""
+    """The tokens of attempts that gave no result."""
     engine_seconds: float = 0
     busy_seconds: float = 0
     """The part of `engine_seconds` with a request in the engine."""

@@ -11,7 +11,7 @@ from pagemill.core.messages import Model, Reply, Request
 T = TypeVar("T")
 
 _OPENING = 200
-"""A reply that was cut off is known by this many characters, since token limits differ."""
+"""A reply that was cut off is compared by this many characters, since token limits differ."""
 _MOST_REPEATS = 50
 """Equal requests may get equal replies, so they count once, until there are this many of each."""
 
@@ -79,7 +79,7 @@ class Streak(Generic[T]):
     def add(
         self, unit: Hashable, value: T, *, has_failed: bool, exchange: Exchange | None = None
     ) -> None:
-        """A success with no `exchange` is good, whatever the others say."""
+        """Note a unit's latest outcome. A success with no `exchange` always counts as good."""
         self._entries.pop(unit, None)
         self._entries[unit] = _Entry(value, has_failed, None if has_failed else exchange)
         if self.is_full:
@@ -116,7 +116,7 @@ class Streak(Generic[T]):
 
     @property
     def repeats(self) -> list[T]:
-        """Those with the repeated reply."""
+        """The outcomes with the repeated reply."""
         alike = self._most_alike()
         return [entry.value for entry in alike] if len(alike) > 1 else []
 

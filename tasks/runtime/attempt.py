@@ -1,4 +1,4 @@
-"""One try at one unit, and what its ending means for the unit."""
+"""One attempt at one page or chunk, and the decision to retry it or give it up."""
 
 import asyncio
 import time
@@ -56,7 +56,7 @@ class Attempt:
 
     @property
     def waits_for_engine(self) -> bool:
-        """Whether giving it up would waste no inference."""
+        """Whether it has sent no request yet, so that cancelling it wastes no inference."""
         return not self.is_decided and self._session is not None and not self._session.asked
 
     async def execute(self) -> None:
@@ -71,48 +71,51 @@ class Attempt:
     def release(self) -> None:
         """Hand back a unit that was cut off. It spends no attempt."""
         if not self.is_decided:
-            self._submit(self._ending("cut-off")).cancel()
+            self._submit(self._completion("cut-off")).cancel()
 
     async def _try(self) -> None:
         run, claimed = self._run, self._claimed
         if twin := claimed.reusable:
-            return await self._submit(self._ending("reused", state="done", **vars(twin)))
+            return await self._submit(self._completion("reused", state="done", **vars(twin)))
         with run.cache.open(claimed.document.item) as source:
-            if verdict := self._verdict_without_trying():
-                return await self._submit(await self._give_up(verdict, source))
+            if exhausted := self._already_exhausted():
+                return await self._submit(await self._give_up(exhausted, source))
             # The engine's slot is held until the result is safe, so that a crash repeats no more
             # requests than were allowed in flight.
             async with open_session(run, self._stage) as (model, self._session):
                 try:
                     result = await self._stage.attempt(claimed.unit, source, model)
                 except EngineCrash as crash:
-                    ending = self._crashed(crash)
+                    completion = self._crashed(crash)
                 except Exception as error:
                     await source.verify()
                     fault = run.blame_input(error)
-                    ending = self._ending("error", error=fault, attempts=claimed.unit.attempts + 1)
+                    completion = self._completion(
+                        "error", error=fault, attempts=claimed.unit.attempts + 1
+                    )
                 else:
                     await source.verify()
-                    ending = replace(self._succeeded(result), exchange=model.exchange)
-                    return await self._submit(ending)
-            return await self._submit(await self._retry_or_give_up(ending, source))
+                    completion = replace(self._succeeded(result), exchange=model.exchange)
+                    return await self._submit(completion)
+            return await self._submit(await self._retry_or_give_up(completion, source))
 
-    def _verdict_without_trying(self) -> Completion | None:
+    def _already_exhausted(self) -> Completion | None:
+        """The failure of a unit that had used up its attempts or crashes before this claim."""
         claimed = self._claimed
         if claimed.crashes >= CRASHES_TO_GIVE_UP:
             message = f"{claimed.crashes} workers or engines were lost while they held it"
-            return self._ending("crash", error=Fault("crash", message))
+            return self._completion("crash", error=Fault("crash", message))
         if claimed.unit.attempts >= self._run.settings.max_attempts:
             fault = Fault(claimed.unit.last_cause or "attempts", "it has used up its attempts")
-            return self._ending("error", error=fault)
+            return self._completion("error", error=fault)
         return None
 
     def _succeeded(self, result: Done | Handoff) -> Completion:
         if isinstance(result, Handoff):
-            return self._ending("handoff", stage=result.stage, spec=jsontext.dumps(result.spec))
+            return self._completion("handoff", stage=result.stage, spec=jsontext.dumps(result.spec))
         if self._session is None or self._session.asked:
             self._run.deadlines.note_attempt(time.monotonic() - self._started)
-        return self._ending(
+        return self._completion(
             "done",
             state="done",
             method=result.method,
@@ -122,35 +125,39 @@ class Attempt:
 
     def _crashed(self, crash: EngineCrash) -> Completion:
         crashes = self._claimed.crashes + 1
-        convicted = crashes > CRASHES_TO_RUN_ALONE
-        message = f"it brings the engine down even when sent alone: {crash}" if convicted else crash
-        return self._ending("crash", error=Fault("crash", str(message)), crashes=crashes)
+        is_to_blame = crashes > CRASHES_TO_RUN_ALONE
+        message = (
+            f"it brings the engine down even when sent alone: {crash}" if is_to_blame else crash
+        )
+        return self._completion("crash", error=Fault("crash", str(message)), crashes=crashes)
 
-    async def _retry_or_give_up(self, ending: Completion, source: Source) -> Completion:
-        if ending.outcome == "crash":
-            exhausted = ending.crashes > CRASHES_TO_RUN_ALONE
+    async def _retry_or_give_up(self, completion: Completion, source: Source) -> Completion:
+        """Retry after a delay, unless the attempts are used up or the input itself is at fault."""
+        if completion.outcome == "crash":
+            exhausted = completion.crashes > CRASHES_TO_RUN_ALONE
         else:
-            exhausted = ending.attempts >= self._run.settings.max_attempts
-        if exhausted or isinstance(ending.error, InputError):
-            return await self._give_up(ending, source)
-        return replace(ending, delay=backoff(max(ending.attempts, 1)))
+            exhausted = completion.attempts >= self._run.settings.max_attempts
+        if exhausted or isinstance(completion.error, InputError):
+            return await self._give_up(completion, source)
+        return replace(completion, delay=backoff(max(completion.attempts, 1)))
 
-    async def _give_up(self, ending: Completion, source: Source) -> Completion:
+    async def _give_up(self, completion: Completion, source: Source) -> Completion:
+        """Pass the unit to the stage's `on_failure` stage, or else fail it with any fallback."""
         stage = self._stage
-        if stage.on_failure and not isinstance(ending.error, InputError):
-            return replace(ending, stage=stage.on_failure, attempts=0, crashes=0)
+        if stage.on_failure and not isinstance(completion.error, InputError):
+            return replace(completion, stage=stage.on_failure, attempts=0, crashes=0)
         try:
-            cause = ending.error.cause if ending.error else None
+            cause = completion.error.cause if completion.error else None
             fallback = await stage.fallback(replace(self._claimed.unit, last_cause=cause), source)
         except Exception as error:
             self._run.blame_input(error)
             fallback = None
         result = None if fallback is None else jsontext.dumps(fallback)
         return replace(
-            ending, state="failed", recipe=self._run.recipe.hashes[stage.name], result=result
+            completion, state="failed", recipe=self._run.recipe.hashes[stage.name], result=result
         )
 
-    def _ending(self, outcome: AttemptOutcome, **changes: Any) -> Completion:
+    def _completion(self, outcome: AttemptOutcome, **changes: Any) -> Completion:
         claimed, session = self._claimed, self._session
         usage = Usage(
             session.prompt_tokens if session else 0,

@@ -10,6 +10,8 @@ LONGEST_TURN = 1800
 
 
 class GpuTurns:
+    """A lock on GPUs. Its holder should give it back after `seconds`, if another waits."""
+
     def __init__(self, seconds: float) -> None:
         self._seconds = seconds
         self._lock = asyncio.Lock()
@@ -37,7 +39,7 @@ class GpuTurns:
 
 
 def share_gpus(stages: Sequence[Stage], seconds_left: float) -> dict[str, GpuTurns]:
-    """By stage, for those that start an engine. Each gets a turn within the time that is left."""
+    """The turns of each stage that starts an engine. Each gets one in the time that is left."""
     chosen = {s.name: s.model.gpus for s in stages if s.model and s.model.engine}
     named = [gpu for gpus in chosen.values() for gpu in (gpus or "").split(",")]
     if all(named) and len(named) == len(set(named)):

@@ -8,9 +8,9 @@ from collections import Counter
 from dataclasses import asdict
 
 from db import counts, workers
-from db.workers import HeartbeatReply, Peer, WorkerStats
+from db.workers import HeartbeatReply, WorkerStats
 from pagemill.core.errors import PagemillError
-from pagemill.runs.machine import is_gone
+from pagemill.runs.machine import is_known_dead
 from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import counted
 from tasks.runtime.run import Run
@@ -43,9 +43,9 @@ class Heartbeat:
         if now > self._beaten_at + 4 * BEAT_SECONDS:
             self._lenient_until = now + LENIENT_SECONDS
         self._beaten_at = now
-        local = [peer for peer in reply.peers if peer.machine == run.process.machine]
-        dead = [peer.id for peer in local if is_gone(peer.process)]
-        self._react(reply, [peer for peer in reply.peers if peer.id not in dead])
+        dead = [peer.id for peer in reply.peers if is_known_dead(peer.machine, peer.process)]
+        self._react(reply)
+        run.note_peers([peer for peer in reply.peers if peer.id not in dead])
         lost = await run.ledger(workers.reap, run.job.id, dead, by_lease=now > self._lenient_until)
         if lost:
             logger.info("Took over the work of %s", counted(lost, "lost worker"))
@@ -72,7 +72,7 @@ class Heartbeat:
             fresh,
         )
 
-    def _react(self, reply: HeartbeatReply, peers: list[Peer]) -> None:
+    def _react(self, reply: HeartbeatReply) -> None:
         run = self._run
         if reply.was_lost:
             logger.warning("This worker was silent for too long, and others took over its work")
@@ -81,4 +81,3 @@ class Heartbeat:
             run.abort(PagemillError("Another run has replaced this job. Check its destination."))
         elif reply.recipe != run.recipe.hash:
             run.stop(StopReason.RECIPE_CHANGED)
-        run.note_peers(peers)

@@ -194,7 +194,7 @@ def _record_job(
     earlier = database.run(jobs.find, settings.destination)
     if found := ownership.read(destination):
         ownership.check(found, settings, workspace.ledger_id, adopt=adopt)
-    if earlier and not _continues(earlier, settings, found, adopt=adopt):
+    if earlier and not _is_same_job(earlier, settings, found, adopt=adopt):
         earlier = None
     is_emptied = bool(earlier and not adopt and _check_age(workspace, destination, earlier, found))
 
@@ -219,7 +219,7 @@ def _write_recipe(destination: Store, recipe: Recipe) -> None:
             destination.write(recipe_path(recipe_hash), jsontext.encode(body, indent=True))
 
 
-def _continues(earlier: Job, settings: JobSettings, found: Json | None, *, adopt: bool) -> bool:
+def _is_same_job(earlier: Job, settings: JobSettings, found: Json | None, *, adopt: bool) -> bool:
     """Whether these settings are for the job that the ledger has, and not for a new one."""
     if not earlier.marker or earlier.settings.kind != settings.kind:
         return False

@@ -11,6 +11,7 @@ from tasks.runtime.run import Run
 
 
 def check_paths(run: Run, document: DocumentRow) -> None:
+    """Raise `InputError` if the result could not be written, or might overwrite the source."""
     for path in (sidecar_path(document.key), *(document.key + s for s in run.kind.suffixes)):
         if problem := run.destination.key_problem(path):
             raise InputError("output-path", f"its result cannot be written: {problem}")

@@ -17,7 +17,7 @@ logger = logging.getLogger(__name__)
 
 
 class PrefectTracker(Tracker):
-    """A step's work starts at once and its task run follows it, so Prefect cannot hold it up."""
+    """Shows each step as a task run. The work starts first, so Prefect cannot hold it up."""
 
     def __init__(self, flow_run: str) -> None:
         self.flow_run = flow_run

@@ -18,27 +18,29 @@ from tasks.runtime.run import Run
 
 
 def _file_key(document: DocumentRow) -> str:
-    """The key whose KEY.json speaks for the document."""
+    """The key whose KEY.json describes the document."""
     return document.key.rpartition("/")[0] if document.item.is_part else document.key
 
 
-def _read_back(run: Run, published: Published, fields: Sidecar | None) -> Sequence[Finished] | None:
-    """None if a file is no longer as it was written."""
-    files = sidecar.read_files(run.destination, published["files"])
-    return None if files is None else run.kind.recover(files, dict(fields or {}))
+def _read_back(
+    destination: Store, kind: Kind, published: Published, fields: Sidecar | None
+) -> Sequence[Finished] | None:
+    """Read a result's units from its files. None if a file has changed since it was written."""
+    files = sidecar.read_files(destination, published["files"])
+    return None if files is None else kind.recover(files, dict(fields or {}))
 
 
-def harmed_files(destination: Store, document: DocumentRow) -> list[str]:
+def damaged_files(destination: Store, document: DocumentRow) -> list[str]:
     """The names of a document's published files that DEST has lost or that were changed."""
     if not (published := document.published):
         return []
     files = published["files"]
-    harmed = [file["name"] for file in files if sidecar.read_files(destination, [file]) is None]
+    damaged = [file["name"] for file in files if sidecar.read_files(destination, [file]) is None]
     if not document.item.is_part:
         fields = sidecar.read(destination, document.key)
         if fields is None or fields["files"] != files:
-            harmed.append(sidecar_path(document.key))
-    return harmed
+            damaged.append(sidecar_path(document.key))
+    return damaged
 
 
 async def restore_compacted(run: Run, document: DocumentRow, units: Sequence[UnitPlan]) -> None:
@@ -103,17 +105,19 @@ class Adoption:
         if published["content_hash"] != plan.content_hash:
             return plan
         fields = await run.io(self._sidecar, _file_key(document))
-        recovered = await run.io(_read_back, run, published, fields)
+        recovered = await run.io(_read_back, run.destination, run.kind, published, fields)
         if recovered is None:
             return plan
-        by_place = {(unit.number, unit.index): unit for unit in recovered}
-        first = [found for unit in plan.units if (found := by_place.get((unit.number, unit.index)))]
+        by_position = {(unit.number, unit.index): unit for unit in recovered}
+        first = [
+            found for unit in plan.units if (found := by_position.get((unit.number, unit.index)))
+        ]
         units = [*plan.units, *run.kind.follow_up(first)]
         same = {
-            place: by_place[place]
+            position: by_position[position]
             for unit in units
-            if (place := (unit.number, unit.index)) in by_place
-            and by_place[place].spec == unit.spec
+            if (position := (unit.number, unit.index)) in by_position
+            and by_position[position].spec == unit.spec
         }
         state = "done" if published["status"] == "done" and is_in_place else None
         plan = replace(plan, units=units, recovered=same, state=state)

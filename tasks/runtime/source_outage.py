@@ -16,13 +16,13 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 _FILES_WHILE_WAITING = 2
-"""Of each sort, read before and not, in each try."""
+"""Each try reads this many files that were read before, and as many that were not."""
 
 
 class SourceMonitor:
     def __init__(self, run: "Run") -> None:
         self._run = run
-        self._turn = asyncio.Lock()
+        self._checking = asyncio.Lock()
         self._readable: Entry | None = None
         self._refusals_to_accept = 0
         """How many more count as their files' own, before the source is checked again."""
@@ -30,14 +30,14 @@ class SourceMonitor:
         self._error: OutageError | None = None
 
     async def waited_out(self, entry: Entry, fault: Fault) -> bool:
-        """Judge a failed read. True if it was an outage that has passed, so read again.
+        """Check a failed read. True if it was an outage that has passed, so read again.
 
         False if the fault is the file's own. Raises `OutageError` if the outage lasts.
         """
         streak, outages_before = self._run.settings.outage_streak, self._outages
         if not streak or fault.cause != "unreadable" or entry.problem:
             return False
-        async with self._turn:
+        async with self._checking:
             if self._error:
                 raise self._error
             if self._outages > outages_before:

@@ -19,6 +19,7 @@ from db.outages import Spent
 from pagemill.core.errors import EngineCrash, Fault, OutageError, SourceChanged
 from pagemill.core.messages import Model
 from pagemill.kinds.base import Stage, Unit
+from pagemill.runs.stats import Usage
 from pagemill.runs.streak import RecordingModel, Streak
 from tasks.runtime.attempt import open_session
 from tasks.runtime.run import Run
@@ -41,11 +42,12 @@ class StageMonitor:
         self._streak = Streak[Spent](self._run.settings.outage_streak)
         self._own_faults: set[int] = set()
         """Units that still have attempts, and are known to fail for reasons of their own."""
-        self._honest_replies: set[str] = set()
+        self._valid_repeats: set[str] = set()
+        """Replies that many units got from a stage that proved healthy."""
         self._held_since: float | None = None
         self._known_page = 0
         self._outage: tuple[float, str | None] | None = None
-        """When it began, and its repeated reply. It lasts until a unit gets another reply."""
+        """When the outage began, and its repeated reply. Any other reply ends it."""
 
     @property
     def needs_check(self) -> bool:
@@ -61,7 +63,7 @@ class StageMonitor:
                 self._own_faults.remove(claimed.id)
             return
         if completion.outcome == "done" and (exchange or not self._stage.model):
-            if exchange and self._is_honest(exchange.reply):
+            if exchange and self._may_repeat(exchange.reply):
                 exchange = None
             if self._outage and (not exchange or exchange.reply != self._outage[1]):
                 self._outage = None
@@ -74,8 +76,8 @@ class StageMonitor:
         if self._streak.is_full:
             self._run.note_outage(self._stage.name, is_suspected=True)
 
-    def _is_honest(self, reply: str) -> bool:
-        return reply in self._honest_replies or self._stage.may_always_answer(reply)
+    def _may_repeat(self, reply: str) -> bool:
+        return reply in self._valid_repeats or self._stage.may_always_answer(reply)
 
     def _suspects(self) -> list[Spent]:
         return self._streak.failures + self._streak.repeats
@@ -85,7 +87,7 @@ class StageMonitor:
             return set()
         return {s.last.claimed.document.id for s in self._suspects() + self._streak.latest_reply}
 
-    async def holds_in_vain(self, *, is_idle: bool) -> bool:
+    async def should_release(self, *, is_idle: bool) -> bool:
         """Whether documents are held for an outcome that is not coming, or not soon."""
         run, since = self._run, self._held_since
         if since is None or not self.held_documents():
@@ -99,13 +101,13 @@ class StageMonitor:
         feeding = stages[: stages.index(self._stage.name) + 1]
         return not await run.ledger(outages.more_is_coming, run.claim_scope, feeding)
 
-    def let_go(self) -> None:
+    def release(self) -> None:
         """Hold no document until the next outcome, unless a check is due."""
         if not self.needs_check:
             self._held_since = None
 
     async def check(self, cut_off: Callable[[], Awaitable[None]]) -> None:
-        """Judge a full streak. Returns once work can go on, and else raises `OutageError`.
+        """Decide whether a full streak is an outage, and wait it out or raise `OutageError`.
 
         `cut_off` ends the stage's attempts, and returns when they are in the ledger.
         """
@@ -147,12 +149,12 @@ class StageMonitor:
             "and a request that is known to be good fared no better"
         )
 
-    def _blame_units(self, honest_reply: str | None) -> None:
+    def _blame_units(self, valid_repeat: str | None) -> None:
         failures = [spent.last for spent in self._streak.failures]
         self._own_faults.update(last.claimed.id for last in failures if last.state == "pending")
-        if honest_reply is not None:
-            self._honest_replies.add(honest_reply)
-        self._start_afresh()
+        if valid_repeat is not None:
+            self._valid_repeats.add(valid_repeat)
+        self._reset()
 
     async def give_back(self) -> None:
         """Undo the streak's attempts, in the ledger and in this run's stats."""
@@ -163,9 +165,9 @@ class StageMonitor:
             if unit.id in counted:
                 run.stats.count_unit(unit.kind, unit.state, unit.method, -1)
         run.stats.wasted_tokens += sum(s.last.usage.tokens for s in self._streak.repeats)
-        self._start_afresh()
+        self._reset()
 
-    def _start_afresh(self) -> None:
+    def _reset(self) -> None:
         self._streak = Streak(self._run.settings.outage_streak)
         self._run.note_outage(self._stage.name, is_suspected=False)
 
@@ -177,7 +179,7 @@ class StageMonitor:
             reply = await self._try(ask)
             return reply is not None and reply != repeated_reply
 
-        # Like any unit, it gets a second attempt with something changed.
+        # The known-good request gets a second attempt with other settings, as any unit would.
         for attempts in range(2):
             unit = Unit(self._known_page, 0, {}, attempts, cause)
             if await passes(partial(stage.try_known_good, unit)):
@@ -212,17 +214,17 @@ class StageMonitor:
 
     @asynccontextmanager
     async def _model(self) -> AsyncIterator[RecordingModel]:
-        stats = self._run.stats
+        """A model for a check, whose tokens all count as wasted."""
         async with open_session(self._run, self._stage) as (model, session):
             yield model
             if session:
-                stats.prompt_tokens += session.prompt_tokens
-                stats.completion_tokens += session.completion_tokens
-                stats.wasted_tokens += session.prompt_tokens + session.completion_tokens
+                usage = Usage(session.prompt_tokens, session.completion_tokens)
+                self._run.stats.count_tokens(usage)
+                self._run.stats.wasted_tokens += usage.tokens
 
 
 def _may_have_a_common_cause(completion: Completion) -> bool:
-    """Crashes are counted apart, and a damaged page says nothing about the stage."""
+    """Whether an error may be the stage's. A crash or a damaged page does not count."""
     if completion.outcome != "error" or completion.error is None:
         return False
     return completion.was_asked or completion.error.cause in _PROGRAM_FAULTS

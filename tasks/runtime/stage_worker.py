@@ -1,4 +1,7 @@
-"""Feeding one stage: claims just enough units to keep its engine or CPUs full."""
+"""Feeding one stage, by claiming just enough units to keep its engine or CPUs full.
+
+The units that are claimed in a row make a partition, which Prefect shows as one task run.
+"""
 
 import asyncio
 import time
@@ -45,7 +48,7 @@ class StageWorker:
         self.holds_gpu = False
 
     async def work(self) -> None:
-        """Until the run drains. Each partition opens as the last one stops claiming."""
+        """Work until the run drains. Each partition opens as the last one stops claiming."""
         numbers = count(1)
         async with asyncio.TaskGroup() as partitions:
             while not self._run.draining:
@@ -58,6 +61,7 @@ class StageWorker:
         await self._free_gpu()
 
     def cut_off(self, *, only_waiting: bool = False) -> None:
+        """Cancel the undecided attempts, or only those that still wait for the engine."""
         for task, attempt in self._attempts.items():
             if attempt.waits_for_engine or not (only_waiting or attempt.is_decided):
                 task.cancel()
@@ -91,7 +95,7 @@ class StageWorker:
         return not self._attempts and time.monotonic() > self._busy_at + seconds
 
     async def _claim(self) -> list[Claimed]:
-        """The next units. If there is no room or no work, it waits a moment and gives none."""
+        """Claim the next units. With no room or no work, wait a moment and return none."""
         run, model = self._run, self._stage.model
         claimed = None
         if self.monitor.needs_check:
@@ -103,13 +107,13 @@ class StageWorker:
                 claims.claim, run.claim_scope, documents.new_claim(), request
             )
         if claimed is None:
-            if await self.monitor.holds_in_vain(is_idle=not self._attempts):
+            if await self.monitor.should_release(is_idle=not self._attempts):
                 await self._release_documents()
             await run.wakeups.wait(self._stage)
         return claimed or []
 
     async def _check_for_outage(self) -> None:
-        """Claims nothing until the monitor has judged its streak, or the run drains."""
+        """Wait until the monitor has checked its streak of failures, or the run drains."""
         check = asyncio.create_task(self.monitor.check(self._end_attempts))
         try:
             while not (check.done() or self._run.draining):
@@ -129,7 +133,7 @@ class StageWorker:
         await self._completions.drain()
 
     async def _release_documents(self) -> None:
-        self.monitor.let_go()
+        self.monitor.release()
         await self._update_holds()
 
     def _room(self) -> int:
@@ -143,7 +147,7 @@ class StageWorker:
         return room if room >= max(spare // 2, 1) else 0
 
     async def _may_work(self) -> bool:
-        """Takes the GPU when there is work for it, and frees it when another needs it."""
+        """Whether to claim now. Takes the GPU if there is work, and frees it if it is wanted."""
         run, gpu = self._run, self._gpu
         if run.yielding or (gpu and self.holds_gpu and gpu.is_over):
             self.cut_off(only_waiting=True)

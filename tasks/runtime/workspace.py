@@ -73,7 +73,7 @@ class Workspace:
 
     @property
     def has_ledger(self) -> bool:
-        """False if asking for the ledger would create the embedded one."""
+        """Whether there is a ledger already, so that asking for it creates none."""
         return bool(self.environment.database_url) or self.services.has_postgres
 
     def open_for_run(self, deadlines: Deadlines, patience: float | None = None) -> None:

@@ -3,7 +3,7 @@ import random
 from hypothesis import given
 from hypothesis import strategies as st
 
-from pagemill.runs.failure_bound import is_clearly_above
+from flows.failure_rate import is_clearly_above
 from pagemill.runs.streak import Exchange, Streak
 
 
