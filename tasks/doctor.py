@@ -20,7 +20,7 @@ from pagemill.kinds.ocr import profiles
 from pagemill.settings import JobSettings, ModelSettings
 from pagemill.storage import Store
 from pagemill.storage.job_stores import absolute, destination_of, source_of
-from tasks import checkpoints
+from tasks.runtime import checkpoints
 from tasks.runtime.workspace import Workspace
 
 _PATIENCE = 5

@@ -21,11 +21,11 @@ from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import counted
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from tasks import backfill
-from tasks.checkpoints import flush_changes
 from tasks.discover import discover, nothing_to_read
 from tasks.plan import Planner
 from tasks.publish import Publisher
 from tasks.report import record_end, write_reports
+from tasks.runtime.checkpoints import flush_changes
 from tasks.runtime.heartbeat import Heartbeat
 from tasks.runtime.job_setup import open_job
 from tasks.runtime.progress import ProgressMonitor

@@ -17,8 +17,8 @@ from pagemill.destination.result import change
 from pagemill.kinds import build_kind
 from pagemill.source.listing import Listing
 from pagemill.storage.job_stores import JobStores
-from tasks.checkpoints import flush_changes
 from tasks.runtime import recovery
+from tasks.runtime.checkpoints import flush_changes
 from tasks.spool import follow_rename
 
 # Removing less than this is ordinary in a tiny job, even where it is most of it.

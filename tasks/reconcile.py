@@ -22,7 +22,7 @@ from pagemill.runs.summary import counted
 from pagemill.storage import Entry, Store
 from pagemill.storage.item import Item
 from pagemill.storage.job_stores import JobStores
-from tasks import checkpoints
+from tasks.runtime import checkpoints
 
 logger = logging.getLogger(__name__)
 

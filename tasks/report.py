@@ -5,7 +5,7 @@ from pagemill.core import jsontext
 from pagemill.core.batches import batched
 from pagemill.destination.layout import FAILURES_FILE, run_report_path
 from pagemill.runs.outcome import Outcome
-from tasks.checkpoints import flush_changes
+from tasks.runtime.checkpoints import flush_changes
 from tasks.runtime.run import Run
 
 

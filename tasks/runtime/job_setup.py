@@ -26,8 +26,8 @@ from pagemill.settings.loading import overridden
 from pagemill.source.listing import read_keys
 from pagemill.storage import Store
 from pagemill.storage.job_stores import JobStores, absolute, open_places
-from tasks import checkpoints, reconcile
-from tasks.runtime import failed_start
+from tasks import reconcile
+from tasks.runtime import checkpoints, failed_start
 from tasks.runtime.interruptible import unless_stopped
 from tasks.runtime.request import RunControl, RunRequest
 from tasks.runtime.workspace import Workspace

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from db import counts, workers
 from pagemill.runs.counts import Counts
 from pagemill.runs.stopping import StopReason
-from tasks import checkpoints
+from tasks.runtime import checkpoints
 from tasks.runtime.request import Progress
 from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop

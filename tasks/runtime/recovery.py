@@ -64,8 +64,7 @@ def restore(database: Database, destination: Store, kind: Kind, holder: Document
     fields = None if holder.item.is_part else sidecar.read(destination, holder.key)
     if not (holder.item.is_part or (fields and sidecar.summarize(fields) == holder.published)):
         return
-    files = sidecar.read_files(destination, holder.published["files"])
-    if files is not None and (recovered := kind.recover(files, dict(fields or {}))):
+    if recovered := _read_back(destination, kind, holder.published, fields):
         database.run(compaction.restore, holder, recovered)
 
 

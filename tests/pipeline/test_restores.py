@@ -14,9 +14,10 @@ from pagemill.destination import checkpoint, ownership
 from pagemill.reading import Results
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.storage.job_stores import open_places
-from tasks import checkpoints, pipeline, prune, reconcile
+from tasks import pipeline, prune, reconcile
 from tasks.compact import compact
 from tasks.doctor import _destination as check_destination
+from tasks.runtime import checkpoints
 from tests.support.documents import text_pdf
 from tests.support.mill import (
     asked,
