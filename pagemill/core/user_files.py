@@ -1,6 +1,7 @@
 """Tells the encoding of a file that a user brings. Every reader of such a file asks here.
 
-chardet decides. The few rules around its one call each cover ordinary files that it misreads.
+Unicode is told by its own signs, and chardet chooses among the older encodings. Each rule around
+its one call covers ordinary files that it would misread.
 """
 
 import codecs
@@ -8,7 +9,6 @@ import re
 
 # Left out are encodings so rare that they would more often be chardet's mistake than be right.
 _CANDIDATES = (
-    *("utf-8", "utf-16-be", "utf-16-le", "utf-32-be", "utf-32-le"),
     *("cp1252", "mac-roman", "cp1250", "cp1254", "cp1257", "iso8859-2", "cp850"),
     *("cp1251", "cp866", "koi8-r", "koi8-u", "iso8859-5", "cp1253", "cp1255", "cp1256", "cp1258"),
     *("cp874", "cp932", "euc_jis_2004", "cp949", "gb18030", "big5hkscs"),
@@ -31,7 +31,7 @@ def encoding_of(sample: bytes, named: str | None = None) -> str | None:
     """Return a file's codec, or None for binary data.
 
     `sample` is the file's start, or a part that only ASCII precedes. `named` is `--encoding`,
-    which applies to any file that is not UTF-8, UTF-16 or UTF-32.
+    which applies to any file that is not recognised as UTF-8, UTF-16 or UTF-32.
     """
     # chardet disbelieves a byte order mark if one later byte is bad.
     for name, marks in _BYTE_ORDER_MARKS.items():
@@ -41,18 +41,14 @@ def encoding_of(sample: bytes, named: str | None = None) -> str | None:
     even, odd = sample[::2].count(0), sample[1::2].count(0)
     if abs(even - odd) > max(len(sample) / 20, 8 * min(even, odd), 1):
         return "utf-16-be" if even > odd else "utf-16-le"
-    # Many control bytes mean UTF-16, UTF-32 or binary data. A few do not make a text binary.
-    controls = len(sample) - len(sample.translate(None, _CONTROLS))
-    if controls > max(len(sample) / 20, 1):
-        if (found := _detect(sample)) and found.startswith("utf"):
-            return found
-        if controls > 8:
-            return named or found
     # chardet rules UTF-8 out for one bad byte, which would garble a whole file for one bad line.
     text, length = codecs.utf_8_decode(sample, "ignore", False)
     good, bad = len(text) - len(text.encode("ascii", "ignore")), length - len(text.encode())
     if named and (bad or not good):
         return named
+    # chardet takes some binary data for UTF-16, and a short text with one control byte for binary.
+    if len(sample) - len(sample.translate(None, _CONTROLS)) > max(len(sample) / 20, 8):
+        return None
     if sample.isascii() or (good and (good >= bad or 8 * len(_LONE_UTF8.findall(sample)) >= bad)):
         return "utf-8"
     # chardet scores only 16 kB, so it is shown each passage that is not ASCII, once. The leading

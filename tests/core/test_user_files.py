@@ -55,6 +55,10 @@ def test_a_byte_order_mark_decides_in_spite_of_bad_bytes(encoding):
     assert user_files.encoding_of(data) == encoding
 
 
+def test_control_bytes_with_a_zero_are_binary_and_not_utf16():
+    assert user_files.encoding_of(bytes(range(1, 8)) * 9 + b"\0") is None
+
+
 def test_utf8_with_one_foreign_line_stays_utf8():
     data = "A café\n".encode() + "déjà vu à côté\n".encode("cp1252")
     assert user_files.encoding_of(data) == "utf-8"
