@@ -14,7 +14,10 @@ import pytest
 
 import pagemill as package
 from pagemill.core.import_path import python_module
+from tests.support import deployments
 from tests.support.mill import Command, files_in, wait_for, write_texts
+
+api, job, up = deployments.api, deployments.job, deployments.up
 
 FLOWS = """
 import asyncio, os, sys, pagemill, flows, tasks, db
@@ -87,6 +90,15 @@ def test_it_runs_in_a_users_sync_and_async_flows_beside_their_modules(python, pr
 def test_the_command_works_with_a_users_modules_on_pythonpath(pagemill, project):
     pagemill.variables["PYTHONPATH"] = str(project)
     assert pagemill("status", "--json").json["jobs"] == []
+
+
+@pytest.mark.slow
+def test_a_deployed_run_works_with_a_users_modules_on_pythonpath(pagemill, project, api, job, up):
+    pagemill.variables["PYTHONPATH"] = str(project)
+    write_texts(job.source, "a.txt")
+    pagemill("deploy", job.file)
+    up()
+    assert api.ending(api.start(job.name))["name"] == "Done"
 
 
 def test_our_processes_search_pythonpath_last_and_pass_it_on(project):
