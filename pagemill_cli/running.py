@@ -17,7 +17,7 @@ from pagemill.runs.stopping import StopReason
 from pagemill.runs.summary import command, count_lines, duration, plural, tally, verdict
 from pagemill.settings.loading import overridden, validated
 from pagemill.settings.overrides import Overrides
-from pagemill.storage.job_stores import absolute, open_places
+from pagemill.storage.job_stores import absolute, open_stores
 from pagemill_cli import STARTED
 from pagemill_cli.failure_list import say_failures
 from pagemill_cli.progress import ProgressDisplay
@@ -49,7 +49,7 @@ def run_and_exit(request: RunRequest, as_json: bool) -> NoReturn:
             settings = absolute(request.job)
             deadlines = control.deadlines(settings)
             with failed_start.recorded(workspace, request):
-                unless_stopped(partial(open_places, settings, environment), deadlines)
+                unless_stopped(partial(open_stores, settings, environment), deadlines)
         with ProgressDisplay(traits_of(settings.kind).units) as display:
             control.show = display.show
             if request.purpose == "worker":

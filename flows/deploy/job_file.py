@@ -14,7 +14,7 @@ from pagemill.core.environment import Environment
 from pagemill.core.errors import PagemillError, SettingsError
 from pagemill.settings import JobSettings
 from pagemill.settings.loading import read_job_file
-from pagemill.storage.job_stores import absolute, open_places
+from pagemill.storage.job_stores import absolute, open_stores
 
 CHECK_SECONDS = 3
 
@@ -55,7 +55,7 @@ class JobFile:
             )
         try:
             if not settings.secrets:
-                open_places(settings.model_copy(update={"patience": CHECK_SECONDS}), environment)
+                open_stores(settings.model_copy(update={"patience": CHECK_SECONDS}), environment)
         except PagemillError as error:
             warnings.append(f"A run from this shell would fail now. {error}")
         return warnings

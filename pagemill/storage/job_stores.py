@@ -37,7 +37,7 @@ def _absolute(path: str) -> str:
     return str(Path(path).expanduser().absolute())
 
 
-def open_places(settings: JobSettings, environment: Environment) -> JobStores:
+def open_stores(settings: JobSettings, environment: Environment) -> JobStores:
     below = settings.destination.rstrip("/") + "/"
     if settings.share_an_endpoint and f"{settings.source}/".startswith(below):
         raise SettingsError(

@@ -61,14 +61,14 @@ def prune(
     Example: pagemill prune out --yes
     """
     from pagemill.runs.summary import command, counted
-    from pagemill.storage.job_stores import open_places
+    from pagemill.storage.job_stores import open_stores
     from tasks import prune as pruning
     from tasks import reconcile
     from tasks.runtime.workspace import Workspace
 
     with Workspace() as workspace:
         job = workspace.job(destination)
-        places = open_places(job.settings, workspace.environment)
+        places = open_stores(job.settings, workspace.environment)
         reconcile.verify(workspace.database, places.destination, job)
         orphans = list(pruning.orphans(workspace.database, job, places))
         files = [name for orphan in orphans for name in orphan.files]

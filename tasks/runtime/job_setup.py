@@ -25,7 +25,7 @@ from pagemill.settings import JobSettings, ModelSettings
 from pagemill.settings.loading import overridden
 from pagemill.source.listing import read_keys
 from pagemill.storage import Store
-from pagemill.storage.job_stores import JobStores, absolute, open_places
+from pagemill.storage.job_stores import JobStores, absolute, open_stores
 from tasks import reconcile
 from tasks.runtime import checkpoints, failed_start
 from tasks.runtime.interruptible import unless_stopped
@@ -74,7 +74,7 @@ def open_job(
 def _declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> OpenJob:
     """Create or update the job that these settings state in full."""
     settings = absolute(settings)
-    stores = open_places(settings, workspace.environment)
+    stores = open_stores(settings, workspace.environment)
     keys = read_keys(settings.keys_file, settings.source) if settings.keys_file else None
     earlier = workspace.database.run(jobs.find, settings.destination)
     settings = name_models(settings, earlier.settings if earlier else None, workspace.environment)
@@ -95,7 +95,7 @@ def _resume(workspace: Workspace, job: Job, settings: JobSettings) -> OpenJob:
             "Use the version that last ran the job, or run the job's own command with this one."
         )
     settings = absolute(settings)
-    stores = open_places(settings, workspace.environment)
+    stores = open_stores(settings, workspace.environment)
     reconcile.verify(workspace.database, stores.destination, job)
     kind, recipe, engines = build_stages(settings, workspace.environment)
     if recipe.hash != job.recipe and is_upgrade(kind.stages, job.stage_recipes):

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 
 from pagemill.reading import Results
 from pagemill.settings.choices import FailureChoice
-from pagemill.storage.job_stores import open_places
+from pagemill.storage.job_stores import open_stores
 from tasks import doctor, prune
 from tests.support.documents import page_image
 from tests.support.mill import files_in, text_of
@@ -157,7 +157,7 @@ def test_every_reader_of_the_source_reaches_it_alike(
     source.server.client.delete_object(Bucket=source.bucket, Key="gone.txt")
     run(**{setting: True})
     orphans = prune.orphans(
-        workspace.database, mill.job, open_places(settings, workspace.environment)
+        workspace.database, mill.job, open_stores(settings, workspace.environment)
     )
     assert [orphan.document.key for orphan in orphans] == ["gone.txt"]
     assert all(map(is_right, source.proxy.requests))

@@ -9,7 +9,7 @@ import pytest
 
 from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
-from pagemill.storage.job_stores import open_places
+from pagemill.storage.job_stores import open_stores
 from tasks import prune
 from tasks.runtime.workspace import Workspace
 from tests.support.documents import text_pdf
@@ -88,7 +88,7 @@ def test_a_deleted_file_is_missing_and_its_results_go_only_on_prune(mill, engine
     assert outcome.counts.documents.missing == 3
     assert files_in(mill.out) == before
 
-    database, places = mill.workspace.database, open_places(mill.job.settings, Environment())
+    database, places = mill.workspace.database, open_stores(mill.job.settings, Environment())
     prune.remove(database, mill.job, places, list(prune.orphans(database, mill.job, places)))
     assert set(files_in(mill.out)) == {"kept.txt", "kept.txt.json"}
     assert not list((mill.out / "_pagemill").rglob("*.zst"))

@@ -14,7 +14,7 @@ from pagemill.core.environment import Environment
 from pagemill.core.errors import InputError, SettingsError
 from pagemill.kinds.correct.kind import CorrectKind
 from pagemill.settings.choices import BackfillChoice, FailureChoice
-from pagemill.storage.job_stores import open_places
+from pagemill.storage.job_stores import open_stores
 from tasks import compact, prune
 from tasks.plan import Planner
 from tests.support.documents import encoded, page_image, scan_image, text_pdf
@@ -51,7 +51,7 @@ def compacted(mill):
 
 
 def pruned(mill, allow_most=False):
-    database, places = mill.workspace.database, open_places(mill.job.settings, Environment())
+    database, places = mill.workspace.database, open_stores(mill.job.settings, Environment())
     orphans = list(prune.orphans(database, mill.job, places))
     prune.check(database, mill.job, places, orphans, allow_most=allow_most)
     prune.remove(database, mill.job, places, orphans)

@@ -13,7 +13,7 @@ from pagemill.core.errors import OutageError, SettingsError
 from pagemill.destination import checkpoint, ownership
 from pagemill.reading import Results
 from pagemill.settings.choices import BackfillChoice, FailureChoice
-from pagemill.storage.job_stores import open_places
+from pagemill.storage.job_stores import open_stores
 from tasks import pipeline, prune, reconcile
 from tasks.compact import compact
 from tasks.doctor import _destination as check_destination
@@ -34,7 +34,7 @@ from tests.support.scripted_engine import last_text
 
 
 def places(mill):
-    return open_places(mill.job.settings, Environment())
+    return open_stores(mill.job.settings, Environment())
 
 
 def texts(mill):

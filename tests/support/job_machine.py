@@ -20,7 +20,7 @@ from hypothesis.stateful import RuleBasedStateMachine, rule
 from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
 from pagemill.settings.choices import BackfillChoice, FailureChoice
-from pagemill.storage.job_stores import open_places
+from pagemill.storage.job_stores import open_stores
 from tasks import compact, prune, reconcile
 from tasks.runtime.workspace import Workspace
 from tests.support import job_model as model
@@ -256,7 +256,7 @@ class JobMachine(RuleBasedStateMachine):
         """The job and its stores, as `compact` and `prune` open them. None if they refuse."""
         try:
             job = self.mill.job
-            places = open_places(job.settings, self.mill.workspace.environment)
+            places = open_stores(job.settings, self.mill.workspace.environment)
             reconcile.verify(self.mill.workspace.database, places.destination, job)
         except SettingsError:
             assert self.may_differ
