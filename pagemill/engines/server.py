@@ -239,6 +239,7 @@ class Server(ABC):
 
     async def _release(self) -> None:
         """Give up what `_open` acquired."""
-        if client := self._client:
-            self._client = None
-            await client.aclose()
+        if self._client:
+            await self._client.aclose()
+        # Only now, so that a close that is cancelled halfway is finished by the next one.
+        self._client = None
