@@ -12,6 +12,7 @@ from pagemill.runs.stats import Usage
 from pagemill.runs.streak import Exchange
 
 AttemptOutcome = Literal["done", "reused", "error", "crash", "cut-off", "handoff"]
+"""`cut-off` is an interrupted attempt. A reply at its token limit is an `error` with that cause."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +29,7 @@ class Completion:
     usage: Usage
     error: Fault | None = None
     delay: float = 0
+    """Seconds before the unit may be claimed again."""
     spec: str | None = None
     method: str | None = None
     recipe: str | None = None
@@ -40,8 +42,9 @@ class Completion:
 @dataclass(frozen=True)
 class Committed:
     unit_ids: set[int]
-    """Those whose leases still held."""
+    """The units whose claims still held, so that their completions were stored."""
     ready_documents: int
+    """How many documents became ready to publish."""
 
 
 def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -> Committed:

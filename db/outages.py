@@ -37,7 +37,7 @@ class Reopened:
 def hold_back(tx: Transaction, scope: ClaimScope, token: int, ids: Collection[int]) -> int:
     """Keep these documents from being published, and release the others that this token held.
 
-    The hold is an ordinary lease, so it ends with its worker. Returns how many were released.
+    The hold is an ordinary claim, so it ends with the lease. Returns how many were released.
     """
     parameters = {"job": scope.job_id, "worker": scope.worker_id, "claim": token, "ids": list(ids)}
     changed = tx.column(

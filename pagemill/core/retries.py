@@ -1,4 +1,7 @@
-"""When a unit is tried again, and when it is given up."""
+"""The pause before a retry, and the limits on crashes.
+
+`tasks/runtime/attempt.py` and `db/claims.py` make the decisions that use them.
+"""
 
 import random
 

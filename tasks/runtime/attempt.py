@@ -45,6 +45,8 @@ async def open_session(
 
 
 class Attempt:
+    """Tries one claimed unit once, and submits a `Completion` that says what becomes of it."""
+
     def __init__(
         self, run: Run, stage: Stage, claimed: Claimed, completions: Batcher[Completion, None]
     ) -> None:
@@ -53,6 +55,7 @@ class Attempt:
         self._session: Session | None = None
         self._started = time.monotonic()
         self.is_decided = False
+        """Whether its completion has been submitted."""
 
     @property
     def waits_for_engine(self) -> bool:
@@ -60,6 +63,7 @@ class Attempt:
         return not self.is_decided and self._session is not None and not self._session.asked
 
     async def execute(self) -> None:
+        """Make the attempt. An error that is not this unit's fault aborts the run."""
         try:
             try:
                 await self._try()
@@ -132,7 +136,11 @@ class Attempt:
         return self._completion("crash", error=Fault("crash", str(message)), crashes=crashes)
 
     async def _retry_or_give_up(self, completion: Completion, source: Source) -> Completion:
-        """Retry after a delay, unless the attempts are used up or the input itself is at fault."""
+        """Leave the unit pending with a delay, so that a later claim retries it, or give it up.
+
+        It is given up if its attempts are used up, if it crashed the engine while it ran alone, or
+        if the input itself is at fault.
+        """
         if completion.outcome == "crash":
             exhausted = completion.crashes > CRASHES_TO_RUN_ALONE
         else:

@@ -1,7 +1,8 @@
 """The export formats, one file each.
 
 To add one, write `NAME.py` here with a function `write(results, documents, store) -> Written`, and
-add its line to `FORMATS`. A format's file is imported only when it is used.
+add its line to `FORMATS`. `store` is OUT, the folder or prefix to write to. A format's file is
+imported only when it is used.
 """
 
 from collections.abc import Callable
