@@ -3,19 +3,18 @@
 import asyncio
 import logging
 import time
-from collections.abc import Awaitable, Callable
-from contextlib import ExitStack, suppress
+from collections.abc import Awaitable, Callable, Iterator
+from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
 from uuid import UUID
 
-from prefect import State, runtime
+from prefect import State, get_run_logger, runtime
 from prefect.client.orchestration import PrefectClient
 from prefect.context import AsyncClientContext
 from prefect.states import Cancelled
 
 from flows.api import explained
 from flows.cli_context import Ending, cli_context
-from flows.logs import logs_in_prefect
 from flows.states import final_state, is_called_off
 from pagemill.core.errors import OutageError, PagemillError
 from pagemill.runs.outcome import Outcome
@@ -29,6 +28,7 @@ logger = logging.getLogger(__name__)
 WATCH_SECONDS = 2
 LINGER_SECONDS = 3
 WAIT_FOR_PREFECT = 3600
+_LOGGED_PACKAGES = ("pagemill", "db", "tasks", "flows")
 
 
 class FlowRunScope:
@@ -117,5 +117,32 @@ def run_flow_body(
             control = RunControl()
             stack.enter_context(control.stop.on_signals())
             workspace = stack.enter_context(Workspace())
-        with logs_in_prefect():
+        with _logs_in_prefect():
             return asyncio.run(main(workspace, control))
+
+
+@contextmanager
+def _logs_in_prefect() -> Iterator[None]:
+    """Send pagemill's log to the current flow run."""
+    # Otherwise each task run logs how it has ended, which its state already says.
+    logging.getLogger("prefect.task_runs").setLevel(logging.CRITICAL)
+    handler, loggers = _LogForwarder(), list(map(logging.getLogger, _LOGGED_PACKAGES))
+    for package in loggers:
+        package.setLevel(min(package.getEffectiveLevel(), logging.INFO))
+        package.addHandler(handler)
+    try:
+        yield
+    finally:
+        for package in loggers:
+            package.removeHandler(handler)
+
+
+class _LogForwarder(logging.Handler):
+    """Sends messages without their tracebacks, which may quote a document."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.INFO)
+        self._flow_logger = get_run_logger()
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self._flow_logger.log(record.levelno, "%s", record.getMessage())

@@ -2,6 +2,7 @@
 
 import hashlib
 import heapq
+import os
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator
@@ -15,8 +16,9 @@ from natsort import natsorted, ns
 from pagemill.core import user_files
 from pagemill.core.batches import batched
 from pagemill.core.errors import SettingsError
+from pagemill.destination.layout import JOB_FILE, OWN_FOLDER
 from pagemill.settings import JobSettings
-from pagemill.source.selection import Selection
+from pagemill.source.globs import matcher
 from pagemill.storage import Entry, Store
 from pagemill.storage.item import Item
 
@@ -26,6 +28,15 @@ ABSENT = "absent"
 
 _LONGEST_KEY = 2000
 _IMAGE = re.compile(r"\.(png|jpe?g|tiff?|webp|jp[2x]|j2k|bmp|gif|avif|p[bgpn]m)\Z", re.IGNORECASE)
+_SYSTEM_FILES = re.compile(
+    rf"""(?:^|/)(?:
+        (?:\.DS_Store|[Tt]humbs\.db|[Dd]esktop\.ini|Icon\r|\.directory|\.gitkeep|_SUCCESS
+           |\._[^/]*|~\$[^/]*|\.~lock\.[^/]*\#)\Z
+      | (?:{OWN_FOLDER}|__MACOSX|@eaDir|\.git|\.Trash(?:es|-\d+)?|\$RECYCLE\.BIN|lost\+found
+           |\.Spotlight-V100|\.fseventsd|\.AppleDouble|\.ipynb_checkpoints
+           |System\ Volume\ Information)/)""",
+    re.VERBOSE,
+)
 
 
 class Listing:
@@ -35,14 +46,14 @@ class Listing:
         self._settings = settings
         self._source = source
         self._is_record_file = is_record_file
-        self._selection = Selection(settings, source)
+        self._filter = _KeyFilter(settings, source)
         self.is_whole = not settings.keys_file and not settings.sample
         """Whether a file that it does not show can be taken for gone."""
 
     def batches(self, keys: list[str] | None) -> Iterator[list[Item]]:
         """List the named keys, or else the whole source, in batches."""
         entries = self._listed() if keys is None else self._named(keys)
-        taken = (_storable(entry) for entry in entries if self._selection.takes(entry.key))
+        taken = (_storable(entry) for entry in entries if self._filter.takes(entry.key))
         items = self._grouped(taken) if self._settings.group else map(self._item, taken)
         if self._settings.sample:
             items = iter(heapq.nsmallest(self._settings.sample, items, key=_sample_rank))
@@ -50,7 +61,7 @@ class Listing:
 
     def would_show(self, item: Item) -> bool:
         """Whether a known document would be listed if it were still there."""
-        if not all(self._selection.takes(entry.key) for entry in item.files):
+        if not all(self._filter.takes(entry.key) for entry in item.files):
             return False
         if item.members:
             return bool(self._settings.group)
@@ -60,7 +71,7 @@ class Listing:
         """Look a document up afresh. Return None if it is gone."""
         if item.members:
             folder = item.members[0].key.rpartition("/")[0]
-            pages = [e for e in self._pages_in(folder) if self._selection.takes(e.key)]
+            pages = [e for e in self._pages_in(folder) if self._filter.takes(e.key)]
             return self._folder(folder, pages) if pages else None
         entry = self._source.stat(item.entry.key)
         return self._item(entry) if entry else None
@@ -69,7 +80,7 @@ class Listing:
         return Item(entry, is_record_file=self._is_record_file(entry.key))
 
     def _listed(self) -> Iterator[Entry]:
-        return chain.from_iterable(self._source.list(skip=self._selection.skips_folder))
+        return chain.from_iterable(self._source.list(skip=self._filter.skips_folder))
 
     def _named(self, keys: list[str]) -> Iterator[Entry]:
         if self._settings.group:
@@ -118,6 +129,38 @@ class Listing:
         while self._source.stat(name) or self._pages_in(name):
             name += "_"
         return name
+
+
+class _KeyFilter:
+    """Applies `--include` and `--exclude`, and leaves out system files and the job's results."""
+
+    def __init__(self, settings: JobSettings, source: Store) -> None:
+        self._settings = settings
+        self._included = matcher(settings.include)
+        self._excluded = matcher(settings.exclude)
+        below = source.location.rstrip("/") + "/"
+        inside = settings.destination.startswith(below) and settings.share_an_endpoint
+        self._results = settings.destination.removeprefix(below) + "/" if inside else None
+        self._holds_results = source.only is None and source.stat(JOB_FILE) is not None
+
+    def takes(self, key: str) -> bool:
+        if self._holds_results and key.endswith(".json"):
+            return False
+        return not self._refuses(key) and (not self._settings.include or self._included(key))
+
+    def skips_folder(self, folder: str) -> bool:
+        return self._refuses(f"{folder}/") or self._links_to_results(folder)
+
+    def _refuses(self, key: str) -> bool:
+        if self._results and key.startswith(self._results):
+            return True
+        return bool(_SYSTEM_FILES.search(key) or (self._settings.exclude and self._excluded(key)))
+
+    def _links_to_results(self, folder: str) -> bool:
+        if self._settings.source.startswith("s3://"):
+            return False
+        real = os.path.realpath(Path(self._settings.source, folder))
+        return Path(real).is_relative_to(self._settings.destination)
 
 
 def read_keys(path: str, source: str) -> list[str]:

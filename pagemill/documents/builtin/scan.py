@@ -1,23 +1,27 @@
 """A part of a page, drawn at the size that suits the built-in reader's models."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
+from statistics import median
 
+import cv2
 import numpy as np
 
 from pagemill.core.blocks import Box
 from pagemill.documents.builtin.detection import Trace, find_lines
 from pagemill.documents.builtin.lines import Line, read_line
-from pagemill.documents.builtin.missed_text import find_missed_text
-from pagemill.documents.formats.page import Page, extent
-from pagemill.documents.imaging.pixels import turned, without_idle_colour
+from pagemill.documents.formats.page import Page, Pixels, extent
+from pagemill.documents.imaging import ink
+from pagemill.documents.imaging.pixels import grey, morphed, scaled, turned, without_idle_colour
 from pagemill.documents.layout.frame import Frame
 
 _READ_GLYPH = 22
 _FIND_GLYPH = 9
 """The height of a small letter, in pixels, for the recogniser and for the detector."""
 _MOST_PIXELS = 40_000_000
+_MISSED_TEXT_EM = 18
+_MOST_MISSED = 80
 
 
 class Scan:
@@ -60,7 +64,7 @@ class Scan:
         for trace in traces:
             lines.append(read_line(self.pixels, trace))
             yield self._on_page(lines[-1])
-        for trace in find_missed_text(self.pixels, lines):
+        for trace in _find_missed_text(self.pixels, lines):
             line = read_line(self.pixels, trace)
             if line.confidence > 0.95 and abs(line.angle) < 20 and any(map(str.isalnum, line.text)):
                 yield self._on_page(line)
@@ -72,3 +76,36 @@ class Scan:
         return replace(
             line, trace=trace, size=line.size / self._scale, stroke=line.stroke / self._scale
         )
+
+
+def _find_missed_text(pixels: Pixels, lines: Sequence[Line]) -> list[Trace]:
+    """Find level, isolated marks as tall as the text that belong to no detected line.
+
+    The detector misses such text as a lone digit in a table, or a line under a stamp.
+    """
+    level = [line for line in lines if line.legible and abs(line.angle) < 20]
+    if len(level) <= sum(line.foreign for line in lines):
+        return []
+    scale = min(1, _MISSED_TEXT_EM / median(line.size for line in level))
+    em = scale * median(line.size for line in level)
+    found = ink.mask(ink.darkness(scaled(grey(pixels), scale)))
+    rules = morphed(found, cv2.MORPH_OPEN, 2 * em, 1) | morphed(found, cv2.MORPH_OPEN, 1, 1.2 * em)
+    found &= ~rules
+    for line in lines:
+        if line.legible and not 20 < line.angle % 90 < 70:
+            spine = (line.trace.spine * scale).astype(np.int32)
+            cv2.polylines(found, [spine], False, 0, max(1, round(line.trace.height * scale)))
+    traces = []
+    words = morphed(found, cv2.MORPH_CLOSE, em, 3)
+    for left, top, width, height, area in ink.marks(words).tolist():
+        if not (0.45 * em < height < 1.3 * em and area > 0.05 * em**2):
+            continue
+        reach = round(0.4 * em)
+        around = found[
+            max(0, top - reach) : top + height + reach, max(0, left - reach) : left + width + reach
+        ]
+        if around.sum() < 1.1 * found[top : top + height, left : left + width].sum():
+            y = top + height / 2
+            spine = np.array([(left - reach, y), (left + width + reach, y)]) / scale
+            traces.append(Trace(spine, max(height + reach, 1.2 * em) / scale))
+    return sorted(traces, key=lambda trace: -trace.length)[:_MOST_MISSED]

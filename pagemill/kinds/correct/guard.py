@@ -5,20 +5,20 @@ accepted, a skipped passage or a line break, stays as it was.
 """
 
 import re
+import unicodedata
 import zlib
+from bisect import bisect_left, bisect_right
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from rapidfuzz.distance import Levenshtein
+from rapidfuzz.distance import Levenshtein, Postfix, Prefix
 
 from pagemill.kinds.correct import alignment
 from pagemill.kinds.correct.alignment import Edit, Flat
 from pagemill.kinds.correct.chunks import WORD
 from pagemill.kinds.correct.edits import Risk, assess
-from pagemill.kinds.correct.line_breaks import restore_breaks
-from pagemill.kinds.correct.markup import Markup
-from pagemill.kinds.correct.old_letters import keep_old_forms
+from pagemill.kinds.correct.line_breaks import places, restore_breaks
 
 Level = Literal["off", "standard", "strict"]
 
@@ -31,6 +31,18 @@ _PRIOR_EDITS = 3
 _LONGEST_CHATTER = 200
 _LONGEST_REFUSAL = 500
 _SHORT_TEXT_ALLOWANCE = 2
+_OLD_FORM = re.compile("[aouAOU]\u0364|[ſꝛ⸗æœÆŒßﬀ-ﬆ]")
+_MODERN = {"ꝛ": "r", "⸗": "-", "æ": "ae", "œ": "oe", "Æ": "Ae", "Œ": "Oe", "ß": "ss"}
+_MARKUP_SIGNS = ("`", "~~~", "$", "\\", "://", "](", "<", "#", "**", "|", "> ", "- ", "* ", "---")
+_MARKUP = re.compile(
+    r"""
+      ^[ ]{0,3}(```|~~~)(?s:.*?)(?:^[ ]{0,3}\1|\Z) | `[^`\s][^`\n]{0,200}(?<![ ])`(?!\w)
+    | \$\$(?s:.{1,4000}?)\$\$ | \$[^\s$\d][^$\n]{0,200}(?<![ ])\$ | \\[(\[](?s:.{1,4000}?)\\[)\]]
+    | https?://\S+ | \]\([^)\n]{0,2000}\) | </?[a-z]+\d?(?:[ ][^<>\n]{0,500})?/?> | <!--.{0,500}?-->
+    | ^\#{1,6}[ ] | \*\* | ^[ ]*(?:>|[-*])[ ] | ^[-|: ]{3,}$ | ^\|.*\|[ \r]*$
+    """,
+    re.MULTILINE | re.VERBOSE,
+)
 
 
 @dataclass(frozen=True)
@@ -68,6 +80,26 @@ class _Change:
     end: int
     text: str
     risk: Risk
+
+
+class _Markup:
+    """What no edit may touch: code, formulas, links, tags, table rows and Markdown's own marks."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        present = any(sign in text for sign in _MARKUP_SIGNS)
+        spans = [match.span() for match in _MARKUP.finditer(text)] if present else []
+        self._starts = [start for start, _ in spans]
+        self._ends = [end for _, end in spans]
+
+    def is_touched(self, start: int, end: int, new: str) -> bool:
+        """Whether putting `new` in place of `text[start:end]` would change any of it."""
+        if not self._starts:
+            return False
+        old = self._text[start:end]
+        alike = Prefix.similarity(old, new)
+        end -= Postfix.similarity(old[alike:], new[alike:])
+        return bisect_right(self._ends, start + alike) < bisect_left(self._starts, end)
 
 
 def judge(chunk: str, reply: str, level: Level) -> Verdict:
@@ -112,11 +144,11 @@ def _undecorated(chunk: str, reply: str) -> str:
 
 
 def _changes(chunk: str, flat: Flat, edits: Sequence[Edit]) -> list[_Change]:
-    markup = Markup(chunk)
+    markup = _Markup(chunk)
     changes = []
     for edit in edits:
         start, end = flat.origin(edit.start), flat.origin(edit.end)
-        text = restore_breaks(chunk[start:end], keep_old_forms(edit.old, edit.new))
+        text = restore_breaks(chunk[start:end], _keep_old_forms(edit.old, edit.new))
         if text != chunk[start:end]:
             barred = edit.is_gap or markup.is_touched(start, end, text)
             risk = Risk.REWRITE if barred else assess(edit.old, " ".join(text.split()))
@@ -171,3 +203,23 @@ def _diagnose(chunk: str, reply: str) -> str:
 def _packed_share(text: str) -> float:
     data = text.encode(errors="replace")
     return len(zlib.compress(data, wbits=-15)) / len(data)
+
+
+def _keep_old_forms(old: str, new: str) -> str:
+    """Put back the old letter forms that a model has modernised while it copied a word."""
+    if old.isascii() or not (forms := list(_OLD_FORM.finditer(old))):
+        return new
+    lined_up = places(_OLD_FORM.sub(lambda form: _modern(form[0]), old), new)
+    pieces, done, shift = [], 0, 0
+    for form in forms:
+        modern = _modern(form[0])
+        at = lined_up[form.start() + shift]
+        shift += len(modern) - len(form[0])
+        if at >= done and new.startswith(modern, at):
+            pieces += [new[done:at], form[0]]
+            done = at + len(modern)
+    return "".join([*pieces, new[done:]])
+
+
+def _modern(form: str) -> str:
+    return _MODERN.get(form) or unicodedata.normalize("NFKC", form.replace("\u0364", "\u0308"))

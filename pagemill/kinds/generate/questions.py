@@ -1,6 +1,7 @@
 """What a record asks of the model."""
 
 import json
+import re
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
@@ -9,13 +10,13 @@ from pagemill.core.errors import InputError, SettingsError
 from pagemill.core.messages import Message
 from pagemill.core.types import Json
 from pagemill.core.unicode import sendable
-from pagemill.kinds.generate.template import Template
 from pagemill.settings import JobSettings
 from pagemill.source.records import fields
 
 _FIELDS = ("prompt", "messages", "turns")
 _ROLES = ("system", "developer", "user", "assistant", "tool")
 _MESSAGES = 'a list like [{"role": "user", "content": "..."}]'
+_PLACE = r"\{(\w[\w .-]*)\}"
 
 
 @dataclass(frozen=True)
@@ -26,11 +27,39 @@ class Question:
     """For a record with `turns`: the user's turns after the one in `opening`."""
 
 
+class _Template:
+    """Fills `{field}` places. Other braces are text, and `{{` and `}}` work too."""
+
+    def __init__(self, text: str) -> None:
+        self._text = text
+        self._pattern = re.compile(rf"\{{\{{|\}}\}}|{_PLACE}" if "{{" in text else _PLACE)
+        self.names = [name for name in self._pattern.findall(text) if name]
+        if not self.names:
+            raise SettingsError(
+                "--template has no place to fill; write a field's name in single braces: {text}"
+            )
+
+    def fill(self, record: Json) -> str:
+        def replacement(match: re.Match[str]) -> str:
+            return _field_text(record, match[1]) if match[1] else match[0][0]
+
+        return self._pattern.sub(replacement, self._text)
+
+
+def _field_text(record: Json, name: str) -> str:
+    value = fields.find(record, name)
+    if value is fields.ABSENT:
+        raise fields.missing(record, f"field {name!r}", "change --template, or add the field")
+    if value is None:
+        raise fields.wrong_type(name, value, "a value for --template")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+
 class QuestionReader:
     def __init__(self, settings: JobSettings) -> None:
         if settings.template is not None and settings.text_field:
             raise SettingsError("--template names its own fields; leave out --text-field")
-        self._template = None if settings.template is None else Template(settings.template)
+        self._template = None if settings.template is None else _Template(settings.template)
         self._names = (settings.text_field,) if settings.text_field else _FIELDS
         self._system = settings.system_prompt
 

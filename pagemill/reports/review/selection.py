@@ -1,7 +1,8 @@
 """Which results to show, chosen in one pass and in bounded memory."""
 
 import heapq
-from collections.abc import Sequence
+import re
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 
 from natsort import natsorted
@@ -9,9 +10,11 @@ from natsort import natsorted
 from pagemill.core.unicode import fingerprint
 from pagemill.destination.sidecar_format import ErrorEntry
 from pagemill.reading import ResultItem, Results
-from pagemill.reports.review.doubts import doubts
 
 _BAD_LINES_SHOWN = 10
+_NOT_PROSE = ("table", "formula", "code", "figure")
+_LEADERS = re.compile(r"[\s._·…-]+")
+_SHORTEST_JUDGED = 80
 
 
 @dataclass(frozen=True)
@@ -59,7 +62,7 @@ def select(results: Results, sample: int, limit: int, seed: int) -> list[Section
         for item in document.items():
             if item.error or item.status != "done":
                 offer(failed, item, [_describe(item.error)])
-            elif notes := list(doubts(item)):
+            elif notes := list(_doubts(item)):
                 offer(doubtful, item, notes)
             else:
                 offer(others, item)
@@ -68,3 +71,33 @@ def select(results: Results, sample: int, limit: int, seed: int) -> list[Section
 
 def _describe(error: ErrorEntry | None) -> str:
     return f"{error['cause']}: {error['message']}" if error else "It failed."
+
+
+def _doubts(item: ResultItem) -> Iterator[str]:
+    """Yield a sentence for each sign that a result needs checking, although it did not fail."""
+    details = item.details
+    yield from details.get("warnings") or ()
+    if rejected := [chunk for chunk in item.chunks if _was_rejected(chunk)]:
+        reasons = ", ".join(sorted({str(chunk.get("reason")) for chunk in rejected}))
+        yield f"The guard refused all or part of {len(rejected)} of its replies: {reasons}."
+    elif details.get("finish_reason") == "length":
+        yield "The reply was cut off at the token limit."
+    if item.is_page:
+        yield from _page_doubts(item)
+    elif not item.text.strip() and "chunks" not in details:
+        yield "The reply is empty."
+
+
+def _was_rejected(chunk: dict[str, object]) -> bool:
+    return chunk.get("decision") == "rejected" or str(chunk.get("reason")).startswith("partly-")
+
+
+def _page_doubts(page: ResultItem) -> Iterator[str]:
+    blocks = page.blocks
+    if page.details.get("method") != "blank" and not any(b["text"].strip() for b in blocks):
+        yield "The page is not blank, but no text was found."
+    if "\ufffd" in page.text:
+        yield "Some characters could not be read."
+    prose = _LEADERS.sub("", "".join(b["text"] for b in blocks if b["label"] not in _NOT_PROSE))
+    if len(prose) >= _SHORTEST_JUDGED and sum(map(str.isalnum, prose)) < 0.4 * len(prose):
+        yield "The text is mostly symbols."
