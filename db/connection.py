@@ -84,11 +84,11 @@ def recordset(rows: Iterable[Mapping[str, Any]]) -> str:
     return jsontext.dumps(list(rows))
 
 
-def storable(text: str | None, limit: int = 2000) -> str | None:
-    """A message without what Postgres refuses in text."""
+def storable(text: str | None) -> str | None:
+    """A message's first 2,000 characters, without what Postgres refuses in text."""
     if text is None:
         return None
-    return text[:limit].replace("\0", "\ufffd").encode(errors="replace").decode()
+    return text[:2000].replace("\0", "\ufffd").encode(errors="replace").decode()
 
 
 class Database:

@@ -1,10 +1,12 @@
 """What `correct` and `generate` share: record files in, parts out."""
 
 import asyncio
+import hashlib
+import heapq
 import json
 from abc import abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import replace
 from itertools import chain
@@ -20,7 +22,6 @@ from pagemill.settings.fields import flag
 from pagemill.source.records import encoding, fields, formats, segments
 from pagemill.source.records.decoded_files import DecodedFiles
 from pagemill.source.records.record import Numbered, Record
-from pagemill.source.records.sampling import sample
 from pagemill.source.records.segments import Entry
 
 _ENTRY_OVERHEAD = 300
@@ -87,7 +88,7 @@ class RecordKind(Kind):
     def _cut(self, items: Iterator[Numbered | BadLine]) -> Iterator[Segment | BadLine]:
         cutter = segments.Cutter()
         with self._notes() as note:
-            for item in sample(items, self._settings.sample) if self._settings.sample else items:
+            for item in _sample(items, self._settings.sample) if self._settings.sample else items:
                 if isinstance(item, BadLine):
                     yield item
                 else:
@@ -228,3 +229,26 @@ def failure(unit: Finished) -> Json:
     """The status object of a record whose only unit has failed."""
     error = unit.error and {"cause": unit.error.cause, "message": unit.error.message}
     return {"status": "failed", "recipe": unit.recipe, "error": error}
+
+
+def _sample(items: Iterable[Numbered | BadLine], size: int) -> Iterator[Numbered | BadLine]:
+    """Choose `size` records at random, the same in every run, and yield them in input order.
+
+    A bad line is kept only if the file breaks off there.
+    """
+    breaks = []
+
+    def records() -> Iterator[Numbered]:
+        for item in items:
+            if not isinstance(item, BadLine):
+                yield item
+            elif item.breaks_off:
+                breaks.append(item)
+
+    chosen = heapq.nsmallest(size, enumerate(records()), key=lambda record: _sample_rank(record[0]))
+    yield from (record for _, record in sorted(chosen, key=lambda record: record[0]))
+    yield from breaks
+
+
+def _sample_rank(position: int) -> bytes:
+    return hashlib.blake2b(position.to_bytes(8), digest_size=8).digest()

@@ -6,6 +6,7 @@ from pathlib import Path
 from pagemill.services.files import write_private
 
 LIMIT_BYTES = 4 * 1024 * 1024
+_TAIL_LINES = 12
 
 
 def open_log(path: Path) -> int:
@@ -19,9 +20,9 @@ def rotate_log(path: Path) -> None:
         os.truncate(path, 0)
 
 
-def log_tail(path: Path, lines: int = 12) -> str:
+def log_tail(path: Path) -> str:
     try:
-        return "\n".join(_last_bytes(path, 4096).splitlines()[-lines:])
+        return "\n".join(_last_bytes(path, 4096).splitlines()[-_TAIL_LINES:])
     except OSError:
         return ""
 

@@ -3,19 +3,21 @@
 from __future__ import annotations
 
 import builtins
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
+from pagemill.core.checks import Check
 from pagemill.core.errors import InputError, PagemillError, SourceChanged
 
 if TYPE_CHECKING:
-    from pagemill.core.checks import Check
     from pagemill.core.types import LocalFile
 
 Skip = Callable[[str], bool]
+_Finding = tuple[bool | None, str, str | None]
 ARCHIVED = "the object is archived; restore it, then retry"
 UNFENCED = "it has no conditional writes, so a frozen worker could overwrite a newer result"
 CHANGING = "changing"
@@ -150,12 +152,44 @@ class Store(ABC):
 
     def diagnose(self, writable: bool) -> builtins.list[Check]:
         """Try each right that a job needs, and leave nothing behind."""
-        from pagemill.storage.diagnosis import diagnose
-
-        return diagnose(self, writable)
+        if not writable:
+            return [_check(f"read {self.location}", lambda: _try_reading(self))]
+        return [_check(f"write to {self.location}", lambda: _try_writing(self))]
 
     def tidy(self) -> None:  # noqa: B027
         """Remove the folder of temporary files. Only for a store that nobody else writes to."""
 
     def interrupt(self) -> None:  # noqa: B027
         """Stop waiting out outages, from now on. Calls that succeed promptly still do."""
+
+
+def _check(name: str, trial: Callable[[], _Finding]) -> Check:
+    try:
+        return Check(name, *trial())
+    except PagemillError as error:
+        # Storage words every problem as "cause; remedy", also those that the ledger keeps as text.
+        detail, separator, remedy = str(error).rpartition("; ")
+        return Check(name, False, *((detail, remedy) if separator else (remedy, None)))
+
+
+def _try_reading(store: Store) -> _Finding:
+    batch = next(store.list(), None)
+    if not batch:
+        return None, "it can be listed, and is empty", "check the location"
+    entry = next((entry for entry in batch if not entry.problem), batch[0])
+    with store.open(entry) as stream:
+        stream.read(1)
+    return True, "listed it and read a file", None
+
+
+def _try_writing(store: Store) -> _Finding:
+    key = f"_pagemill/doctor-{uuid.uuid4().hex}"
+    store.create(key, b"first")
+    try:
+        exclusive = not store.create(key, b"second") and store.read(key) == b"first"
+        store.write(key, b"third", Fence(1, lambda: True))
+    finally:
+        store.delete(key)
+    if not exclusive or store.refuses_conditions:
+        return None, UNFENCED, "upgrade the server, or run one worker"
+    return True, "wrote, read and deleted a file", None

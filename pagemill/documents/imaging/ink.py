@@ -16,12 +16,12 @@ STROKE = 13
 _FAINTEST = 10
 
 
-def darkness(pixels: Pixels, stroke: float = STROKE) -> Pixels:
+def darkness(pixels: Pixels) -> Pixels:
     """How much each pixel stands out from the paper around it. Light on dark counts too."""
     plain = grey(pixels)
     sample = plain[::8, ::8]
     light_on_dark = np.median(sample) < min(110, float(sample.mean()))
-    return morphed(plain, cv2.MORPH_TOPHAT if light_on_dark else cv2.MORPH_BLACKHAT, stroke, stroke)
+    return morphed(plain, cv2.MORPH_TOPHAT if light_on_dark else cv2.MORPH_BLACKHAT, STROKE, STROKE)
 
 
 def mask(dark: Pixels) -> Pixels:

@@ -1,5 +1,5 @@
 """A self-contained HTML report for checking results by eye."""
 
-from pagemill.reports.review.report import Review, write_review
+from pagemill.reports.review.report import write_review
 
-__all__ = ["Review", "write_review"]
+__all__ = ["write_review"]
