@@ -13,14 +13,14 @@ from tasks.runtime.workspace import Workspace
 if TYPE_CHECKING:
     from prefect import State
 
-Ending = Outcome | Exception
+RunResult = Outcome | Exception
 
 
 @dataclass
 class CliContext:
     workspace: Workspace
     control: RunControl
-    ending: Ending | None = None
+    ending: RunResult | None = None
     final_state: "tuple[UUID, State[Any]] | None" = None
     """The flow run, and the state that Prefect must be told."""
     _taken: threading.Lock = field(default_factory=threading.Lock)
@@ -33,7 +33,7 @@ class CliContext:
         """True only for the first to ask: the flow, or the command that gave up waiting for it."""
         return self._taken.acquire(blocking=False)
 
-    def finish(self, ending: Ending, flow_run: UUID, state: "State[Any]") -> None:
+    def finish(self, ending: RunResult, flow_run: UUID, state: "State[Any]") -> None:
         """Hand the run's end to the command, before Prefect has been told."""
         self.final_state = flow_run, state
         self.ending = ending

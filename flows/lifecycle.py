@@ -14,7 +14,7 @@ from prefect.context import AsyncClientContext
 from prefect.states import Cancelled
 
 from flows.api import explained
-from flows.cli_context import Ending, cli_context
+from flows.cli_context import RunResult, cli_context
 from flows.states import final_state, is_called_off
 from pagemill.core.errors import OutageError, PagemillError
 from pagemill.runs.outcome import Outcome
@@ -83,7 +83,7 @@ class FlowRunScope:
 
 def run_flow_body(
     body: Callable[[FlowRunScope], Awaitable[Outcome | State[Any]]],
-    to_state: Callable[[Ending], State[Any]] = final_state,
+    to_state: Callable[[RunResult], State[Any]] = final_state,
     patience: float = WAIT_FOR_PREFECT,
 ) -> State[Any]:
     """Run a flow's body, and return the flow run's final state.
@@ -99,7 +99,7 @@ def run_flow_body(
         async with AsyncClientContext.get_or_create() as context:
             scope = FlowRunScope(workspace, control, context.client)
             try:
-                ending: Ending | State[Any] = await body(scope)
+                ending: RunResult | State[Any] = await body(scope)
             except Exception as error:
                 # A command shows the error itself.
                 if not cli and not isinstance(error, PagemillError):

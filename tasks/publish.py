@@ -21,7 +21,7 @@ from pagemill.kinds.base import Finished
 from pagemill.kinds.best_units import best_units
 from pagemill.kinds.recipes import MIXED
 from pagemill.runs.stats import Usage
-from pagemill.storage import Fence, LeaseLost
+from pagemill.storage import ClaimLost, Fence
 from tasks.runtime.batching import Batcher
 from tasks.runtime.claiming import each_document
 from tasks.runtime.recovery import damaged_files
@@ -59,7 +59,7 @@ class Publisher:
                 return run.wakeups.notify(*run.kind.stages)
         try:
             publication = await self._write_or_fail(document, contents)
-        except LeaseLost:
+        except ClaimLost:
             return await run.ledger(publishing.publish_again, document)
         run.cache.forget(document.item)
         if document.id not in await self._publications.submit(publication):

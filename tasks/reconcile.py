@@ -121,9 +121,9 @@ def _difference(
         return Difference(document, _to_adopt(found, newer), is_usable)
 
     known = database.run(parts.results, document.id)
-    vouched = {f["name"]: sidecar.summarize_part(f) for f in found["files"]} if found else {}
+    listed = {f["name"]: sidecar.summarize_part(f) for f in found["files"]} if found else {}
     changed = {
-        part.key: _to_adopt(vouched.get(part.key), newer)
+        part.key: _to_adopt(listed.get(part.key), newer)
         for part in known
         if (only_parts is None or part.key in only_parts)
         and not _is_intact(destination, part.published)

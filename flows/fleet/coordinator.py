@@ -9,7 +9,7 @@ from uuid import UUID
 from db import fleet, liveness, runs
 from flows.api import explained
 from flows.fleet.pool import WorkPool
-from flows.fleet.roster import Member, Roster
+from flows.fleet.roster import FleetWorker, Roster
 from flows.fleet.worker import REFUSED, Assignment
 from flows.lifecycle import FlowRunScope
 from flows.states import OUT_OF_TIME, is_called_off
@@ -184,7 +184,7 @@ class _Coordinator:
                 await self._pool.withdraw(member, "Its run had nothing for it to do.")
                 del self._roster.members[member.flow_run]
 
-    def _lose(self, member: Member, why: str) -> None:
+    def _lose(self, member: FleetWorker, why: str) -> None:
         logger.warning("Lost %s. %s", member.name, why)
         self._roster.lose(member, why)
 

@@ -12,7 +12,7 @@ from prefect.states import Cancelled, Cancelling
 
 from flows.api import PAGE, as_name
 from flows.fleet import worker
-from flows.fleet.roster import Member
+from flows.fleet.roster import FleetWorker
 from flows.lifecycle import FlowRunScope
 from pagemill.core.batches import batched
 from pagemill.settings import JobSettings
@@ -24,7 +24,7 @@ class WorkPool:
         self._deployment: UUID | None = None
         self._started = 0
 
-    async def start(self, assignment: worker.Assignment) -> Member:
+    async def start(self, assignment: worker.Assignment) -> FleetWorker:
         if self._deployment is None:
             # The job may never have been deployed, or its pool was changed for this run.
             self._deployment = await worker.deploy(
@@ -39,9 +39,9 @@ class WorkPool:
             idempotency_key=f"{self._scope.id} {assignment.run_id} {number}",
         )
         self._started = number
-        return Member(flow_run.id, flow_run.name, flow_run.state)
+        return FleetWorker(flow_run.id, flow_run.name, flow_run.state)
 
-    async def refresh(self, members: Sequence[Member]) -> None:
+    async def refresh(self, members: Sequence[FleetWorker]) -> None:
         """Read their states, many to a request."""
         for batch in batched(members, PAGE):
             ids = FlowRunFilterId(any_=[member.flow_run for member in batch])
@@ -50,10 +50,10 @@ class WorkPool:
             for member in batch:
                 member.state = states.get(member.flow_run) or Cancelled(message="It was deleted.")
 
-    async def withdraw(self, member: Member, why: str) -> None:
+    async def withdraw(self, member: FleetWorker, why: str) -> None:
         """Cancel a worker that has not joined. If it joins all the same, it is recalled."""
         await self.set_state(member, (Cancelled if member.is_queued else Cancelling)(message=why))
 
-    async def set_state(self, member: Member, state: State[Any]) -> None:
+    async def set_state(self, member: FleetWorker, state: State[Any]) -> None:
         with suppress(ObjectNotFound):
             await self._client.set_flow_run_state(member.flow_run, state)

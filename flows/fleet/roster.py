@@ -17,7 +17,7 @@ LOSS_WINDOW_SECONDS = 3600
 
 
 @dataclass
-class Member:
+class FleetWorker:
     """One worker that the run has asked for."""
 
     flow_run: UUID
@@ -52,7 +52,7 @@ class Roster:
     """A run's current workers, and its recent losses."""
 
     def __init__(self, max_workers: int) -> None:
-        self.members: dict[UUID, Member] = {}
+        self.members: dict[UUID, FleetWorker] = {}
         self.last_loss = ""
         self._allowed_losses = LOSSES_PER_WORKER * max_workers
         self._lost_at: deque[float] = deque()
@@ -69,7 +69,7 @@ class Roster:
             if is_active:
                 member.active_at = time.monotonic()
 
-    def lose(self, member: Member, why: str) -> None:
+    def lose(self, member: FleetWorker, why: str) -> None:
         del self.members[member.flow_run]
         self._lost_at.append(time.monotonic())
         self.last_loss = why

@@ -14,7 +14,7 @@ from pydantic import Field
 
 from db import fleet, liveness
 from flows.api import as_name
-from flows.cli_context import Ending
+from flows.cli_context import RunResult
 from flows.deploy.deployment_spec import DeploymentSpec
 from flows.lifecycle import FlowRunScope, run_flow_body
 from flows.secrets import load_secrets
@@ -85,7 +85,7 @@ async def _serve(assignment: Assignment, scope: FlowRunScope) -> Outcome | State
     return await execute_run(workspace, request, control, scope.tracker, [_Recall(control.stop)])
 
 
-def _final_state(ending: Ending) -> State[Any]:
+def _final_state(ending: RunResult) -> State[Any]:
     error = ending.error if isinstance(ending, Outcome) else ending
     return failed(str(error), REFUSED) if isinstance(error, SettingsError) else final_state(ending)
 

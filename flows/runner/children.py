@@ -24,7 +24,7 @@ FALSE_STARTS = 3
 
 
 @dataclass
-class Child:
+class RunProcess:
     flow_run: FlowRun
     process: subprocess.Popen[bytes] | None = None
     """None if Prefect's answer to the claim was lost."""
@@ -34,12 +34,12 @@ class Child:
         return self.process is not None and self.process.poll() is None
 
 
-class Children:
+class RunProcesses:
     """Starts, signals and reaps the processes of flow runs."""
 
     def __init__(self, client: PrefectClient, workspace: Workspace) -> None:
         self._client, self._workspace = client, workspace
-        self._children: dict[UUID, Child] = {}
+        self._children: dict[UUID, RunProcess] = {}
         self._false_starts = Counter[UUID]()
 
     @property
@@ -49,7 +49,7 @@ class Children:
     async def start(self, flow_run: FlowRun) -> None:
         if flow_run.id in self._children:
             return
-        child = self._children[flow_run.id] = Child(flow_run)
+        child = self._children[flow_run.id] = RunProcess(flow_run)
         # Prefect grants this once, so two runners never start the same run.
         status = (await self._client.set_flow_run_state(flow_run.id, Pending())).status
         if status != SetStateStatus.ACCEPT:
@@ -73,7 +73,7 @@ class Children:
                 )
             del self._children[child.flow_run.id]
 
-    async def _set_final_state(self, child: Child, flow_run: FlowRun) -> None:
+    async def _set_final_state(self, child: RunProcess, flow_run: FlowRun) -> None:
         state = flow_run.state
         if state is None or state.is_final() or state.is_scheduled():
             return

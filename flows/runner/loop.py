@@ -18,7 +18,7 @@ from prefect.settings import PREFECT_CLIENT_MAX_RETRIES, temporary_settings
 from db import liveness
 from flows.api import explained
 from flows.dashboard import refresh_dashboards
-from flows.runner.children import Children
+from flows.runner.children import RunProcesses
 from flows.runner.overlap import decide, occupancy
 from flows.server import RUNNER_TAG, ledger_tag
 from flows.states import WAITING, skipped, waiting
@@ -43,7 +43,7 @@ class Runner:
         self._workspace, self._tags = workspace, [RUNNER_TAG, ledger_tag(workspace)]
         self._pause = LOCAL_POLL_SECONDS if is_local else REMOTE_POLL_SECONDS
         self._client = get_client(httpx_settings={"timeout": REQUEST_SECONDS})
-        self._children = Children(self._client, workspace)
+        self._children = RunProcesses(self._client, workspace)
         self._last_error: str | None = None
 
     async def serve(self) -> None:

@@ -17,7 +17,7 @@ Occupancy = Literal["free", "unsure", "running"]
 
 
 @dataclass
-class Decision:
+class OverlapDecision:
     """The due run to start now, those that wait, and those to skip, each with its reason."""
 
     start: FlowRun | None = None
@@ -39,9 +39,9 @@ def occupancy(leaders: Sequence[Presence]) -> Occupancy:
     return "running" if shortest < 2 * BEAT_SECONDS else "unsure"
 
 
-def decide(due: Sequence[FlowRun], job: Occupancy) -> Decision:
+def decide(due: Sequence[FlowRun], job: Occupancy) -> OverlapDecision:
     """Sort a job's due runs, given oldest first. One that was started by hand is never skipped."""
-    decision, queue = Decision(), [run for run in due if not run.auto_scheduled]
+    decision, queue = OverlapDecision(), [run for run in due if not run.auto_scheduled]
     scheduled = [run for run in due if run.auto_scheduled]
     for flow_run in scheduled:
         if flow_run is not scheduled[-1]:

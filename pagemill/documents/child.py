@@ -16,7 +16,7 @@ import psutil
 from pagemill.core.errors import OutageError
 from pagemill.core.import_path import python_module
 from pagemill.documents import limits
-from pagemill.documents.protocol import LENGTH, Answer, Call, Progress, encode
+from pagemill.documents.protocol import LENGTH, Answer, Call, StepStarted, encode
 
 TICK = 0.1
 LOADING_SECONDS = 300
@@ -112,7 +112,7 @@ class Child:
             await asyncio.get_running_loop().sock_sendall(self._socket, data)
             while True:
                 (length,) = LENGTH.unpack(await self._receive(LENGTH.size))
-                message: Answer | Progress = pickle.loads(await self._receive(length))
+                message: Answer | StepStarted = pickle.loads(await self._receive(length))
                 if isinstance(message, Answer):
                     return message
                 self._start_clock(message.timed)

@@ -14,7 +14,7 @@ _NUDGES = 32
 
 
 @dataclass(frozen=True)
-class Grid:
+class TileGrid:
     square: int
     """A square's side in pixels."""
     most_squares: int

@@ -16,7 +16,7 @@ class Call:
 
 
 @dataclass(frozen=True)
-class Progress:
+class StepStarted:
     """A new step of the call begins, and the clock starts again."""
 
     timed: bool

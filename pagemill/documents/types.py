@@ -6,7 +6,7 @@ from typing import Literal
 
 from pagemill.core.blocks import Block, Box
 from pagemill.core.messages import Image
-from pagemill.documents.model_grid import Grid
+from pagemill.documents.model_grid import TileGrid
 
 TextLayerMode = Literal["auto", "never", "always"]
 Route = Literal["blank", "text-layer", "image"]
@@ -48,7 +48,7 @@ class View:
     max_pixels: int | None = None
     turn: int = 0
     """Extra clockwise degrees on top of what looks upright, for retries."""
-    grid: Grid | None = None
+    grid: TileGrid | None = None
     """If set, exceed the limits above to get as many squares as the model's own client does."""
 
 

@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Self
 from pagemill.core.errors import ContextOverflow, EngineCrash, ReplyError, SettingsError
 from pagemill.core.messages import Reply, Request
 from pagemill.engines.backends.overflow import room_for_reply
-from pagemill.engines.client.connection import Verdict
+from pagemill.engines.client.connection import ServerCondition
 from pagemill.engines.client.http import tokens_used
 from pagemill.engines.client.request_errors import (
     AmbiguousError,
     Busy,
-    Refusal,
+    Rejected,
     Unreachable,
     backoff,
 )
@@ -28,7 +28,7 @@ class Session:
         self.prompt_tokens = self.completion_tokens = 0
         self.asked = False
         """Whether a request was sent."""
-        self.setbacks = 0
+        self.outages = 0
         """How many outages were waited out."""
         self._group = group
         self._admitted = False
@@ -82,7 +82,7 @@ class Session:
                     max_tokens = lowered
                     continue
                 await _raise_if_to_blame(route, error, unhealthy_servers)
-            self.setbacks += 1
+            self.outages += 1
             tries += 1
             await self._sleep(wait + backoff(tries))
 
@@ -122,7 +122,7 @@ async def _raise_if_to_blame(route: Route, error: AmbiguousError, unhealthy: set
         if server.is_suspect(connection):
             return
         raise
-    if verdict is Verdict.BUSY:
+    if verdict is ServerCondition.BUSY:
         server.turned_away(Busy(str(error)))
     elif server in unhealthy and connection.last_reply_at:
         # Behind a proxy, an engine that this request kills looks unhealthy and never dead.
@@ -136,7 +136,7 @@ def _lower_max_tokens(
 ) -> int | None:
     """A lower token limit to try, or None unless the request was refused as too long."""
     engine, model = route.connection.engine, route.connection.model
-    if not isinstance(error, Refusal) or not error.mentions(engine.too_long):
+    if not isinstance(error, Rejected) or not error.mentions(engine.too_long):
         return None
     again = asked < request.sampling.max_tokens
     if room := room_for_reply(error.server_text, asked, model.context, again):

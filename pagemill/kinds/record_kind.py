@@ -22,7 +22,7 @@ from pagemill.settings.fields import flag
 from pagemill.source.records import encoding, fields, formats, segments
 from pagemill.source.records.decoded_files import DecodedFiles
 from pagemill.source.records.record import Numbered, Record
-from pagemill.source.records.segments import Entry
+from pagemill.source.records.segments import SegmentEntry
 
 _ENTRY_OVERHEAD = 300
 _LONGEST_LABEL = 100
@@ -49,7 +49,7 @@ class RecordKind(Kind):
             "encoding": settings.encoding,
             "overwrite_fields": settings.overwrite_fields,
         }
-        self._segments = DecodedFiles[list[Entry]](
+        self._segments = DecodedFiles[list[SegmentEntry]](
             lambda entries: sum(len(entry.record.line) + _ENTRY_OVERHEAD for entry in entries)
         )
 
@@ -62,7 +62,9 @@ class RecordKind(Kind):
         """What the model is to work on. Raises `InputError` if the record does not hold it."""
 
     @abstractmethod
-    def _plan_record(self, file: str, number: int, entry: Entry, spec: Json) -> list[UnitPlan]:
+    def _plan_record(
+        self, file: str, number: int, entry: SegmentEntry, spec: Json
+    ) -> list[UnitPlan]:
         """The units of a record that has its input. Each one's spec includes `spec`."""
 
     @abstractmethod
@@ -92,7 +94,7 @@ class RecordKind(Kind):
                 if isinstance(item, BadLine):
                     yield item
                 else:
-                    yield from cutter.add(Entry(item[1], note(item[1])))
+                    yield from cutter.add(SegmentEntry(item[1], note(item[1])))
         yield from cutter.flush()
 
     async def plan(self, source: Source) -> Sequence[UnitPlan]:
@@ -116,10 +118,10 @@ class RecordKind(Kind):
                     found += self._recover_record(number, text, status, self._label(record))
         return found
 
-    async def _entries(self, source: Source) -> list[Entry]:
+    async def _entries(self, source: Source) -> list[SegmentEntry]:
         return await self._segments.get(await source.fetch(), segments.read)
 
-    async def _entry(self, unit: Unit, source: Source) -> Entry:
+    async def _entry(self, unit: Unit, source: Source) -> SegmentEntry:
         """Fetch the record of a unit that is being attempted. An unusable one fails here."""
         entry = (await self._entries(source))[unit.number - 1]
         if problem := self._problem(entry.record.fields):
@@ -188,7 +190,7 @@ class RecordKind(Kind):
         name = self._id(record)
         return {} if name is None else {"id": printable(str(name), _LONGEST_LABEL)}
 
-    def _plan_part(self, file: str, entries: list[Entry]) -> list[UnitPlan]:
+    def _plan_part(self, file: str, entries: list[SegmentEntry]) -> list[UnitPlan]:
         plans = []
         for number, entry in enumerate(entries, 1):
             label = self._label(entry.record.fields)
@@ -200,7 +202,7 @@ class RecordKind(Kind):
                 plans += self._plan_record(file, number, entry, label)
         return plans
 
-    def _write_part(self, entries: list[Entry], units: Sequence[Finished]) -> bytes:
+    def _write_part(self, entries: list[SegmentEntry], units: Sequence[Finished]) -> bytes:
         by_record = defaultdict(list)
         for unit in units:
             by_record[unit.number].append(unit)

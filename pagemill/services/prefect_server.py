@@ -22,7 +22,7 @@ from uvicorn.importer import import_from_string
 from pagemill.services.files import read_record, write_record
 from pagemill.services.prefect import DATABASE_FILE
 
-DRAIN_SECONDS = 20
+SHUTDOWN_SECONDS = 20
 STALL_SECONDS = 2
 PREPARED_BY = Path("database.json")
 """Names the version of Prefect that last migrated the database and registered its block types."""
@@ -45,7 +45,7 @@ class SameOriginOnly:
         await app(scope, receive, send)
 
 
-class Server(uvicorn.Server):
+class PrefectServer(uvicorn.Server):
     async def startup(self, sockets: list[socket.socket] | None = None) -> None:
         await super().startup(sockets)
         if self.started:
@@ -63,7 +63,7 @@ async def _drain_events() -> None:
     topics = import_from_string("prefect.server.utilities.messaging.memory:METRICS")
     began = progressed = time.monotonic()
     last_consumed = 0
-    while (now := time.monotonic()) < min(began + DRAIN_SECONDS, progressed + STALL_SECONDS):
+    while (now := time.monotonic()) < min(began + SHUTDOWN_SECONDS, progressed + STALL_SECONDS):
         consumed = sum(counts["consumed"] for counts in topics.values())
         if consumed >= sum(counts["published"] for counts in topics.values()):
             return
@@ -91,7 +91,7 @@ def serve(descriptors: list[int]) -> None:
         proxy_headers=False,
         timeout_graceful_shutdown=2,
     )
-    Server(config).run([socket.socket(fileno=descriptor) for descriptor in descriptors])
+    PrefectServer(config).run([socket.socket(fileno=descriptor) for descriptor in descriptors])
 
 
 if __name__ == "__main__":

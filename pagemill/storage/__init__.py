@@ -4,20 +4,20 @@ from pagemill.storage.location import normalize, open_destination, open_source
 from pagemill.storage.store import (
     CHANGING,
     Access,
+    ClaimLost,
     Entry,
     Fence,
     IncompleteListing,
-    LeaseLost,
     Store,
 )
 
 __all__ = [
     "CHANGING",
     "Access",
+    "ClaimLost",
     "Entry",
     "Fence",
     "IncompleteListing",
-    "LeaseLost",
     "Store",
     "normalize",
     "open_destination",

@@ -28,7 +28,7 @@ class IncompleteListing(PagemillError):
     """Part of the store could not be listed, so nothing may be concluded from a key's absence."""
 
 
-class LeaseLost(PagemillError):
+class ClaimLost(PagemillError):
     """Another publisher has taken over, and this one wrote nothing."""
 
 
@@ -62,7 +62,7 @@ class Access:
 
 @dataclass(frozen=True)
 class Fence:
-    """Keeps a publisher that has lost its lease from overwriting its successor's result."""
+    """Keeps a publisher that has lost its claim from overwriting its successor's result."""
 
     number: int
     """Higher for each later publisher of the same key."""
@@ -74,8 +74,8 @@ class Fence:
             raise lease_lost(key)
 
 
-def lease_lost(key: str) -> LeaseLost:
-    return LeaseLost(f"another worker has taken over publishing {key!r}")
+def lease_lost(key: str) -> ClaimLost:
+    return ClaimLost(f"another worker has taken over publishing {key!r}")
 
 
 def unwritable(key: str, problem: str) -> InputError:

@@ -185,6 +185,6 @@ class Attempt:
         self.is_decided = True
         stats = self._run.stats
         stats.count_tokens(completion.usage)
-        if self._session and self._session.setbacks:
-            stats.attempts["outage"] += self._session.setbacks
+        if self._session and self._session.outages:
+            stats.attempts["outage"] += self._session.outages
         return self._completions.submit(completion)

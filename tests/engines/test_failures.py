@@ -53,7 +53,7 @@ async def test_overload_is_waited_out_with_no_canary(fault):
     with ScriptedEngine(fault=first(fault, fault), dialect="sglang") as engine:
         async with grouped(engine) as group, group.session() as model:
             assert (await model.ask(say("hello"))).text == "hello"
-    assert model.setbacks == 2
+    assert model.outages == 2
     assert asked(engine) == ["hello"] * 3
 
 

@@ -9,7 +9,7 @@ from db import fleet, liveness, runs, workers
 from db.documents import ClaimScope
 from db.workers import WorkerStats
 from flows.fleet import roster
-from flows.fleet.roster import Member, Roster
+from flows.fleet.roster import FleetWorker, Roster
 from pagemill.runs.machine import this_process
 from pagemill.runs.stopping import StopReason
 from tests.support import deployments
@@ -42,7 +42,7 @@ def test_replacements_are_bounded_and_old_losses_are_forgiven(monkeypatch):
     workers = Roster(2)
     for _ in range(2 * roster.LOSSES_PER_WORKER):
         assert workers.may_replace
-        member = Member(uuid.uuid4(), "worker")
+        member = FleetWorker(uuid.uuid4(), "worker")
         workers.members[member.flow_run] = member
         workers.lose(member, "It crashed.")
     assert not workers.may_replace
@@ -51,7 +51,9 @@ def test_replacements_are_bounded_and_old_losses_are_forgiven(monkeypatch):
 
 
 def test_waiting_in_the_pools_queue_is_not_idleness():
-    queued, stuck = (Member(uuid.uuid4(), "w", s, active_at=0) for s in (Scheduled(), Running()))
+    queued, stuck = (
+        FleetWorker(uuid.uuid4(), "w", s, active_at=0) for s in (Scheduled(), Running())
+    )
     workers = Roster(2)
     workers.members = {member.flow_run: member for member in (queued, stuck)}
     workers.update([], set(), work_waits=True)

@@ -8,7 +8,7 @@ from datetime import timedelta
 import pytest
 
 from pagemill.core.errors import InputError, OutageError, SettingsError
-from pagemill.storage import Access, Fence, LeaseLost, open_destination, open_source
+from pagemill.storage import Access, ClaimLost, Fence, open_destination, open_source
 from tests.support.s3 import MINIO, MOTO, OUTAGES, SEAWEEDFS
 
 moto_only = pytest.mark.skipif(not MOTO, reason="the others lack this, or need setting up for it")
@@ -158,10 +158,10 @@ def test_a_server_without_conditional_writes(bucket, proxy, access):
     proxy.rule = lambda request: "unimplemented" if conditions & set(request.headers) else None
     assert [bucket.create("a", b"first"), bucket.create("a", b"second")] == [True, False]
     bucket.write("a", b"third", HELD)
-    with pytest.raises(LeaseLost):
+    with pytest.raises(ClaimLost):
         bucket.write("a", b"stale", Fence(1, lambda: False))
     unaware = open_destination(bucket.location, access, 60)
-    with pytest.raises(LeaseLost):
+    with pytest.raises(ClaimLost):
         unaware.write("a", b"stale", Fence(1, iter([True, False]).__next__))
     assert bucket.read("a") == b"third"
 

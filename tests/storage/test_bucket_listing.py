@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from pagemill.storage import Entry, IncompleteListing
 from pagemill.storage.s3.listing import BucketListing
-from pagemill.storage.s3.listing_page import Page, is_aws
+from pagemill.storage.s3.listing_page import ListingPage, is_aws
 from tests.support.s3 import MOTO
 
 
@@ -34,7 +34,7 @@ class SortedKeys:
             self.chains += size > 1 and not token
         more = len(found) > size
         entries = [Entry(key, 1, "", 0) for key in found[:size]]
-        return Page(entries, more, found[size - 1] if more else None, self.seekable)
+        return ListingPage(entries, more, found[size - 1] if more else None, self.seekable)
 
 
 def listed(pages, skip=None, prefix=""):

@@ -7,7 +7,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from pagemill.core.errors import InputError, SettingsError, SourceChanged
-from pagemill.storage import Fence, LeaseLost, normalize, open_source
+from pagemill.storage import ClaimLost, Fence, normalize, open_source
 
 
 def keys(store, *arguments):
@@ -126,14 +126,14 @@ def test_a_publisher_frozen_after_its_check_overwrites_nothing(store, exists):
             return True
         return store.read("a.md") != b"newer"
 
-    with pytest.raises(LeaseLost):
+    with pytest.raises(ClaimLost):
         store.write("a.md", b"stale", Fence(1, holds_then_freezes))
     assert store.read("a.md") == b"newer"
     assert keys(store) == ["a.md"]
 
 
 def test_a_publisher_without_its_lease_writes_nothing(store):
-    with pytest.raises(LeaseLost):
+    with pytest.raises(ClaimLost):
         store.write("a.md", b"stale", Fence(1, lambda: False))
     assert keys(store) == []
 

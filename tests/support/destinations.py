@@ -10,7 +10,7 @@ from pagemill.destination import ownership, sidecar
 from pagemill.destination.layout import run_report_path, sidecar_path
 from pagemill.kinds.base import Finished
 from pagemill.kinds.ocr.assembly import document_markdown, page_entry
-from pagemill.kinds.ocr.figures import Figures
+from pagemill.kinds.ocr.figures import PageFigures
 from pagemill.kinds.ocr.page import Page
 from pagemill.reading import Results
 from pagemill.settings import JobSettings
@@ -29,7 +29,7 @@ def page(number: int, *blocks: Block | str, error=None, **details) -> dict:
     """An entry of KEY.json's `pages`."""
     read = Page([block(b) if isinstance(b, str) else b for b in blocks], **details)
     unit = Finished("page", number, 0, {}, "model", "r1", read.to_json(), error)
-    return page_entry(unit, None, Figures(), "model")
+    return page_entry(unit, None, PageFigures(), "model")
 
 
 class Destination:

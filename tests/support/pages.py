@@ -2,7 +2,7 @@
 
 from pathlib import Path
 
-from pagemill.documents.formats.page import Document
+from pagemill.documents.formats.page import OpenDocument
 from pagemill.documents.types import Prepared, Reading, Reroute, TextLayerMode, View
 from pagemill.documents.worker import operations
 from pagemill.documents.worker.open_documents import OpenDocumentCache
@@ -10,7 +10,7 @@ from pagemill.documents.worker.open_documents import OpenDocumentCache
 SENTENCE = "The mill stands where the river narrows, and it has made paper from rags for years. "
 
 
-def opened(path: Path, *passwords: str) -> Document:
+def opened(path: Path, *passwords: str) -> OpenDocument:
     return OpenDocumentCache(passwords).get(path)
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from pagemill.core.blocks import Box
 from pagemill.documents.builtin.detection import Trace, find_lines
 from pagemill.documents.builtin.lines import Line, read_line
-from pagemill.documents.formats.page import Page, Pixels, extent
+from pagemill.documents.formats.page import DocumentPage, Pixels, extent
 from pagemill.documents.imaging import ink
 from pagemill.documents.imaging.pixels import grey, morphed, scaled, turned, without_idle_colour
 from pagemill.documents.layout.frame import Frame
@@ -25,7 +25,9 @@ _MOST_MISSED = 80
 
 
 class Scan:
-    def __init__(self, page: Page, box: Box, rotation: int, glyph: float, least_side: int) -> None:
+    def __init__(
+        self, page: DocumentPage, box: Box, rotation: int, glyph: float, least_side: int
+    ) -> None:
         """Draw `box` of the page. `glyph` is a small letter's height in the page's unit.
 
         The detector sees a longer side of at least `least_side`, so that small print is not lost.

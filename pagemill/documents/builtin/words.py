@@ -7,7 +7,7 @@ from dataclasses import replace
 from statistics import median
 
 from pagemill.documents.builtin.lines import Line, Word
-from pagemill.documents.formats.page import Page
+from pagemill.documents.formats.page import DocumentPage
 from pagemill.documents.layout.frame import Frame
 from pagemill.documents.layout.pieces import Text
 from pagemill.documents.writing_systems import is_unspaced
@@ -16,7 +16,7 @@ _LEVEL = 20
 _CLOSING = re.compile(r"[;:!?,][\"'’”)]?")
 
 
-def levelling_frame(page: Page, lines: Sequence[Line], expected: int) -> Frame:
+def levelling_frame(page: DocumentPage, lines: Sequence[Line], expected: int) -> Frame:
     """Find the turn and skew that level most lines. The `expected` turn is favoured."""
     votes: Counter[int] = Counter({expected: 4})
     for line in lines:

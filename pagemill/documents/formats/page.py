@@ -13,7 +13,7 @@ Pixels = NDArray[np.uint8]
 """Rows by columns, with a third axis of red, green and blue unless the image is grey."""
 
 
-class Page(Protocol):
+class DocumentPage(Protocol):
     """A page as a viewer shows it, with /Rotate or EXIF orientation applied."""
 
     width: float
@@ -25,11 +25,11 @@ class Page(Protocol):
     def draw(self, scale: float, box: Box = WHOLE_PAGE) -> Pixels: ...
 
 
-class Document(Protocol):
+class OpenDocument(Protocol):
     format: str
     pages: int
 
-    def page(self, number: int) -> Page: ...
+    def page(self, number: int) -> DocumentPage: ...
 
     def is_whole(self) -> bool:
         """False if the file is cut short. May raise `InputError` instead."""
@@ -41,12 +41,12 @@ def damaged(detail: str) -> InputError:
     return InputError("damaged", f"The file is damaged: {detail}. Replace or repair it.")
 
 
-def geometry(page: Page, rotation: int) -> Geometry:
+def geometry(page: DocumentPage, rotation: int) -> Geometry:
     width, height = (page.height, page.width) if rotation % 180 else (page.width, page.height)
     return Geometry(round(width, 2), round(height, 2), page.unit, rotation)
 
 
-def extent(page: Page, box: Box) -> tuple[float, float]:
+def extent(page: DocumentPage, box: Box) -> tuple[float, float]:
     """A box's width and height in the page's unit."""
     return page.width * (box[2] - box[0]), page.height * (box[3] - box[1])
 

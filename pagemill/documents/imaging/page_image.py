@@ -5,7 +5,7 @@ from functools import cached_property
 
 from pagemill.core.blocks import WHOLE_PAGE, Box
 from pagemill.documents import clock
-from pagemill.documents.formats.page import Page, Pixels, extent, turned_box
+from pagemill.documents.formats.page import DocumentPage, Pixels, extent, turned_box
 from pagemill.documents.imaging import ink, png, tiling
 from pagemill.documents.imaging.blank import is_blank
 from pagemill.documents.imaging.letters import Letters, survey
@@ -21,7 +21,7 @@ _MOST_ENLARGED = 3
 class PageImage:
     """Draws a page on demand, and caches what is measured from it."""
 
-    def __init__(self, page: Page, view: View | None = None) -> None:
+    def __init__(self, page: DocumentPage, view: View | None = None) -> None:
         self.page = page
         self._drawn: dict[tuple[float, Box], Pixels] = {}
         self._own_scale = self._scale(View(_SIDE), WHOLE_PAGE)

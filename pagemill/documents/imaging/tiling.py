@@ -6,7 +6,7 @@ from typing import Literal
 import numpy as np
 
 from pagemill.core.blocks import WHOLE_PAGE, Box
-from pagemill.documents.formats.page import Page, Pixels
+from pagemill.documents.formats.page import DocumentPage, Pixels
 from pagemill.documents.imaging import ink
 from pagemill.documents.imaging.letters import Letters
 
@@ -23,17 +23,17 @@ _OVERVIEW_SIDE = 60_000
 Window = tuple[int, int, int, int]
 
 
-def is_long(page: Page) -> bool:
+def is_long(page: DocumentPage) -> bool:
     return max(page.width, page.height) > _LONG * min(page.width, page.height)
 
 
-def may_hide_text(page: Page, letters: Letters) -> bool:
+def may_hide_text(page: DocumentPage, letters: Letters) -> bool:
     """Whether the page may have text too small to be read when it is shown whole."""
     legible = letters.height >= 7 and letters.beside + letters.stacked > 30
     return is_long(page) or (max(page.width, page.height) > _LARGE[page.unit] and not legible)
 
 
-def overview_scale(page: Page) -> float:
+def overview_scale(page: DocumentPage) -> float:
     by_area = math.sqrt(_OVERVIEW_PIXELS / (page.width * page.height))
     return min(page.finest_scale, by_area, _OVERVIEW_SIDE / max(page.width, page.height))
 

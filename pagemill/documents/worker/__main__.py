@@ -33,13 +33,13 @@ def main() -> None:
     with suppress(OSError):
         os.nice(niceness)
 
-    from pagemill.documents.worker.server import Server
+    from pagemill.documents.worker.server import CallLoop
 
     # From here on errors go to the parent, and C libraries would only quote the document.
     warnings.simplefilter("ignore")
     os.dup2(sys.stdout.fileno(), sys.stderr.fileno())
     with suppress(EOFError):
-        Server(socket.socket(fileno=descriptor)).serve()
+        CallLoop(socket.socket(fileno=descriptor)).serve()
 
 
 main()

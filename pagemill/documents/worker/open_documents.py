@@ -6,7 +6,7 @@ from pathlib import Path
 
 from pagemill.core.errors import InputError, NotADocument, SourceChanged
 from pagemill.documents import limits
-from pagemill.documents.formats.page import Document
+from pagemill.documents.formats.page import OpenDocument
 from pagemill.documents.formats.pdf import Pdf, release_caches
 from pagemill.documents.formats.raster import Raster
 from pagemill.documents.formats.signatures import HEAD_BYTES, identify
@@ -17,10 +17,10 @@ _OPEN_DOCUMENTS = 4
 class OpenDocumentCache:
     def __init__(self, passwords: Sequence[str]) -> None:
         self._passwords = passwords
-        self._open: dict[tuple[int, ...], Document] = {}
+        self._open: dict[tuple[int, ...], OpenDocument] = {}
         """By the file's identity and version, with the most recently used last."""
 
-    def get(self, path: Path) -> Document:
+    def get(self, path: Path) -> OpenDocument:
         try:
             status = path.stat()
             version = status.st_size, status.st_mtime_ns, status.st_ctime_ns
@@ -45,7 +45,7 @@ class OpenDocumentCache:
             self._open.popitem()[1].close()
         release_caches()
 
-    def _load(self, path: Path) -> Document:
+    def _load(self, path: Path) -> OpenDocument:
         with path.open("rb") as file:
             kind = identify(file.read(HEAD_BYTES), path.suffix)
         return Pdf(path, self._passwords) if kind == "pdf" else Raster(path, kind)

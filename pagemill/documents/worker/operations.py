@@ -3,7 +3,7 @@
 from pagemill.core.blocks import Box
 from pagemill.core.errors import InputError
 from pagemill.core.messages import Image
-from pagemill.documents.formats.page import Document, Page, extent, geometry, turned_box
+from pagemill.documents.formats.page import DocumentPage, OpenDocument, extent, geometry, turned_box
 from pagemill.documents.formats.pdf import Pdf, PdfPage
 from pagemill.documents.imaging import png
 from pagemill.documents.imaging.page_image import PageImage
@@ -27,16 +27,18 @@ _FIGURE_PAGE_SIDE = 2400
 _MOST_PICTURED = 0.1
 
 
-def inspect(document: Document) -> DocumentInfo:
+def inspect(document: OpenDocument) -> DocumentInfo:
     return DocumentInfo(document.pages, document.format)
 
 
-def check_whole(document: Document) -> None:
+def check_whole(document: OpenDocument) -> None:
     if not document.is_whole():
         raise InputError("damaged", "The file is cut short. Copy or download it again.")
 
 
-def prepare(document: Document, number: int, mode: TextLayerMode, view: View | None) -> Prepared:
+def prepare(
+    document: OpenDocument, number: int, mode: TextLayerMode, view: View | None
+) -> Prepared:
     image = PageImage(_page(document, number), view)
     decision = routing.decide(image, mode)
     text = _reference_text(decision.layer)
@@ -46,12 +48,12 @@ def prepare(document: Document, number: int, mode: TextLayerMode, view: View | N
     return Prepared(decision.route, decision.reason, geometry(image.page, rotation), [], text)
 
 
-def render(document: Document, number: int, view: View) -> Prepared:
+def render(document: OpenDocument, number: int, view: View) -> Prepared:
     return _rendered(PageImage(_page(document, number), view), view, Reason.RENDERED, None)
 
 
 def read_layer(
-    document: Document, number: int, has_model: bool, force: bool, use_neighbours: bool
+    document: OpenDocument, number: int, has_model: bool, force: bool, use_neighbours: bool
 ) -> Reading | Reroute:
     page = _page(document, number)
     layer = routing.layer_of(page)
@@ -61,7 +63,7 @@ def read_layer(
     return reading.from_layer(layer, nearby, has_model, force)
 
 
-def read_builtin(document: Document, number: int, keep_layer: bool) -> Reading:
+def read_builtin(document: OpenDocument, number: int, keep_layer: bool) -> Reading:
     page = _page(document, number)
     layer = routing.layer_of(page) if keep_layer else None
     # A layer that is only a stamp on a scan does not tell which way up the scan is.
@@ -71,12 +73,12 @@ def read_builtin(document: Document, number: int, keep_layer: bool) -> Reading:
     return reading.from_image(PageImage(page))
 
 
-def plain_text(document: Document, number: int) -> str:
+def plain_text(document: OpenDocument, number: int) -> str:
     layer = routing.layer_of(_page(document, number))
     return layer.text if layer and not flaw(layer) else ""
 
 
-def crop(document: Document, number: int, rotation: int, box: Box) -> Image:
+def crop(document: OpenDocument, number: int, rotation: int, box: Box) -> Image:
     page = _page(document, number)
     x0, y0, x1, y1 = turned_box(box, -rotation)
     left, top = (min(0.999, max(0.0, edge)) for edge in (min(x0, x1), min(y0, y1)))
@@ -86,7 +88,7 @@ def crop(document: Document, number: int, rotation: int, box: Box) -> Image:
     return png.encode(turned(without_idle_colour(page.draw(scale, box)), rotation))
 
 
-def _page(document: Document, number: int) -> Page:
+def _page(document: OpenDocument, number: int) -> DocumentPage:
     if not 0 <= number < document.pages:
         raise InputError("damaged", f"The file has no page {number + 1}. Replace or repair it.")
     return document.page(number)

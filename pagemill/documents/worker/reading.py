@@ -7,7 +7,7 @@ from pagemill.core.blocks import WHOLE_PAGE, Block
 from pagemill.documents.builtin import words as recognised
 from pagemill.documents.builtin.lines import Line
 from pagemill.documents.builtin.scan import Scan
-from pagemill.documents.formats.page import Page, geometry, turned_box
+from pagemill.documents.formats.page import DocumentPage, geometry, turned_box
 from pagemill.documents.formats.pdf import PdfPage
 from pagemill.documents.imaging import ink
 from pagemill.documents.imaging.page_image import PageImage
@@ -94,12 +94,12 @@ def _sifted(lines: Sequence[Line]) -> tuple[list[Line], list[str]]:
     return [line for line in lines if line.legible], [FOREIGN_SCRIPT] * beyond
 
 
-def _damage(page: Page) -> list[str]:
+def _damage(page: DocumentPage) -> list[str]:
     return [INCOMPLETE] if isinstance(page, PdfPage) and page.incomplete else []
 
 
 def _reading(
-    page: Page, blocks: list[Block], frame: Frame, rotation: int, warnings: list[str]
+    page: DocumentPage, blocks: list[Block], frame: Frame, rotation: int, warnings: list[str]
 ) -> Reading:
     placed = []
     for block in blocks:

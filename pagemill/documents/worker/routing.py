@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from pagemill.documents.formats.page import Page, damaged
+from pagemill.documents.formats.page import DocumentPage, damaged
 from pagemill.documents.formats.pdf import PdfPage
 from pagemill.documents.imaging.page_image import PageImage
 from pagemill.documents.layer.layer import Layer
@@ -35,7 +35,7 @@ def _by_image(image: PageImage, reason: Reason) -> Decision:
     return Decision("blank", Reason.BLANK) if is_blank(image) else Decision("image", reason)
 
 
-def layer_of(page: Page) -> Layer | None:
+def layer_of(page: DocumentPage) -> Layer | None:
     layer = Layer(page) if isinstance(page, PdfPage) else None
     return layer if layer and layer.characters else None
 

@@ -17,7 +17,7 @@ from pagemill.core.errors import InputError, OutageError, PagemillError
 from pagemill.documents import clock, limits
 from pagemill.documents.formats.page import damaged
 from pagemill.documents.formats.pdf import release_caches
-from pagemill.documents.protocol import LENGTH, Answer, Call, Progress, encode
+from pagemill.documents.protocol import LENGTH, Answer, Call, StepStarted, encode
 from pagemill.documents.worker import operations
 from pagemill.documents.worker.open_documents import OpenDocumentCache
 
@@ -29,14 +29,14 @@ _FILE_ERRORS = (errno.EINVAL, errno.EOVERFLOW)
 _NO_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
-class Server:
+class CallLoop:
     def __init__(self, channel: socket.socket) -> None:
         self._channel = channel
         self._reader = channel.makefile("rb")
         self._documents = OpenDocumentCache(self._receive())
         self._usage = psutil.Process()
         self._settled = self._usage.memory_info().rss
-        clock.listen(lambda timed: channel.sendall(encode(Progress(timed))))
+        clock.listen(lambda timed: channel.sendall(encode(StepStarted(timed))))
         gc.freeze()
 
     def serve(self) -> None:

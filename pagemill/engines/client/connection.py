@@ -19,7 +19,7 @@ from pagemill.engines.client.request_errors import (
     AmbiguousError,
     Busy,
     ConnectionBroken,
-    Refusal,
+    Rejected,
     RequestError,
     Silence,
     Unreachable,
@@ -31,7 +31,7 @@ GATHER_SECONDS = LONGEST_PAUSE + 0.1
 LONGEST_SECOND_SILENCE = 60.0
 
 
-class Verdict(enum.Enum):
+class ServerCondition(enum.Enum):
     """What a canary showed about the server."""
 
     HEALTHY = enum.auto()
@@ -91,7 +91,7 @@ class ServerConnection:
         self._concurrency_cap = concurrency_cap
         self._crashed = False
         self._uses_chat = False
-        self._check: tuple[CanaryCheck, asyncio.Task[Verdict]] | None = None
+        self._check: tuple[CanaryCheck, asyncio.Task[ServerCondition]] | None = None
 
     def add_request(self) -> InFlightRequest:
         self.in_flight.add(pending := InFlightRequest())
@@ -120,13 +120,13 @@ class ServerConnection:
                 reply = await self.client.send(
                     request, self.engine, self.model.name, max_tokens, pending
                 )
-        except Refusal as refusal:
+        except Rejected as refusal:
             self._raise_if_settings(refusal)
             raise
         self.last_reply_at, self.proven = time.monotonic(), True
         return reply
 
-    def _raise_if_settings(self, refusal: Refusal) -> None:
+    def _raise_if_settings(self, refusal: Rejected) -> None:
         if refusal.status == 401:
             raise refused_key(self.label) from None
         unknown = refusal.mentions(self.engine.unknown_model)
@@ -153,32 +153,32 @@ class ServerConnection:
         for pending in self.in_flight if interrupt else ():
             pending.interrupt(ConnectionBroken(reason))
 
-    async def diagnose(self, pending: InFlightRequest, error: AmbiguousError) -> Verdict:
+    async def diagnose(self, pending: InFlightRequest, error: AmbiguousError) -> ServerCondition:
         """Raise the request's `ReplyError` or an `EngineCrash`, or return if it may be resent."""
         # An unhealthy server gets no canary: it may have recovered since, and the request would
         # then be blamed.
-        verdict = Verdict.UNHEALTHY
+        verdict = ServerCondition.UNHEALTHY
         if not self._crashed and not self.needs_canary:
             check, task = self._check = self._check or self._begin_check()
             check.errors[pending] = error
             await asyncio.wait([task])
-            verdict = Verdict.BUSY if task.cancelled() else task.result()
+            verdict = ServerCondition.BUSY if task.cancelled() else task.result()
         if self._crashed:
             raise EngineCrash(f"{self.label} went down: {self.lost}")
-        if verdict is Verdict.RESTARTED and isinstance(error, ConnectionBroken):
+        if verdict is ServerCondition.RESTARTED and isinstance(error, ConnectionBroken):
             raise EngineCrash(f"{self.label} dropped all its connections at once")
-        if verdict in (Verdict.HEALTHY, Verdict.RESTARTED):
+        if verdict in (ServerCondition.HEALTHY, ServerCondition.RESTARTED):
             raise ReplyError(error.cause, f"{self.engine.name} failed this request alone: {error}")
         return verdict
 
-    def _begin_check(self) -> tuple[CanaryCheck, asyncio.Task[Verdict]]:
+    def _begin_check(self) -> tuple[CanaryCheck, asyncio.Task[ServerCondition]]:
         check = CanaryCheck([pending for pending in self.in_flight if pending.started_at])
         task = asyncio.create_task(self._run_check(check))
         # If every waiting request is cancelled, nobody is left to take its exception.
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
         return check, task
 
-    async def _run_check(self, check: CanaryCheck) -> Verdict:
+    async def _run_check(self, check: CanaryCheck) -> ServerCondition:
         try:
             if check.count(ConnectionBroken) or check.count(Silence):
                 await asyncio.sleep(GATHER_SECONDS)
@@ -188,12 +188,14 @@ class ServerConnection:
                 silence = min(silence, LONGEST_SECOND_SILENCE)
             verdict = await self._canary_verdict(silence)
             return (
-                Verdict.RESTARTED if verdict is Verdict.HEALTHY and check.most_broke() else verdict
+                ServerCondition.RESTARTED
+                if verdict is ServerCondition.HEALTHY and check.most_broke()
+                else verdict
             )
         finally:
             self._check = None
 
-    async def _canary_verdict(self, silence: float) -> Verdict:
+    async def _canary_verdict(self, silence: float) -> ServerCondition:
         try:
             await self.send_canary(silence)
         except Silence:
@@ -205,13 +207,13 @@ class ServerConnection:
             if await is_dead(self.client, self.engine):
                 self.mark_crashed(f"its health check fails ({error})", interrupt=False)
             elif isinstance(error, Busy):
-                return Verdict.BUSY
+                return ServerCondition.BUSY
             else:
                 self.mark_unhealthy(f"it fails every request ({error})")
-                return Verdict.UNHEALTHY
+                return ServerCondition.UNHEALTHY
         else:
-            return Verdict.HEALTHY
-        return Verdict.DEAD
+            return ServerCondition.HEALTHY
+        return ServerCondition.DEAD
 
     async def send_canary(self, silence: float) -> None:
         """Send a canary, which may wait in the engine's queue while other replies keep coming."""
@@ -227,7 +229,7 @@ class ServerConnection:
             await sending
         except ReplyError:
             pass  # A canary that loops has still been answered.
-        except Refusal as refusal:
+        except Rejected as refusal:
             if refusal.status < 500 and refusal.status != 408 and not self.proven:
                 raise SettingsError(
                     f"{self.label} refuses even a tiny request with these settings: {refusal}"

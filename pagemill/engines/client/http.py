@@ -16,7 +16,7 @@ from pagemill.engines.client.request_errors import (
     AmbiguousError,
     Busy,
     ConnectionBroken,
-    Refusal,
+    Rejected,
     RequestError,
     Unfinished,
     Unreachable,
@@ -151,7 +151,7 @@ class Client:
             raise self._refusal(response.status, server_text, request, response.headers)
         kind = response.content_type
         if kind == "text/html":
-            raise Refusal("it sent a web page", 404)
+            raise Rejected("it sent a web page", 404)
         if kind == "application/json":
             pending.stream.take(await response.read())
             pending.stream.done = True
@@ -225,7 +225,7 @@ class Client:
         message = f"{status} {scrub(server_text, self._key, texts(request))}".strip()
         if status in (429, 503, 529):
             return Busy(message, retry_after(headers.get("Retry-After")))
-        return Refusal(message, status, server_text)
+        return Rejected(message, status, server_text)
 
     def _not_reached(self, error: Exception) -> Exception:
         if isinstance(error, aiohttp.ClientSSLError):

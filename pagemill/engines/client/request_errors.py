@@ -39,7 +39,7 @@ class AmbiguousError(RequestError):
     cause = "server-error"
 
 
-class Refusal(AmbiguousError):
+class Rejected(AmbiguousError):
     """The server answered with an error."""
 
     def __init__(self, message: str, status: int, server_text: str = "") -> None:

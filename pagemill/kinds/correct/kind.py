@@ -15,7 +15,7 @@ from pagemill.kinds.record_kind import RecordKind
 from pagemill.settings import JobSettings
 from pagemill.source.records import fields, formats
 from pagemill.source.records.decoded_files import DecodedFiles
-from pagemill.source.records.segments import Entry
+from pagemill.source.records.segments import SegmentEntry
 
 
 class _TextFile(NamedTuple):
@@ -73,7 +73,9 @@ class CorrectKind(RecordKind):
             raise fields.wrong_type(self._field, text, "text")
         return text
 
-    def _plan_record(self, file: str, number: int, entry: Entry, spec: Json) -> list[UnitPlan]:
+    def _plan_record(
+        self, file: str, number: int, entry: SegmentEntry, spec: Json
+    ) -> list[UnitPlan]:
         return self._plan_text(self._input(entry.record.fields), number, spec)
 
     def _result(self, record: Json, units: Sequence[Finished]) -> tuple[str, Json]:

@@ -16,7 +16,7 @@ from pagemill.kinds.record_kind import RecordKind, failure
 from pagemill.settings import JobSettings
 from pagemill.source.records.occurrences import Occurrences
 from pagemill.source.records.record import Record
-from pagemill.source.records.segments import Entry
+from pagemill.source.records.segments import SegmentEntry
 
 _ASKED_BEFORE = "+"
 """Ends a record's note, after its occurrence, if an earlier record asks the same question."""
@@ -57,7 +57,9 @@ class GenerateKind(RecordKind):
         asked_before = seen.count(repr(self._input(record.fields)))
         return occurrence + _ASKED_BEFORE if asked_before else occurrence
 
-    def _plan_record(self, file: str, number: int, entry: Entry, spec: Json) -> list[UnitPlan]:
+    def _plan_record(
+        self, file: str, number: int, entry: SegmentEntry, spec: Json
+    ) -> list[UnitPlan]:
         identity = fingerprint(file, entry.record.line, entry.note.removesuffix(_ASKED_BEFORE))
         return [UnitPlan("chunk", self._stage.name, number, 1, identity, spec)]
 

@@ -9,7 +9,7 @@ from pagemill.core.types import Json
 from pagemill.destination.sidecar_format import ErrorEntry, PageEntry
 from pagemill.kinds.base import Finished
 from pagemill.kinds.ocr.chaining import apply_chunks
-from pagemill.kinds.ocr.figures import Figures
+from pagemill.kinds.ocr.figures import PageFigures
 from pagemill.kinds.ocr.markdown import to_markdown
 from pagemill.kinds.ocr.page import Page
 
@@ -20,7 +20,7 @@ _FALLBACKS = {
 
 
 def page_entry(
-    unit: Finished, chunks: Sequence[Finished] | None, figures: Figures, usual_method: str
+    unit: Finished, chunks: Sequence[Finished] | None, figures: PageFigures, usual_method: str
 ) -> PageEntry:
     """Build one page of KEY.json.
 
@@ -49,7 +49,7 @@ def page_entry(
 
 
 def _add_correction(
-    entry: PageEntry, page: Page, chunks: Sequence[Finished], figures: Figures
+    entry: PageEntry, page: Page, chunks: Sequence[Finished], figures: PageFigures
 ) -> None:
     corrected, decisions = apply_chunks(page.blocks, chunks)
     blocks = replace(page, blocks=corrected).content()["blocks"]

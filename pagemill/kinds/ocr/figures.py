@@ -16,7 +16,7 @@ _THINNEST = 0.005
 
 
 @dataclass
-class Figures:
+class PageFigures:
     """The saved figures of one page."""
 
     files: dict[str, bytes] = field(default_factory=dict)
@@ -26,8 +26,8 @@ class Figures:
     warnings: list[str] = field(default_factory=list)
 
 
-async def crop_figures(pool: DocumentPool, source: Source, unit: Finished) -> Figures:
-    page, figures = Page.from_json(unit.result), Figures()
+async def crop_figures(pool: DocumentPool, source: Source, unit: Finished) -> PageFigures:
+    page, figures = Page.from_json(unit.result), PageFigures()
     rotation = page.geometry.rotation if page.geometry else 0
     folder = quote(source.key.rpartition("/")[2] + SUFFIX, safe="", errors="surrogateescape")
     for count, place in enumerate(_places(page.blocks), 1):

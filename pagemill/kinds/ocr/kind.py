@@ -12,7 +12,7 @@ from pagemill.documents.pool import DocumentPool
 from pagemill.kinds.base import Assembly, Finished, Kind, Source, Stage, UnitPlan
 from pagemill.kinds.correct.stage import CorrectStage
 from pagemill.kinds.ocr import TRAITS, assembly, chaining, figures, planning
-from pagemill.kinds.ocr.figures import Figures
+from pagemill.kinds.ocr.figures import PageFigures
 from pagemill.kinds.ocr.passwords import pdf_passwords
 from pagemill.kinds.ocr.reader import ModelReader
 from pagemill.kinds.ocr.stages import BuiltinStage, ReadStage, SecondModelStage, TextStage
@@ -77,7 +77,7 @@ class OcrKind(Kind):
         crops = [
             await figures.crop_figures(self._pool, source, page)
             if self._settings.figures
-            else Figures()
+            else PageFigures()
             for page in pages
         ]
         entries = await asyncio.to_thread(self._entries, pages, crops, units)
@@ -89,7 +89,7 @@ class OcrKind(Kind):
         return Assembly(files, fields)
 
     def _entries(
-        self, pages: Sequence[Finished], crops: Sequence[Figures], units: Sequence[Finished]
+        self, pages: Sequence[Finished], crops: Sequence[PageFigures], units: Sequence[Finished]
     ) -> list[PageEntry]:
         chunks = defaultdict(list)
         for unit in units:

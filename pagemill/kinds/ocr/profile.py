@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Image, Launch, Message, NgramGuard, Request, Sampling
-from pagemill.documents.model_grid import Grid
+from pagemill.documents.model_grid import TileGrid
 from pagemill.documents.types import View
 
 ImageMode = Literal["gundam", "base"]
@@ -35,7 +35,7 @@ class Profile:
     """A key of `PARSERS`."""
     image_size: int
     max_pixels: int | None = None
-    grid: Grid | None = None
+    grid: TileGrid | None = None
     """As in `View`. A size that the user sets turns it off."""
     image_mode: ImageMode | None = None
     """None for a model that has only one way to look at a page."""

@@ -21,13 +21,13 @@ Piece = tuple[Literal["same", "removed", "added"], str]
 
 
 @dataclass(frozen=True)
-class Passage:
+class MarkedPassage:
     label: str
     pieces: list[Piece]
     box: list[float] | None = None
 
 
-def passages(item: ResultItem) -> list[Passage]:
+def passages(item: ResultItem) -> list[MarkedPassage]:
     """Cut an item into a page's blocks, a text's chunks, or a record's fields and replies."""
     if item.is_page:
         return [_block(block) for block in item.blocks]
@@ -36,7 +36,7 @@ def passages(item: ResultItem) -> list[Passage]:
     given = [(name, _as_text(value)) for name, value in (item.record or {}).items()]
     turns = [turn["output"] for turn in item.details.get("turns", ())] or [item.text]
     replies = [("reasoning", item.details.get("reasoning")), *(("reply", turn) for turn in turns)]
-    return [Passage(label, [("same", _cut(text))]) for label, text in given + replies if text]
+    return [MarkedPassage(label, [("same", _cut(text))]) for label, text in given + replies if text]
 
 
 def differences(old: str, new: str) -> list[Piece]:
@@ -54,16 +54,16 @@ def differences(old: str, new: str) -> list[Piece]:
     return [piece for piece in pieces if piece[1]]
 
 
-def _block(block: BlockEntry) -> Passage:
+def _block(block: BlockEntry) -> MarkedPassage:
     text = block["text"]
     if block["label"] == "table" and TABLE_START.match(text):
         rows = (re.split("</t[dh]>(?=.)", row) for row in text.split("</tr>"))
         text = "\n".join(" │ ".join(without_tags(cell).strip() for cell in row) for row in rows)
     pieces = differences(block.get("uncorrected", text), text)
-    return Passage(block["label"], pieces, block["box"])
+    return MarkedPassage(block["label"], pieces, block["box"])
 
 
-def _chunks(item: ResultItem) -> Iterator[Passage]:
+def _chunks(item: ResultItem) -> Iterator[MarkedPassage]:
     """Yield a few chunks of a corrected text, preferring those that failed or were rejected."""
     urgency = {"failed": 0, "rejected": 1, "corrected": 2}
     chunks = item.chunks
@@ -72,7 +72,7 @@ def _chunks(item: ResultItem) -> Iterator[Passage]:
         chunk = chunks[place]
         new = item.text[chunk["corrected_start"] : chunk["corrected_end"]]
         old = new if item.original is None else item.original[chunk["start"] : chunk["end"]]
-        yield Passage(
+        yield MarkedPassage(
             f"chunk {place + 1} of {len(chunks)}: {_verdict(chunk)}", differences(old, new)
         )
 

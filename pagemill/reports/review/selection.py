@@ -18,7 +18,7 @@ _SHORTEST_JUDGED = 80
 
 
 @dataclass(frozen=True)
-class Card:
+class ReviewCard:
     """One result as the review shows it."""
 
     item: ResultItem
@@ -32,16 +32,16 @@ class Section:
     name: str
     size: int
     total: int = 0
-    _kept: list[tuple[str, int, Card]] = field(default_factory=list)
+    _kept: list[tuple[str, int, ReviewCard]] = field(default_factory=list)
 
-    def offer(self, card: Card, draw: str) -> None:
+    def offer(self, card: ReviewCard, draw: str) -> None:
         self.total += 1
         heapq.heappush(self._kept, (draw, self.total, card))
         if len(self._kept) > self.size:
             heapq.heappop(self._kept)
 
     @property
-    def cards(self) -> list[Card]:
+    def cards(self) -> list[ReviewCard]:
         return natsorted((card for _, _, card in self._kept), key=lambda card: card.item.name)
 
 
@@ -51,7 +51,7 @@ def select(results: Results, sample: int, limit: int, seed: int) -> list[Section
     others = Section("sample", sample)
 
     def offer(section: Section, item: ResultItem, notes: Sequence[str] = ()) -> None:
-        section.offer(Card(item, notes), fingerprint(str(seed), item.name, str(item.number)))
+        section.offer(ReviewCard(item, notes), fingerprint(str(seed), item.name, str(item.number)))
 
     for document in results.documents():
         sidecar = document.sidecar

@@ -43,7 +43,7 @@ Numbered = tuple[int, Record]
 
 
 @dataclass(frozen=True)
-class Member:
+class FieldSpan:
     """Where one field stands in the text of a JSON object."""
 
     name: str
@@ -52,7 +52,7 @@ class Member:
     end: int
 
 
-def members(line: str) -> Iterator[Member]:
+def members(line: str) -> Iterator[FieldSpan]:
     def skip(place: int) -> int:
         gap = _BETWEEN_TOKENS.match(line, place)
         return gap.end() if gap else place
@@ -62,7 +62,7 @@ def members(line: str) -> Iterator[Member]:
         name, name_end = _DECODER.raw_decode(line, start)
         value_start = skip(name_end)
         _, end = _DECODER.raw_decode(line, value_start)
-        yield Member(name, start, value_start, end)
+        yield FieldSpan(name, start, value_start, end)
         start = skip(end)
 
 

@@ -19,7 +19,7 @@ _REMEMBERED = 1024
 
 
 @dataclass(frozen=True, slots=True)
-class Entry:
+class SegmentEntry:
     """A record in a segment, with what its kind noted about it while it saw the whole file."""
 
     record: Record
@@ -35,7 +35,7 @@ class Cutter:
         self._repeats = 0
         self._recent: OrderedDict[bytes, int] = OrderedDict()
 
-    def add(self, entry: Entry) -> Iterator[Segment]:
+    def add(self, entry: SegmentEntry) -> Iterator[Segment]:
         content = entry.record.line.encode()
         if len(content) >= USUAL_BYTES or self._size + len(content) > MOST_BYTES:
             yield from self.flush()
@@ -80,7 +80,7 @@ class Cutter:
         return before
 
 
-def read(path: Path) -> list[Entry]:
+def read(path: Path) -> list[SegmentEntry]:
     try:
         lines = zstandard.decompress(path.read_bytes()).split(b"\n")[:-1]
     except zstandard.ZstdError:
@@ -88,4 +88,4 @@ def read(path: Path) -> list[Entry]:
             "damaged", "this part's copy of its records, under _pagemill/ in DEST, is damaged"
         ) from None
     split = (line.decode().split("\t", 1) for line in lines)
-    return [Entry(Record(line, json.loads(line)), note) for note, line in split]
+    return [SegmentEntry(Record(line, json.loads(line)), note) for note, line in split]

@@ -11,7 +11,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
 from itertools import takewhile
 
-from pagemill.storage.s3.listing_page import Page, Pages
+from pagemill.storage.s3.listing_page import ListingPage, Pages
 from pagemill.storage.store import Entry, IncompleteListing, Skip
 
 THREADS = 16
@@ -46,7 +46,7 @@ class BucketListing:
 
     def batches(self, prefix: str) -> Iterator[list[Entry]]:
         pool = ThreadPoolExecutor(THREADS, "s3-listing")
-        running: dict[Future[tuple[Page, list[_Span]]], _Span] = {}
+        running: dict[Future[tuple[ListingPage, list[_Span]]], _Span] = {}
         waiting, seen = [_Span(prefix)], 0
         try:
             while waiting or running:
@@ -65,7 +65,7 @@ class BucketListing:
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
 
-    def _advance(self, span: _Span, split: bool) -> tuple[Page, list[_Span]]:
+    def _advance(self, span: _Span, split: bool) -> tuple[ListingPage, list[_Span]]:
         """A span's next page, and the spans that hold the rest of it."""
         page = self._pages.get(span.prefix, span.after, span.token, PAGE)
         if not page.more:
@@ -81,7 +81,7 @@ class BucketListing:
             return page, [replace(rest, prefix=branch, token=None), _past(span.prefix, branch)]
         return page, [rest]
 
-    def _widest_branch(self, span: _Span, page: Page) -> str | None:
+    def _widest_branch(self, span: _Span, page: ListingPage) -> str | None:
         """The shortest prefix of the page's last key that leaves some of the span after it."""
         last = page.entries[-1].key
         if _LAST_CHARACTER in last:
@@ -95,7 +95,7 @@ class BucketListing:
             widest = last[: len(branch) + 1]
         return widest
 
-    def _unskipped(self, rest: list[_Span], page: Page) -> list[_Span]:
+    def _unskipped(self, rest: list[_Span], page: ListingPage) -> list[_Span]:
         """Where a page ends inside a skipped folder, jump over the rest of that folder."""
         last = page.entries[-1].key if page.entries else ""
         folder = self._skipped_folder(last) if page.seekable else None

@@ -19,7 +19,7 @@ _AWS_HOST = re.compile(r"\.(amazonaws\.com(\.cn)?|api\.aws)\Z")
 
 
 @dataclass(frozen=True)
-class Page:
+class ListingPage:
     entries: list[Entry]
     """Folder markers included, with keys below the store's root."""
     more: bool
@@ -52,7 +52,7 @@ class Pages:
         self._root = root
         connection.client.meta.events.register("before-parse.s3.ListObjectsV2", _keep_body)
 
-    def get(self, prefix: str, after: str, token: str | None, size: int) -> Page:
+    def get(self, prefix: str, after: str, token: str | None, size: int) -> ListingPage:
         parameters: dict[str, Any] = {"Prefix": self._root + prefix, "MaxKeys": size}
         if token:
             parameters["ContinuationToken"] = token
@@ -64,10 +64,10 @@ class Pages:
             page = self._request(parameters | {"OptionalObjectAttributes": ["RestoreStatus"]})
         return page
 
-    def _request(self, parameters: dict[str, Any]) -> Page:
+    def _request(self, parameters: dict[str, Any]) -> ListingPage:
         connection = self._connection
 
-        def request() -> Page:
+        def request() -> ListingPage:
             reply: Any = connection.client.list_objects_v2(
                 Bucket=connection.bucket, EncodingType="url", **connection.paying, **parameters
             )
@@ -76,7 +76,7 @@ class Pages:
 
         return connection.call(request)
 
-    def _parse(self, body: bytes, server: str) -> Page:
+    def _parse(self, body: bytes, server: str) -> ListingPage:
         result = ElementTree.fromstring(body)
         if not result.tag.endswith("ListBucketResult"):
             raise SettingsError(
@@ -108,7 +108,7 @@ class Pages:
         # call the listing complete. So only AWS is trusted, less its unordered directory buckets.
         endpoint = self._connection.client.meta.endpoint_url
         seekable = is_aws(endpoint, server) and not self._connection.is_directory_bucket
-        return Page(entries, more, token, seekable)
+        return ListingPage(entries, more, token, seekable)
 
 
 def _keep_body(

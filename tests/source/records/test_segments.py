@@ -11,7 +11,7 @@ from pagemill.source.records.record import Record
 
 def cut(texts):
     cutter = segments.Cutter()
-    entries = (segments.Entry(Record.of({"text": text}), "") for text in texts)
+    entries = (segments.SegmentEntry(Record.of({"text": text}), "") for text in texts)
     return [*(segment for entry in entries for segment in cutter.add(entry)), *cutter.flush()]
 
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Launch, NgramGuard, Sampling
-from pagemill.documents.model_grid import Grid
+from pagemill.documents.model_grid import TileGrid
 from pagemill.documents.types import View
 from pagemill.kinds.ocr.profile import Profile
 from pagemill.kinds.ocr.profiles.deepseek_ocr import vllm_launch
@@ -15,7 +15,7 @@ BASE_SIZE = 1024
 GUNDAM_SIZE = 2560
 GUNDAM_PIXELS = 4_900_000
 """Enough for Letter's 3 by 4 tiles, and for any grid of version 2, which has at most 16."""
-_GRID = Grid(square=640, most_squares=32, dpi=300)
+_GRID = TileGrid(square=640, most_squares=32, dpi=300)
 """Baidu's script draws at 300 dpi, where A4 has the pixels for 24 tiles instead of 6."""
 _LONGEST_REPLY = 28_900
 """What the context has left after the largest grid. Baidu's script sets no limit."""
