@@ -50,11 +50,16 @@ class CopySet:
             self.any_started = True
             self._changed.notify_all()
 
+    async def failed(self, copy: Copy) -> None:
+        """Give the next copy its turn."""
+        async with self._changed:
+            self._failed.add(copy.number)
+            self._changed.notify_all()
+
     async def another_starts(self, failed: Copy) -> bool:
         """Give the next copy its turn, and wait until one is ready or all have failed."""
+        await self.failed(failed)
         async with self._changed:
-            self._failed.add(failed.number)
-            self._changed.notify_all()
             await self._changed.wait_for(
                 lambda: self.any_started or len(self._failed) == len(self.servers)
             )
@@ -115,6 +120,7 @@ class LocalServer(Server):
         except OutageError as error:
             if not self._has_peers:
                 raise
+            await self._copies.failed(self._copy)
             self.left_out, servers = True, self._copies.servers
             if not (remaining := sum(not server.left_out for server in servers)):
                 labels = ", ".join(server.label for server in servers)

@@ -147,6 +147,14 @@ async def test_when_no_copy_starts_each_is_tried_once_and_the_run_ends(tmp_path)
     assert (starts(tmp_path)[:2], len(starts(tmp_path))) == (["0", "1"], 4)
 
 
+async def test_a_first_copy_whose_port_stays_taken_does_not_hold_up_the_others(tmp_path):
+    first = "[ $gpu = 0 ] && echo 'Address already in use' && exit 1"
+    async with copies(fake(tmp_path, first=first), gpus="0,1", max_restarts=1) as group:
+        async with asyncio.timeout(90):
+            assert (await ask(group, "page")).text == "1"
+        assert group.stats().left_out == ("vllm on GPU 0",)
+
+
 async def test_wrong_settings_end_the_run_at_the_first_copy(tmp_path):
     async with copies(fake(tmp_path), gpus="0,1,2", engine_args="--no-such-flag") as group:
         with pytest.raises(SettingsError, match="--no-such-flag"):
