@@ -19,6 +19,7 @@ from pagemill.settings import JobSettings
 from tasks.engine_test import try_models
 from tests.support.mill import Command
 from tests.support.scripted_engine import ScriptedEngine, image_urls, last_text
+from tests.support.scripted_engine_process import FakeExecutable
 
 PAGES = 12
 
@@ -105,6 +106,24 @@ async def test_a_server_that_is_away_fails_the_test(engine, tmp_path):
     engine.reply = honest
     [report] = await tried(tmp_path, 3, kind="generate", server=servers, model=engine.model)
     assert "only 1 of 2" in report.problem
+
+
+CRASHES_ONCE = """
+from pathlib import Path
+from tests.support.scripted_engine import Die, last_text
+crashed = Path({marker!r})
+reply = lambda body: last_text(body).partition("\\n\\n")[2]
+fault = lambda body: not crashed.exists() and (crashed.touch() or Die())
+"""
+
+
+async def test_an_engine_that_crashes_and_recovers_fails_the_test(tmp_path, monkeypatch):
+    monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
+    (script := tmp_path / "script.py").write_text(CRASHES_ONCE.format(marker=f"{tmp_path}/crashed"))
+    path = str(FakeExecutable(tmp_path, "vllm", script=script).path)
+    [report] = await tried(tmp_path, 1, kind="correct", engine="vllm", engine_path=path, model="m")
+    assert (report.text_is_right, report.copies_ready) == (True, 1)
+    assert "had 1 restart" in report.problem
 
 
 @pytest.mark.parametrize(

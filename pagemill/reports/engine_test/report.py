@@ -34,6 +34,8 @@ class Report:
     copies_ready: int
     left_out: tuple[str, ...]
     """The copies that kept failing."""
+    restarts: int
+    """How often a copy was restarted once the samples had begun."""
     per_second: float
     tokens_per_second: float
     busy: float
@@ -49,6 +51,13 @@ class Report:
     @property
     def problem(self) -> str | None:
         """What is wrong with the set-up and what to try, or None if nothing is."""
+        # First, since samples that are lost in a crash also count as wrong text.
+        if self.restarts:
+            return (
+                f"the engine went down under load, and had {counted(self.restarts, 'restart')}. "
+                "The messages above name the copy and its log. If it ran out of memory, lower "
+                "--memory-share or --concurrency"
+            )
         if not self.text_is_right:
             suspects = "--model-profile" if self.profile else "its chat template"
             return (

@@ -56,6 +56,7 @@ class Trial:
     async def run(self, duration: float, most: int | None) -> Report:
         """Time the engine for `duration` seconds or `most` samples, if its text is right."""
         start_seconds = await self._start_engine()
+        restarts_before = self._engine.stats().restarts
         first = range(1, min(FIRST_SAMPLES, most or FIRST_SAMPLES) + 1)
         logger.info("Checking the text of %s", counted(len(first), self._stage.unit_kind))
         timing = await self._send(first, float("inf"))
@@ -65,7 +66,7 @@ class Trial:
         if rest and self._error_rate() <= MOST_ERRORS and timing.seconds < duration:
             logger.info("The text is right. Measuring the speed, for up to %g s", duration)
             timing = await self._send(rest, duration)
-        return self._report(start_seconds, timing)
+        return self._report(start_seconds, restarts_before, timing)
 
     async def _start_engine(self) -> float:
         """Wait for every copy, where a run would begin with the first. Return the seconds."""
@@ -130,7 +131,7 @@ class Trial:
         errors = [answer.errors for answer in self._answers]
         return sum(e.character_errors for e in errors) / sum(e.characters for e in errors)
 
-    def _report(self, start_seconds: float, timing: _Timing) -> Report:
+    def _report(self, start_seconds: float, restarts_before: int, timing: _Timing) -> Report:
         stage, stats = self._stage, self._engine.stats()
         assert stage.model
         failed = sum(answer.text is None for answer in self._answers)
@@ -154,6 +155,7 @@ class Trial:
             copies=stats.copies,
             copies_ready=stats.copies_ready,
             left_out=stats.left_out,
+            restarts=stats.restarts - restarts_before,
             per_second=timing.samples / timing.seconds,
             tokens_per_second=timing.tokens / timing.seconds,
             busy=fmean(reading.in_flight > 0 for reading in timing.readings),
