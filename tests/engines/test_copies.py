@@ -82,7 +82,9 @@ async def test_the_first_starts_alone_and_works_while_the_others_start(tmp_path)
         assert (group.stats().state, group.stats().copies_ready) == ("ready", 1)
 
 
-async def test_a_killed_copy_costs_only_its_own_requests_even_with_no_gpu(tmp_path, monkeypatch):
+async def test_a_killed_copy_costs_only_its_own_requests_even_with_no_gpu(
+    tmp_path, monkeypatch, caplog
+):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     executable = fake(tmp_path)
     async with copies(executable, data_parallel=2) as group:
@@ -94,6 +96,7 @@ async def test_a_killed_copy_costs_only_its_own_requests_even_with_no_gpu(tmp_pa
         await all_ready(group)
         assert [type(task.result()[0]) for task in asking if task.done()] == [EngineCrash] * 3
         assert (group.stats().in_flight, group.stats().restarts, group.stats().gpus) == (3, 1, 0)
+    assert "name them in --gpus" in caplog.text
 
 
 @pytest.mark.parametrize("bad", ["0", "1"])

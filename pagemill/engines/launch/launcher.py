@@ -135,6 +135,12 @@ class Launcher:
         if not count and (spare := gpus.ids[len(copies) * each :]):
             idle = replace(gpus, ids=spare)
             logger.warning("Each copy of the model takes %d GPUs, which leaves %s idle", each, idle)
+        if len(copies) > 1 and not gpus.ids:
+            logger.warning(
+                "No GPU is visible, so all %d copies of the model share one device. If the engine "
+                "has GPUs that nvidia-smi does not show here, name them in --gpus",
+                len(copies),
+            )
         return copies
 
     def invocation(self, executable: Path, copy: Copy, folder: Path) -> Invocation:
