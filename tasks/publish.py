@@ -24,7 +24,7 @@ from pagemill.runs.stats import Usage
 from pagemill.storage import ClaimLost, Fence
 from tasks.runtime.batching import Batcher
 from tasks.runtime.claiming import each_document
-from tasks.runtime.recovery import damaged_files
+from tasks.runtime.recovery import damaged_files, published_successes
 from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop
 
@@ -98,8 +98,10 @@ class Publisher:
         state = "partial" if has_failures and result.status == "done" else result.status
         if published and has_failures:
             is_unchanged = _successes(units) == _successes(earlier.units) != []
-            needless = (is_unchanged and _has_same_files(result, document)) or keeping.is_worse(
-                result, document.content_hash, published
+            needless = (
+                (is_unchanged and _has_same_files(result, document))
+                or keeping.is_worse(result, document.content_hash, published)
+                or await self._drops_adopted_success(document, units, earlier)
             )
             if needless and not await self._run.io(damaged_files, self._run.destination, document):
                 failed = int(result.failed_records) if is_unchanged else 0
@@ -107,6 +109,22 @@ class Publisher:
         written += result.files
         borrowed = Earlier(units, document.content_hash) if units != contents.units else None
         return replace(await self._write(document, result), state=state, earlier=borrowed)
+
+    async def _drops_adopted_success(
+        self, document: DocumentRow, units: Sequence[Finished], earlier: Earlier
+    ) -> bool:
+        """Whether a failure would replace a success that DEST has and the ledger does not.
+
+        `--adopt` cannot take in the chunks of a text that is now cut in other places.
+        """
+        run, old = self._run, document.published
+        if not old or (old["status"], old["content_hash"]) != ("partial", document.content_hash):
+            return False
+        failed = {unit.number for unit in units if unit.error}
+        known = {_place(unit) for unit in (*units, *earlier.units) if not unit.error}
+        found = await run.io(published_successes, run.destination, run.kind, document)
+        chunks = (unit for unit in found if unit.kind == "chunk" and unit.number in failed)
+        return any(_place(chunk) not in known for chunk in chunks)
 
     async def _write_refused(
         self, document: DocumentRow, contents: Contents, error: Fault
@@ -256,6 +274,11 @@ def _failed(
 def _successes(units: Sequence[Finished]) -> list[Finished]:
     """The units that are done, without their specs, which a new plan may have changed."""
     return [replace(unit, spec={}) for unit in units if not unit.error]
+
+
+def _place(unit: Finished) -> tuple[object, ...]:
+    """What tells a chunk from the others of its source, however the text is cut."""
+    return unit.number, unit.kind, *map(unit.spec.get, ("start", "end", "text"))
 
 
 def _has_same_files(result: Result, document: DocumentRow) -> bool:

@@ -18,7 +18,8 @@ def stays_despite(error: Fault | None, published: Published | None) -> bool:
 
 def is_worse(result: Result, content_hash: str | None, published: Published) -> bool:
     """Whether the same source now has a worse status, as when the earlier units are lost."""
-    if content_hash != published["content_hash"] or result.status not in _WORST_FIRST:
+    statuses = {result.status, published["status"]}
+    if content_hash != published["content_hash"] or not statuses <= set(_WORST_FIRST):
         return False
     return _WORST_FIRST.index(result.status) < _WORST_FIRST.index(published["status"])
 

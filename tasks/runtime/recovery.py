@@ -43,6 +43,14 @@ def damaged_files(destination: Store, document: DocumentRow) -> list[str]:
     return damaged
 
 
+def published_successes(destination: Store, kind: Kind, document: DocumentRow) -> list[Finished]:
+    """The successes in a document's result, as DEST has it now. Empty if it is damaged."""
+    if not document.published:
+        return []
+    fields = None if document.item.is_part else sidecar.read(destination, document.key)
+    return list(_read_back(destination, kind, document.published, fields) or ())
+
+
 async def restore_compacted(run: Run, document: DocumentRow, units: Sequence[UnitPlan]) -> None:
     """Put back in the ledger the document's published results, and those its units can reuse."""
     recipes = list(run.recipe.hashes.values())

@@ -27,6 +27,7 @@ from tests.support.mill import (
     write_lines,
     write_texts,
 )
+from tests.support.restores import copy_ledger
 from tests.support.scripted_engine import ScriptedEngine, last_text
 from tests.support.scripted_engine_faults import Status
 from tests.support.text_jobs import jsonl
@@ -227,6 +228,26 @@ def test_a_partial_result_outlasts_a_failed_backfill_a_retry_and_an_emptied_dest
     engine.fault = None
     assert mill.resume("retry", FailureChoice()).counts.documents.outdated == 0
     assert [text.count("The") for text in texts()] == [3, 3, 1]
+
+
+def test_an_adopted_partial_result_outlasts_failures_in_other_chunks(mill, engine, correct):
+    write_texts(mill.source, "first.txt")
+    correct()
+    restore = copy_ledger(mill.workspace)
+    (mill.source / "a.txt").write_text(THREE_CHUNKS)
+    write_lines(mill.source / "r.jsonl", [{"text": THREE_CHUNKS}, {"text": "Tbe short one."}])
+    engine.reply, engine.fault = mend, failing("C part")
+    correct(max_attempts=1, chunk_words=25)
+    before = texts_in(mill)
+    restore()
+    engine.fault = failing("B part")
+    assert correct(max_attempts=1, chunk_words=45, adopt=True).exit_code == 3
+    assert texts_in(mill) == before
+
+    engine.fault = None
+    assert mill.resume("retry", FailureChoice()).exit_code == 0
+    texts = [(mill.out / "a.txt").read_text(), mill.records("r.jsonl")[0]["corrected"]]
+    assert [text.count("The") for text in texts] == [3, 3]
 
 
 def test_a_backfill_replaces_the_pages_that_it_could_redo_and_no_others(mill, engine, read):
