@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 
 _FILES_WHILE_WAITING = 2
 """Each try reads this many files that were read before, and as many that were not."""
+_FEWEST_FILES = 3
+"""In a job with fewer files, refusals say nothing about the source as a whole."""
 
 
 class SourceMonitor:
@@ -44,14 +46,14 @@ class SourceMonitor:
                 return True
             if not self._refusals_to_accept:
                 if await self._refuses_all(streak):
-                    await self._wait(fault, streak)
+                    await self._wait(fault)
                     return True
                 self._refusals_to_accept = streak
             self._refusals_to_accept -= 1
             return False
 
     async def _refuses_all(self, streak: int) -> bool:
-        """Whether the job has `streak` files or more, and a sample of them is refused."""
+        """Whether a sample of `streak` files is refused, or every file of a smaller job."""
         if self._readable and await self._reads_any([self._readable]):
             return False
         while True:
@@ -59,15 +61,15 @@ class SourceMonitor:
             if len(sample := await self._sample(streak)) >= streak:
                 return not await self._reads_any(sample)
             if is_listed:
-                return False
+                return len(sample) >= _FEWEST_FILES and not await self._reads_any(sample)
             await asyncio.sleep(POLL_SECONDS)
 
-    async def _wait(self, fault: Fault, streak: int) -> None:
+    async def _wait(self, fault: Fault) -> None:
         async def is_over() -> bool:
             return await self._reads_any(await self._sample(_FILES_WHILE_WAITING))
 
         settings = self._run.settings
-        symptom = f"{settings.source} refused each of {streak} or more files: {fault}"
+        symptom = f"{settings.source} refused every file that was tried: {fault}"
         logger.warning("%s. Waiting for this to pass", symptom)
         if not await wait_out(is_over, time.monotonic() + settings.patience):
             self._error = OutageError(f"{symptom}. No file was failed for it; run again.")

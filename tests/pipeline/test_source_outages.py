@@ -43,8 +43,12 @@ def source(s3_server):
 
 @pytest.mark.parametrize(
     ("pattern", "count", "body"),
-    [("file-{}.txt", 90, text_of), ("file-{}.jsonl", 21, '{{"text": "{}"}}'.format)],
-    ids=["texts", "records"],
+    [
+        ("file-{}.txt", 90, text_of),
+        ("file-{}.jsonl", 21, '{{"text": "{}"}}'.format),
+        ("file-{}.txt", 5, text_of),
+    ],
+    ids=["texts", "records", "small job"],
 )
 def test_a_source_that_refuses_every_read_is_an_outage(mill, correct, source, pattern, count, body):
     source.put(pattern, count, body)
