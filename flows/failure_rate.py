@@ -2,18 +2,18 @@
 
 import asyncio
 from math import log
-from typing import Any
-
-from prefect import State
+from typing import TYPE_CHECKING, Any
 
 from db import counts, runs
-from flows.states import TOO_MANY_FAILURES, failed, final_state
 from pagemill.runs.counts import DocumentCounts
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.stats import RunStats
 from pagemill.runs.stopping import StopReason
 from tasks.pipeline import RunHook
 from tasks.runtime.run import Run
+
+if TYPE_CHECKING:
+    from prefect import State
 
 CHECK_SECONDS = 0.5
 FEWEST_FAILURES = 20
@@ -42,8 +42,11 @@ class FailureRate(RunHook):
             if not run.suspected_outages and any(is_clearly_above(limit, *s) for s in shares):
                 run.stop(StopReason.FAILURE_RATE)
 
-    def final_state(self, ending: Outcome | Exception) -> State[Any]:
+    def final_state(self, ending: Outcome | Exception) -> "State[Any]":
         """The run's usual state, or a failed one if it ended over the limit."""
+        # Imported here, since a run without Prefect should not wait for it to load.
+        from flows.states import TOO_MANY_FAILURES, failed, final_state
+
         state = final_state(ending)
         if not (isinstance(ending, Outcome) and state.is_completed()):
             return state

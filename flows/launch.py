@@ -31,9 +31,13 @@ RETRY_SECONDS = 2
 def run_untracked(workspace: Workspace, request: RunRequest, control: RunControl) -> Outcome:
     """Do a run in this thread, with no Prefect at all."""
     from flows.dashboard import Dashboard
-    from tasks.pipeline import execute_run
+    from flows.failure_rate import FailureRate
+    from tasks.pipeline import RunHook, execute_run
 
-    return asyncio.run(execute_run(workspace, request, control, None, [Dashboard(control.links)]))
+    hooks: list[RunHook] = [Dashboard(control.links)]
+    if request.purpose != "worker":  # The rate is the whole run's, and a worker does only a part.
+        hooks.append(FailureRate())
+    return asyncio.run(execute_run(workspace, request, control, None, hooks))
 
 
 def launch(

@@ -66,6 +66,14 @@ def test_a_run_stops_once_its_failure_rate_is_clearly_passed(mill, engine):
     assert mill.counts().chunks.pending > 1000
 
 
+def test_a_run_without_prefect_stops_at_the_failure_rate_too(mill, engine):
+    write_lines(mill.source / "r.jsonl", numbered_records(3000))
+    engine.fault, engine.delay = failing("1."), 0.01
+    settings = {"max_attempts": 1, "max_failure_rate": 0.01, "concurrency": 8}
+    outcome = mill.run("correct", server=engine.url, **settings)
+    assert (outcome.exit_code, outcome.stopped_by) == (4, StopReason.FAILURE_RATE)
+
+
 def test_files_that_cannot_be_opened_count_towards_the_failure_rate(mill):
     (mill.source / "damaged.pdf").write_bytes(b"%PDF-1.7 and no more")
     assert judged(mill, "ocr", max_failure_rate=0.5) == ("FAILED", "TooManyFailures")
