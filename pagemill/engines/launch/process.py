@@ -26,6 +26,8 @@ TAIL_LINES = 25
 KEPT_LOG_DAYS = 30
 STOP_SECONDS = 2.5
 DYING_SECONDS = 5.0
+WRONG_SETTINGS_STATUSES = (2, watchdog.CANNOT_RUN)
+"""Argument parsers, and wrappers such as the one for Apptainer, exit 2 for wrong usage."""
 
 
 class EngineProcess:
@@ -71,7 +73,7 @@ class EngineProcess:
                     return
             await asyncio.sleep(min(0.5, 0.05 + (time.monotonic() - began) / 20))
         tail = self.tail()
-        wrong = status == watchdog.CANNOT_RUN or engine.wrong_settings.search(tail)
+        wrong = status in WRONG_SETTINGS_STATUSES or engine.wrong_settings.search(tail)
         kind = SettingsError if wrong else OutageError
         raise kind(f"{self.name} exited with status {status} while starting. {tail}")
 
