@@ -23,7 +23,7 @@ _LONE_UTF8 = re.compile(rb"(?<![\x80-\xff])(?:[\xc2-\xc5]|\xe2\x80)[\x80-\xbf](?
 """One Latin letter or sign in UTF-8, with ASCII on both sides. That is hardly ever chance."""
 _PASSAGE = re.compile(rb"[^\0-\x1f]{1,200}[^\0- ]*")
 """About 200 bytes of one line. It ends at a space, so no multibyte character is cut."""
-_LEAST_LEAD = 1.3
+_LEAST_LEAD = 1.4
 """By how much an encoding must beat Windows-1252, in chardet's confidence times bytes."""
 
 

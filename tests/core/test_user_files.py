@@ -15,6 +15,7 @@ WESTERN = [
     "It’s “so” — he said",
     "5 µm × 3",
     "déjà vu",
+    "Ça va, garçon?",
     "Straße",
     "OTTO von Bismarck war müde",
     "Saved by DOS: é\x1a",
