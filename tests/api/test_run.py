@@ -137,7 +137,9 @@ def test_the_run_drains_when_its_caller_is_interrupted_or_dies(python, project, 
     engine.fault = lambda body: asked.set()
     with (project / "job.toml").open("a") as file:
         file.write("concurrency = 1\n")
-    caller = python.start("-c", "import pagemill; pagemill.run('job.toml')")
+    # A suite that runs in the background hands down an ignored SIGINT.
+    heed_ctrl_c = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)"
+    caller = python.start("-c", f"{heed_ctrl_c}; import pagemill; pagemill.run('job.toml')")
     assert asked.wait(120)
     (child,) = psutil.Process(caller.pid).children()
     caller.send_signal(number)
