@@ -20,11 +20,11 @@ fetch = urllib.request.build_opener(urllib.request.ProxyHandler({})).open
 
 
 class RealCopy:
-    """A copy that pagemill has started, found by its tether."""
+    """A copy that pagemill has started, found by its watchdog."""
 
-    def __init__(self, tether):
-        words = tether.cmdline()
-        self.tether, self.url = tether, f"http://127.0.0.1:{words[words.index('--port') + 1]}"
+    def __init__(self, watchdog):
+        words = watchdog.cmdline()
+        self.watchdog, self.url = watchdog, f"http://127.0.0.1:{words[words.index('--port') + 1]}"
 
     @classmethod
     def all(cls):
@@ -33,7 +33,7 @@ class RealCopy:
 
     @property
     def processes(self):
-        return self.tether.children(recursive=True)
+        return self.watchdog.children(recursive=True)
 
     def running(self):
         """How many requests it is answering, or None if it is not ready."""
@@ -51,14 +51,16 @@ def test_two_copies_of_vllm_finish_a_job_while_one_is_killed(mill):
         wait_for(lambda: mill.counts().chunks.done, 900)
         first, second = RealCopy.all()
         assert second.running() is None, "work should begin before the second copy is ready"
-        # Or the first would finish so small a job alone.
+        # Or the first would finish so small a job alone. Its API server goes on, since on waking
+        # it would drop its connections, and that counts as a crash too.
         victims = first.processes
-        for process in victims:
+        model_processes = victims[0].children(recursive=True)
+        for process in model_processes:
             process.suspend()
         try:
             wait_for(lambda: second.running() is not None, 900)
         finally:
-            for process in victims:
+            for process in model_processes:
                 process.resume()
         wait_for(lambda: second.running() and first.running(), 300)
         survivors = second.processes
@@ -77,7 +79,9 @@ def test_two_copies_of_vllm_finish_a_job_while_one_is_killed(mill):
     assert (outcome.exit_code, outcome.counts.documents.done) == (0, RECORDS)
     assert all(record["output"] for record in mill.records("r.jsonl"))
     # The survivor held at least one of the four requests.
-    assert 1 <= outcome.stats.attempts["crash"] <= 3
+    crashes = "SELECT array_agg(message) FROM attempts WHERE outcome = 'crash'"
+    messages = mill.workspace.database.run(lambda tx: tx.value(crashes))
+    assert 1 <= outcome.stats.attempts["crash"] <= 3, messages
     assert not RealCopy.all()
     assert not any(is_alive(process.pid) for process in survivors)
 
