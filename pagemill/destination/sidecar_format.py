@@ -58,6 +58,10 @@ class BlockEntry(TypedDict):
     uncorrected_markdown: NotRequired[str]
 
 
+class DoubtEntry(ErrorEntry):
+    box: NotRequired[Annotated[list[float], Field(min_length=4, max_length=4)]]
+
+
 class PageContent(TypedDict):
     """The part of a page that holds for any document with the same page in it."""
 
@@ -67,6 +71,9 @@ class PageContent(TypedDict):
     rotation: int | None
     reason: str | None
     warnings: list[str]
+    confidence: NotRequired[float | None]
+    doubts: NotRequired[list[DoubtEntry]]
+    language: NotRequired[str | None]
     fallback: NotRequired[str]
     blocks: list[BlockEntry]
 

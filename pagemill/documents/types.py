@@ -5,6 +5,7 @@ from enum import StrEnum
 from typing import Literal
 
 from pagemill.core.blocks import Block, Box
+from pagemill.core.doubts import Doubt
 from pagemill.core.messages import Image
 from pagemill.documents.model_grid import TileGrid
 
@@ -95,6 +96,9 @@ class Reading:
     """In reading order, running heads included."""
     geometry: Geometry
     warnings: tuple[str, ...] = ()
+    doubts: tuple[Doubt, ...] = ()
+    confidence: float | None = None
+    """The estimated share of the text that is right. None if nothing could judge it."""
 
 
 @dataclass(frozen=True)

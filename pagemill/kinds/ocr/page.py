@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Self, cast
 
-from pagemill.core.blocks import Block
+from pagemill.core.blocks import Block, Box
+from pagemill.core.doubts import Doubt
 from pagemill.core.escaping import storable
 from pagemill.core.types import Json
-from pagemill.destination.sidecar_format import BlockEntry, PageContent
+from pagemill.destination.sidecar_format import BlockEntry, DoubtEntry, PageContent
 from pagemill.documents.types import Geometry
 
 _GEOMETRY = ("width", "height", "unit", "rotation")
@@ -22,6 +23,11 @@ class Page:
     warnings: Sequence[str] = ()
     fallback: str | None = None
     """For a failed page, the method that gave its blocks."""
+    doubts: Sequence[Doubt] = ()
+    confidence: float | None = None
+    """The estimated share of the text that is right. None if nothing could judge it."""
+    language: str | None = None
+    """A BCP 47 tag."""
 
     def to_json(self) -> Json:
         """The page as a unit's result in the ledger."""
@@ -34,6 +40,9 @@ class Page:
             **geometry,
             "reason": self.reason,
             "warnings": [storable(warning) for warning in self.warnings],
+            "confidence": None if self.confidence is None else round(self.confidence, 4),
+            "doubts": [_doubt_to_json(doubt) for doubt in self.doubts],
+            "language": self.language,
             **({"fallback": self.fallback} if self.fallback else {}),
             "blocks": [_block_to_json(block) for block in self.blocks],
         }
@@ -46,13 +55,37 @@ class Page:
             return cls()
         geometry = Geometry(*(data[name] for name in _GEOMETRY)) if data["unit"] else None
         blocks = [_block_from_json(block) for block in data["blocks"]]
-        return cls(blocks, geometry, data["reason"], data["warnings"], data.get("fallback"))
+        return cls(
+            blocks,
+            geometry,
+            data["reason"],
+            data["warnings"],
+            data.get("fallback"),
+            [_doubt_from_json(doubt) for doubt in data.get("doubts", ())],
+            data.get("confidence"),
+            data.get("language"),
+        )
+
+
+def _box_to_json(box: Box) -> list[float]:
+    return [round(min(1.0, max(0.0, edge)), 4) for edge in box]
+
+
+def _doubt_to_json(doubt: Doubt) -> DoubtEntry:
+    data: DoubtEntry = {"cause": doubt.cause, "message": storable(doubt.message)}
+    if doubt.box:
+        data["box"] = _box_to_json(doubt.box)
+    return data
+
+
+def _doubt_from_json(data: Json) -> Doubt:
+    return Doubt(data["cause"], data["message"], tuple(data["box"]) if "box" in data else None)
 
 
 def _block_to_json(block: Block) -> BlockEntry:
     data: BlockEntry = {
         "label": block.label,
-        "box": [round(min(1.0, max(0.0, edge)), 4) for edge in block.box],
+        "box": _box_to_json(block.box),
         "text": storable(block.text),
     }
     if block.level is not None:

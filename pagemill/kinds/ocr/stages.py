@@ -194,7 +194,13 @@ async def _known_page(number: int) -> AsyncIterator[Path]:
 
 
 def _page(reading: Reading) -> Page:
-    return Page(reading.blocks, reading.geometry, warnings=reading.warnings)
+    return Page(
+        reading.blocks,
+        reading.geometry,
+        warnings=reading.warnings,
+        doubts=reading.doubts,
+        confidence=reading.confidence,
+    )
 
 
 def _blank(prepared: Prepared) -> Done:
