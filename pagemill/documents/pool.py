@@ -4,10 +4,11 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, cast
 
-from pagemill.core.blocks import Box
+from pagemill.core.blocks import Block, Box
 from pagemill.core.capacity import usable_cpus, usable_memory
 from pagemill.core.errors import InputError
 from pagemill.core.messages import Image
+from pagemill.documents.check.types import Checked, CheckMode
 from pagemill.documents.process_pool import ProcessPool
 from pagemill.documents.protocol import Call
 from pagemill.documents.types import DocumentInfo, Prepared, Reading, Reroute, TextLayerMode, View
@@ -94,6 +95,22 @@ class DocumentPool:
         and only what it lacks, such as the text in pictures, is read from the image.
         """
         return cast(Reading, await self._call(self._slow, "read_builtin", path, page, keep_layer))
+
+    async def check(
+        self,
+        path: Path,
+        page: int,
+        rotation: int,
+        replies: Sequence[Sequence[Block]],
+        mode: CheckMode = "sample",
+    ) -> Checked:
+        """Test replies against the page's image, all on the same evidence.
+
+        `rotation` is that of the `Geometry` which the replies' boxes are fractions of.
+        """
+        return cast(
+            Checked, await self._call(self._slow, "check", path, page, rotation, replies, mode)
+        )
 
     async def plain_text(self, path: Path, page: int) -> str:
         """The page's embedded text if it is sound, and otherwise nothing."""

@@ -1,8 +1,12 @@
 """What a child can be asked to do. `DocumentPool` describes each."""
 
-from pagemill.core.blocks import Box
+from collections.abc import Sequence
+
+from pagemill.core.blocks import Block, Box
 from pagemill.core.errors import InputError
 from pagemill.core.messages import Image
+from pagemill.documents.check.page import check_page
+from pagemill.documents.check.types import Checked, CheckMode
 from pagemill.documents.formats.page import DocumentPage, OpenDocument, extent, geometry, turned_box
 from pagemill.documents.formats.pdf import Pdf, PdfPage
 from pagemill.documents.imaging import png
@@ -71,6 +75,16 @@ def read_builtin(document: OpenDocument, number: int, keep_layer: bool) -> Readi
     if layer and not (layer.scanned or is_stamp or flaw(layer)):
         return reading.from_layer_and_image(layer)
     return reading.from_image(PageImage(page))
+
+
+def check(
+    document: OpenDocument,
+    number: int,
+    rotation: int,
+    replies: Sequence[Sequence[Block]],
+    mode: CheckMode,
+) -> Checked:
+    return check_page(_page(document, number), rotation, replies, mode)
 
 
 def plain_text(document: OpenDocument, number: int) -> str:
