@@ -88,6 +88,9 @@ class Session:
         return Meter(memory)
 
     def start(self, meter, *arguments, environment=None):
+        # A scripted reply has nothing to do with the page, so it would be asked for again.
+        if arguments[0] == "ocr" and MODEL in arguments and "--verify" not in arguments:
+            arguments = (*arguments, "--verify", "off")
         return meter.start([PAGEMILL, *arguments, "--json"], env=environment or self.environment)
 
     def run(self, kind, corpus, *flags, destination=None, memory=False):

@@ -11,6 +11,7 @@ from pagemill.settings.schedule import Schedule
 
 KindName = Literal["ocr", "correct", "generate"]
 """Each is a folder of `pagemill/kinds`."""
+Verify = Literal["sample", "full", "off"]
 _KINDS_WITH_OWN_READER = {"ocr"}
 """These work without a model, and have a default one for an engine. Every other kind needs one."""
 
@@ -115,6 +116,8 @@ class Budgets(Settings):
 class OcrSettings(Settings):
     text_layer: Literal["auto", "never", "always"] = "auto"
     """When to take a PDF's embedded text instead of reading the image."""
+    verify: Verify = "sample"
+    """Check a model's reply against the page: sample reads a few lines, full reads all."""
     group: Literal["folder"] | None = None
     """folder: a folder of page images is one document."""
     password_file: str | None = None
@@ -126,7 +129,7 @@ class OcrSettings(Settings):
     render_timeout: Duration = 120
     """How long preparing a page may take."""
     second_model: ModelSettings | None = None
-    """A model for the pages that the first one failed."""
+    """A model for the pages that the first one failed, or whose reply is doubtful."""
     correction: CorrectionStage | None = None
     """A model that corrects the text after it is read."""
 

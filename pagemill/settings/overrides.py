@@ -5,6 +5,7 @@ from typing import Any
 from pydantic import Field, PositiveInt
 
 from pagemill.settings.fields import Duration, Settings, Strings
+from pagemill.settings.job import Verify
 from pagemill.settings.model import EngineName
 
 
@@ -31,6 +32,8 @@ class Overrides(Settings):
     """Extra flags for the engine."""
     model_path: str | None = None
     """Where this machine has the model's weights."""
+    verify: Verify | None = None
+    """How much of each page is read to check a model's reply."""
     password_file: str | None = None
     """A file of PDF passwords to try."""
     gpus: str | None = None

@@ -51,8 +51,10 @@ class Mill:
         self.source.mkdir()
 
     def settings(self, kind, **settings):
-        places = {"source": str(self.source), "destination": str(self.out)}
-        return JobSettings(kind=kind, **(places | settings))
+        usual = {"source": str(self.source), "destination": str(self.out)}
+        if kind == "ocr":  # A scripted reply has nothing to do with the page, and would be doubted.
+            usual["verify"] = "off"
+        return JobSettings(kind=kind, **(usual | settings))
 
     def run(self, kind, *, purpose="run", adopt=False, control=None, **settings):
         request = RunRequest(purpose, self.settings(kind, **settings), adopt=adopt)
@@ -95,7 +97,7 @@ class Ended:
 
 
 class Command:
-    """The installed `pagemill`, with these variables."""
+    """The installed `pagemill`, with these variables. It checks a server's replies only if told."""
 
     def __init__(self, folder, executable=PAGEMILL, **variables):
         self.folder, self.executable = folder, executable
@@ -108,6 +110,9 @@ class Command:
             "stdout": subprocess.PIPE,
             "stderr": subprocess.PIPE,
         }
+        reads_with_server = args[:1] == ("ocr",) and "--server" in args
+        if reads_with_server and self.executable == PAGEMILL and "--verify" not in args:
+            args = (*args, "--verify", "off")
         process = subprocess.Popen(
             [self.executable, *map(str, args)],
             cwd=self.folder,

@@ -18,6 +18,7 @@ SERVER = {"server": "http://127.0.0.1:1", "model": "some-vision-model"}
 
 
 def ocr_kind(pdf_password=None, **settings) -> OcrKind:
+    settings.setdefault("verify", "off")
     job = JobSettings(kind="ocr", source="in", destination="out", **settings)
     return OcrKind(job, Environment(pdf_password=pdf_password))
 
