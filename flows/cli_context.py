@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from uuid import UUID
 
 from pagemill.runs.outcome import Outcome
-from tasks.runtime.request import RunControl
+from tasks.runtime.request import RunControl, RunRequest
 from tasks.runtime.workspace import Workspace
 
 if TYPE_CHECKING:
@@ -20,6 +20,8 @@ RunResult = Outcome | Exception
 class CliContext:
     workspace: Workspace
     control: RunControl
+    request: RunRequest
+    """In full. The flow's parameters may leave out what is too large for Prefect."""
     ending: RunResult | None = None
     final_state: "tuple[UUID, State[Any]] | None" = None
     """The flow run, and the state that Prefect must be told."""

@@ -2,18 +2,18 @@
 
 import asyncio
 import logging
-from datetime import datetime
 from functools import partial
 from typing import Any
 
-from prefect import State, flow, runtime
+from prefect import State, flow
 from prefect.states import Completed
 
 from db import failures
-from flows.api import as_name
+from flows.cli_context import cli_context
 from flows.dashboard import Dashboard
 from flows.failure_rate import FailureRate
 from flows.lifecycle import FlowRunScope, run_flow_body
+from flows.run_page import RunPage, run_name
 from flows.secrets import load_secrets
 from flows.sweep import sweep
 from pagemill.core.errors import SettingsError
@@ -32,17 +32,7 @@ from tasks.runtime.workspace import USUAL_PATIENCE
 logger = logging.getLogger(__name__)
 
 
-def _run_name(purpose: str = "") -> str:
-    parameters = runtime.flow_run.parameters
-    if job := parameters.get("job"):
-        name = JobSettings.model_validate(job).job_name
-    else:
-        folder = parameters["destination"].rstrip("/").rpartition("/")[2]
-        name = runtime.deployment.get_name() or f"{folder} ({purpose})"
-    return as_name(f"{name} {datetime.now():%Y-%m-%d %H:%M}")
-
-
-@flow(name="pagemill-run", flow_run_name=_run_name, persist_result=False)
+@flow(name="pagemill-run", flow_run_name=run_name, persist_result=False)
 def run_job(job: JobSettings, plan_only: bool = False, adopt: bool = False) -> State[Any]:
     """Do whatever is new, changed or unfinished in a job.
 
@@ -54,7 +44,7 @@ def run_job(job: JobSettings, plan_only: bool = False, adopt: bool = False) -> S
     return _run(RunRequest("plan" if plan_only else "run", job, adopt=adopt))
 
 
-@flow(name="pagemill-retry", flow_run_name=lambda: _run_name("retry"), persist_result=False)
+@flow(name="pagemill-retry", flow_run_name=run_name, persist_result=False)
 def retry(
     destination: str, choose: FailureChoice = FailureChoice(), limits: Overrides = Overrides()
 ) -> State[Any]:
@@ -68,7 +58,7 @@ def retry(
     return _run(RunRequest("retry", destination, limits.given(), choice=choose))
 
 
-@flow(name="pagemill-backfill", flow_run_name=lambda: _run_name("backfill"), persist_result=False)
+@flow(name="pagemill-backfill", flow_run_name=run_name, persist_result=False)
 def backfill(
     destination: str,
     dry_run: bool = False,
@@ -88,7 +78,7 @@ def backfill(
     return _run(RunRequest("backfill", destination, limits.given(), choice=choose))
 
 
-@flow(name="pagemill-dismiss", flow_run_name=lambda: _run_name("dismiss"), persist_result=False)
+@flow(name="pagemill-dismiss", flow_run_name=run_name, persist_result=False)
 def dismiss(destination: str, choose: FailureChoice = FailureChoice()) -> State[Any]:
     """Accept failures, so that runs no longer end with them.
 
@@ -111,6 +101,7 @@ def call(request: RunRequest) -> None:
 
 
 def _run(request: RunRequest) -> State[Any]:
+    request = cli.request if (cli := cli_context.get()) else request
     failure_rate = FailureRate()
     return run_flow_body(partial(_execute, request, failure_rate), failure_rate.final_state)
 
@@ -118,21 +109,20 @@ def _run(request: RunRequest) -> State[Any]:
 async def _execute(request: RunRequest, failure_rate: FailureRate, scope: FlowRunScope) -> Outcome:
     """Do the run, with its failure limit, its dashboard and perhaps a fleet beside it."""
     workspace, control = scope.workspace, scope.control
-    if scope.is_deployed:
-        await _prepare_deployed_run(request, scope)
-    if url := runtime.flow_run.get_flow_run_ui_url():
-        control.links["run"] = url
-    hooks: list[RunHook] = [failure_rate, Dashboard(control.links)]
-    if _settings(request, scope).work_pool:
-        from flows.fleet.coordinator import Fleet
+    async with RunPage(scope, request.job) as page:
+        if scope.is_deployed:
+            await _prepare_deployed_run(request, scope)
+        hooks: list[RunHook] = [failure_rate, page, Dashboard(control.links)]
+        if _settings(request, scope).work_pool:
+            from flows.fleet.coordinator import Fleet
 
-        hooks.append(Fleet(scope, Overrides(**request.overrides)))
-    scope.spawn_background(sweep(scope.client, workspace))
-    watching = asyncio.create_task(scope.watch_for_cancel())
-    try:
-        return await execute_run(workspace, request, control, scope.tracker, hooks)
-    finally:
-        watching.cancel()
+            hooks.append(Fleet(scope, Overrides(**request.overrides)))
+        scope.spawn_background(sweep(scope.client, workspace))
+        watching = asyncio.create_task(scope.watch_for_cancel())
+        try:
+            return await execute_run(workspace, request, control, scope.tracker, hooks)
+        finally:
+            watching.cancel()
 
 
 def _settings(request: RunRequest, scope: FlowRunScope) -> JobSettings:
@@ -168,15 +158,19 @@ def _check_form(request: RunRequest, job: JobSettings) -> None:
 
 
 async def _estimate(destination: str, choice: BackfillChoice, scope: FlowRunScope) -> State[Any]:
-    job = scope.workspace.job(destination)
-    lines = estimate(scope.workspace.database, job, choice, None).lines()
+    async with RunPage(scope, destination):
+        job = scope.workspace.job(destination)
+        _check_form(RunRequest("backfill", destination, choice=choice), job.settings)
+        lines = estimate(scope.workspace.database, job, choice, None).lines()
     sizes = " ".join(f"{name}: {value}." for name, value in lines.items())
-    return _completed("Estimated", f"Nothing was changed. This backfill would redo: {sizes}")
+    message = f"Nothing was changed. This backfill would redo: {sizes} Chosen: {choice.in_words()}."
+    return _completed("Estimated", message)
 
 
 async def _dismiss(destination: str, choice: FailureChoice, scope: FlowRunScope) -> State[Any]:
-    job = scope.workspace.job(destination)
-    count = scope.workspace.database.run(failures.dismiss, job.id, choice)
+    async with RunPage(scope, destination):
+        job = scope.workspace.job(destination)
+        count = scope.workspace.database.run(failures.dismiss, job.id, choice)
     return _completed("Done", f"Dismissed {counted(count, 'failure')}.")
 
 

@@ -9,14 +9,17 @@ import logging
 import threading
 import time
 from contextlib import suppress
+from dataclasses import replace
 
 from tenacity import RetryCallState, Retrying, retry, wait_fixed
 
 from flows.cli_context import CliContext, cli_context
 from flows.server import ledger_tag, use_prefect
 from pagemill.core.errors import OutageError, PagemillError
+from pagemill.core.unicode import printable
 from pagemill.runs.outcome import Outcome
 from pagemill.settings import JobSettings
+from pagemill.settings.choices import BackfillChoice
 from tasks.runtime.request import RunControl, RunRequest
 from tasks.runtime.workspace import Workspace
 
@@ -26,6 +29,8 @@ WAIT_TO_BEGIN = 60
 WAIT_TO_END = 20
 WAIT_WHEN_STOPPED = 4
 RETRY_SECONDS = 2
+KEYS_SHOWN = 50
+LONGEST_REASON = 300
 
 
 def run_untracked(workspace: Workspace, request: RunRequest, control: RunControl) -> Outcome:
@@ -46,8 +51,8 @@ def launch(
     """Do a run as a flow run if possible. `settings` are those that it will run with."""
     deadlines, stop = control.deadlines(settings), control.stop
     needs_prefect = bool(settings.work_pool) and request.purpose != "plan"
-    context = CliContext(workspace, control)
-    flow = _FlowThread(context, request, keeps_trying=needs_prefect)
+    context = CliContext(workspace, control, request)
+    flow = _FlowThread(context, _abridged(request), keeps_trying=needs_prefect)
     is_configured = flow.configure_prefect()
     workspace.open_for_run(deadlines)
     if is_configured:
@@ -76,6 +81,15 @@ def launch(
     if not isinstance(context.ending, Outcome):
         raise context.ending or PagemillError(f"The run was cut short, as Prefect {flow.trouble}")
     return context.ending
+
+
+def _abridged(request: RunRequest) -> RunRequest:
+    """Shorten a long list of keys, as Prefect takes at most 512 KiB of parameters."""
+    choice = request.choice
+    if not isinstance(choice, BackfillChoice) or len(choice.key_list) <= KEYS_SHOWN:
+        return request
+    shown = [*choice.key_list[:KEYS_SHOWN], f"(and {len(choice.key_list) - KEYS_SHOWN:,} more)"]
+    return replace(request, choice=choice.model_copy(update={"key_list": shown}))
 
 
 class _FlowThread(threading.Thread):
@@ -110,19 +124,20 @@ class _FlowThread(threading.Thread):
 
     def _call_flow(self) -> None:
         from prefect import tags
+        from prefect.exceptions import Pause
 
         from flows import jobs
 
         if self._is_local:
             self._cli.workspace.services.prefect()
         cli_context.set(self._cli)
-        with tags(ledger_tag(self._cli.workspace)):
+        with tags(ledger_tag(self._cli.workspace)), suppress(Pause):
             jobs.call(self._request)
 
     def _note_failure(self, attempt: RetryCallState) -> None:
         error = attempt.outcome.exception() if attempt.outcome else None
         logger.debug("Prefect failed", exc_info=error)
-        reason = str(error).partition("\n")[0] or type(error).__name__
+        reason = printable(str(error).partition("\n")[0], LONGEST_REASON) or type(error).__name__
         self.trouble = f"failed: {reason.rstrip('.')}."
 
     @retry(wait=wait_fixed(RETRY_SECONDS))

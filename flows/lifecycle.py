@@ -10,12 +10,13 @@ from uuid import UUID
 
 from prefect import State, get_run_logger, runtime
 from prefect.client.orchestration import PrefectClient
-from prefect.context import AsyncClientContext
+from prefect.context import AsyncClientContext, FlowRunContext
+from prefect.exceptions import Pause
 from prefect.states import Cancelled
 
 from flows.api import explained
 from flows.cli_context import RunResult, cli_context
-from flows.states import final_state, is_called_off
+from flows.states import asks_to_stop, final_state, suspended
 from pagemill.core.errors import OutageError, PagemillError
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.stopping import StopReason
@@ -55,30 +56,43 @@ class FlowRunScope:
         self._background.add(asyncio.create_task(do()))
 
     async def watch_for_cancel(self) -> None:
-        """Poll Prefect for cancellation, since no Prefect worker is there to send SIGTERM."""
+        """Drain when the flow run is cancelled or paused. Nothing sends a signal for those."""
         while True:
             await asyncio.sleep(WATCH_SECONDS)
-            with suppress(PagemillError):
-                if await self._is_cancelled():
-                    return self.control.stop.make(StopReason.CANCELLATION)
+            with suppress(PagemillError), explained():
+                if reason := asks_to_stop((await self.client.read_flow_run(self.id)).state):
+                    return self.control.stop.make(reason)
 
     async def wait_for_api(self, state: State[Any], patience: float) -> State[Any]:
-        """Return `state` once Prefect answers, or Cancelled, as a cancelled run takes no other."""
+        """Return the state in which to end, once Prefect answers."""
         if unfinished := self._background | self.tracker.task_runs:
             await asyncio.wait(unfinished, timeout=LINGER_SECONDS)
         give_up = time.monotonic() + patience
         while True:
             try:
-                return Cancelled(message=state.message) if await self._is_cancelled() else state
+                with explained():
+                    return await self._settle(state)
             except PagemillError as error:
                 waits = isinstance(error, OutageError) and not self.control.stop.reason
                 if not waits or time.monotonic() > give_up:
                     return state
                 await asyncio.sleep(WATCH_SECONDS)
 
-    async def _is_cancelled(self) -> bool:
-        with explained():
-            return is_called_off((await self.client.read_flow_run(self.id)).state)
+    async def _settle(self, state: State[Any]) -> State[Any]:
+        """Square `state` with a cancellation or a pause. `Pause` tells Prefect that it is set."""
+        flow_run = await self.client.read_flow_run(self.id)
+        reason = asks_to_stop(now := flow_run.state)
+        if now is None or reason is None:
+            return state
+        if reason is StopReason.CANCELLATION:
+            return Cancelled(message=state.message)
+        # Only the runner can resume one. A fleet replaces its paused worker instead.
+        resumable = state.is_cancelled() and self.is_deployed and not flow_run.work_pool_name
+        if resumable and now.is_scheduled():
+            raise Pause(state=now)
+        state = suspended(state.message) if resumable else state.model_copy(update={"data": None})
+        await self.client.set_flow_run_state(self.id, state, force=True)
+        raise Pause(state=state)
 
 
 def run_flow_body(
@@ -117,8 +131,16 @@ def run_flow_body(
             control = RunControl()
             stack.enter_context(control.stop.on_signals())
             workspace = stack.enter_context(Workspace())
-        with _logs_in_prefect():
+        with _logs_in_prefect(), _tasks_go_on_when_paused():
             return asyncio.run(main(workspace, control))
+
+
+def _tasks_go_on_when_paused() -> FlowRunContext:
+    """Hide a pause from task runs. Prefect would break off those that save the work in flight."""
+    context, name = FlowRunContext.get(), "flow_run_suspension_request"
+    assert context is not None
+    unasked = FlowRunContext.model_fields[name].get_default(call_default_factory=True)
+    return context.model_copy(update={name: unasked})
 
 
 @contextmanager

@@ -17,6 +17,7 @@ from db.workers import LEASE_SECONDS
 from flows.server import ledger_tag
 from flows.states import is_called_off, state_of
 from pagemill.runs.machine import is_gone, this_process
+from pagemill.runs.stopping import StopReason
 from tasks.runtime.workspace import Workspace
 
 logger = logging.getLogger(__name__)
@@ -50,7 +51,8 @@ async def process_of(workspace: Workspace, flow_run: FlowRun) -> Presence | None
     if state is None or state.is_pending():
         return None
     tries = await asyncio.to_thread(workspace.database.run, liveness.of_flow_run, str(flow_run.id))
-    if len(tries) < flow_run.run_count:
+    # Prefect does not count a resumed run as another try.
+    if len(tries) < flow_run.run_count or any(t.run_message == StopReason.PAUSE for t in tries):
         age = (datetime.now(UTC) - state.timestamp).total_seconds()
         tries = [found for found in tries if found.silent_seconds < age]
     return tries[-1] if tries else None

@@ -10,21 +10,47 @@ from pagemill.core.batches import batched
 FORMS = {f"pagemill-{action}": action for action in ("retry", "dismiss", "backfill")}
 PAGE_SIZE = 200
 
+_ui_urls: dict[str, str] = {}
+"""By the API's URL."""
+
 
 @dataclass(frozen=True)
 class Artifact:
     id: str
     description: str | None
-
-    @property
-    def url(self) -> str:
-        return f"{ui_url()}/artifacts/artifact/{self.id}"
+    url: str
 
 
-def ui_url() -> str:
+async def ui_url() -> str:
+    """The root of Prefect's current UI. A server that has two serves the older at its own root."""
     from prefect.settings import get_current_settings
 
-    return str(get_current_settings().ui_url).rstrip("/")
+    settings = get_current_settings()
+    root, api = str(settings.ui_url).rstrip("/"), str(settings.api.url).rstrip("/")
+    if _is_cloud() or root.endswith("/v2"):
+        return root
+    if api not in _ui_urls:
+        from httpx import HTTPStatusError
+
+        try:
+            offered = await _call("GET", f"{api.removesuffix('/api')}/ui-settings")
+        except (HTTPStatusError, ValueError):  # This address serves no UI.
+            offered = None
+        has_two = isinstance(offered, dict) and str(offered.get("v2_base_url")).endswith("/v2")
+        _ui_urls[api] = f"{root}/v2" if has_two else root
+    return _ui_urls[api]
+
+
+async def key_url(key: str) -> str:
+    """The page that lists a key's artifacts. It outlasts each of them, but takes one more click."""
+    return f"{await ui_url()}/artifacts/key/{key}"
+
+
+def _is_cloud() -> bool:
+    from prefect.settings import get_current_settings
+
+    settings = get_current_settings()
+    return str(settings.api.url).startswith(settings.cloud.api_url)
 
 
 async def find(keys: Collection[str]) -> dict[str, Artifact]:
@@ -33,8 +59,18 @@ async def find(keys: Collection[str]) -> dict[str, Artifact]:
     for some in batched(keys, PAGE_SIZE // 2):
         chosen = {"artifacts": {"key": {"any_": some}}, "sort": "CREATED_DESC"}
         for row in await _call("POST", "/artifacts/filter", chosen):
-            found[row["key"]] = Artifact(row["id"], row["description"])
+            direct = f"{await ui_url()}/artifacts/artifact/{row['id']}"
+            # Prefect Cloud deletes an artifact some days after its creation, updated or not.
+            url = await key_url(row["key"]) if _is_cloud() else direct
+            found[row["key"]] = Artifact(row["id"], row["description"], url)
     return found
+
+
+async def attach_link(flow_run: str, title: str, url: str) -> None:
+    """Put a link among a flow run's artifacts."""
+    link = f"[{title}]({url})"
+    body = {"type": "markdown", "data": link, "description": link, "flow_run_id": flow_run}
+    await _call("POST", "/artifacts/", body)
 
 
 async def create(key: str, markdown: str) -> Artifact:
@@ -68,13 +104,13 @@ async def forms(destination: str) -> dict[str, str]:
         rows = await _call("POST", "/deployments/filter", chosen)
         for row in rows:
             if row["parameters"].get("destination") == destination:
-                url = f"{ui_url()}/deployments/deployment/{row['id']}/run"
+                url = f"{await ui_url()}/deployments/deployment/{row['id']}/run"
                 found[actions[row["flow_id"]]] = url
         offset, more = offset + PAGE_SIZE, len(rows) == PAGE_SIZE
     return {action: found[action] for action in FORMS.values() if action in found}
 
 
-async def _call(method: Any, path: Any, body: dict[str, Any]) -> Any:
+async def _call(method: Any, path: Any, body: dict[str, Any] | None = None) -> Any:
     """Call the API directly. The client's methods would send each page again, as an event."""
     from prefect.context import AsyncClientContext
 

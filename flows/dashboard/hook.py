@@ -43,15 +43,12 @@ class Dashboard(RunHook):
             return
         async with self._best_effort(CALL_SECONDS):
             await self._find_links(run)
-        pause, is_announced = FIRST_PAUSE, False
+        pause = FIRST_PAUSE
         for update in count():
             await asyncio.sleep(pause)
             pause = min(pause * 2, UPDATE_SECONDS)
             async with self._best_effort(CALL_SECONDS):
                 await self._update(run, refresh_all=update % UPDATES_PER_REFRESH == 0)
-                if not is_announced:
-                    logger.info("Dashboard: %s", self._run_links["dashboard"])
-                    is_announced = True
 
     async def conclude(self, run: Run, outcome: Outcome) -> None:
         prefect_seconds = LAST_CALL_AFTER_FAILURE if self._is_failing else LAST_CALL_SECONDS

@@ -40,7 +40,8 @@ class ArtifactPublisher:
 
     async def links(self, destination: str, review: str | None) -> Links:
         overview = await self._artifact(overview_key(await self._id()))
-        return Links(artifacts.ui_url(), overview.url, await artifacts.forms(destination), review)
+        ui = await artifacts.ui_url()
+        return Links(ui, overview.url, await artifacts.forms(destination), review)
 
     async def show(self, snapshot: Snapshot, page: str) -> str:
         """Write a job's page and return its link, which is new if the old page was deleted."""

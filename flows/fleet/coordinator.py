@@ -125,6 +125,8 @@ class _Coordinator:
             return StopReason.REPLACED
         if is_called_off(member.state):
             return StopReason.CANCELLATION
+        if member.state and member.state.is_paused():
+            return StopReason.PAUSE
         return StopReason.NO_WORK if member.idle_seconds > IDLE_SECONDS else None
 
     def _check_workers_came(self) -> None:

@@ -75,7 +75,7 @@ class RunProcesses:
 
     async def _set_final_state(self, child: RunProcess, flow_run: FlowRun) -> None:
         state = flow_run.state
-        if state is None or state.is_final() or state.is_scheduled():
+        if state is None or state.is_final() or state.is_scheduled() or state.is_paused():
             return
         if child.process is None and not state.is_pending():
             return  # Another runner has it.

@@ -102,7 +102,9 @@ class Runner:
             flow_run_filter=FlowRunFilter.model_validate(due),
             sort=FlowRunSort.EXPECTED_START_TIME_DESC,
         )
-        return [flow_run for flow_run in reversed(newest) if not flow_run.work_pool_name]
+        # One that was paused and resumed may still be draining.
+        busy = {flow_run.id for flow_run in self._children.running}
+        return [run for run in reversed(newest) if not run.work_pool_name and run.id not in busy]
 
     async def _start_without_overlap(self, destination: str, due: Sequence[FlowRun]) -> None:
         database = self._workspace.database

@@ -23,6 +23,7 @@ class StopReason(StrEnum):
 
     SIGNAL = "signal"
     CANCELLATION = "cancellation"
+    PAUSE = "pause"
     TIME_BUDGET = "time budget"
     TOKEN_BUDGET = "token budget"
     FAILURE_RATE = "failure rate"

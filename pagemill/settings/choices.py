@@ -49,3 +49,13 @@ class BackfillChoice(Settings):
     """This many files, chosen at random."""
     everything: bool = False
     """Redo the whole job. Needed when no other condition is given."""
+
+    def in_words(self) -> str:
+        """The conditions that are given, as in `outdated; include a/*, b/*`."""
+        words = []
+        for name, value in self.model_dump(exclude_defaults=True).items():
+            if isinstance(value, list):
+                more = f" and {len(value) - 5:,} more" if value[5:] else ""
+                value = ", ".join(value[:5]) + more
+            words.append(name.replace("_", " ") + ("" if value is True else f" {value}"))
+        return "; ".join(words)

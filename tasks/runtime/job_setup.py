@@ -62,6 +62,8 @@ def open_job(
     """Open the request's job, unless a signal or the time limit comes first."""
     if isinstance(request.job, str):
         job = workspace.job(request.job)
+        if not job.marker:
+            raise SettingsError(f"The job {job.name} has not run yet. Start a run of it first.")
         settings = overridden(job.settings, request.overrides)
         work = partial(_resume, workspace, job, settings)
     else:
