@@ -74,6 +74,10 @@ class Transaction:
     def column(self, sql: str, /, **parameters: Any) -> list[Any]:
         return list(self.run(sql, **parameters).scalars())
 
+    def keep_to_indexes(self) -> None:
+        """Rule out table scans. Without statistics, Postgres takes one for a long list of ids."""
+        self.run("SET LOCAL enable_seqscan = off")
+
     def lock(self, name: str) -> None:
         """Take an advisory lock on this name, until the transaction ends."""
         self.run("SELECT pg_advisory_xact_lock(hashtextextended(%(n)s, 0))", n=f"pagemill {name}")

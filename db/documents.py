@@ -16,6 +16,7 @@ DocumentStep = Literal["spool", "plan", "publish"]
 # Lower goes first. What a run discovers gets minus its id, so that fresh work leads.
 RETRY_PRIORITY, BACKFILL_PRIORITY = 0, 1
 ANY_PRIORITY = 2**31 - 1
+LIGHTEST, HEAVIEST = 2**16, 2**20
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,13 @@ class DocumentRow:
     @property
     def key(self) -> str:
         return self.item.entry.key
+
+    @property
+    def weight(self) -> int:
+        """The room that it takes among the documents that a step handles at once."""
+        item = self.item
+        has_records = item.is_record_file or item.is_part
+        return HEAVIEST if has_records else min(max(item.entry.size, LIGHTEST), HEAVIEST)
 
 
 @dataclass(frozen=True)
@@ -115,6 +123,7 @@ def lock(tx: Transaction, ids: Iterable[int]) -> dict[int, int | None]:
 
 def lock_held(tx: Transaction, claimed: Sequence[DocumentRow]) -> set[int]:
     """Lock documents and their record files, and return those whose claims still hold."""
+    tx.keep_to_indexes()  # What follows is about these documents alone.
     parents = {document.parent_id for document in claimed if document.parent_id}
     claims = lock(tx, parents | {document.id for document in claimed})
     return {document.id for document in claimed if claims.get(document.id) == document.claim}
@@ -287,6 +296,7 @@ WHERE id = ANY(ARRAY(
     SELECT id FROM documents
     WHERE job_id = %(job)s AND step = %(step)s AND priority BETWEEN %(best)s AND %(worst)s
       AND (SELECT recipe FROM jobs WHERE id = %(job)s) = %(recipe)s
+      AND NOT (%(only_files)s AND (spooled OR parent_id IS NOT NULL))
     ORDER BY priority, size DESC, id LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
 ))
 RETURNING *
@@ -301,29 +311,45 @@ def claim(
     limit: int,
     worst_priority: int = ANY_PRIORITY,
 ) -> list[DocumentRow]:
-    """Lease the documents that are next for a step: fresh first, then large first."""
+    """Lease the documents that are next for a step: fresh first, then large first.
+
+    `limit` counts large documents. Several small ones take the room of one.
+    """
+
+    def lease(count: int, best: int, worst: int, *, only_files: bool) -> list[DocumentRow]:
+        rows = tx.run(
+            CLAIM,
+            job=scope.job_id,
+            worker=scope.worker_id,
+            recipe=scope.recipe,
+            claim=token,
+            step=step,
+            limit=count,
+            best=best,
+            worst=worst,
+            only_files=only_files,
+        )
+        return sorted(map(_document, rows), key=lambda d: (d.priority, -d.item.entry.size, d.id))
+
     undo_repeated_claim(tx, "documents", scope.job_id, token)
     # Any run may publish any document: it costs no inference, and a record file may be waiting.
     scope = replace(scope, only_priority=None) if step == "publish" else scope
     best, worst = scope.priorities.values()
+    claimed = lease(limit, best, min(worst, worst_priority), only_files=False)
+    room = limit * HEAVIEST - sum(document.weight for document in claimed)
+    # What follows at the same priority is no larger than the last.
+    if len(claimed) == limit and (more := room // (last := claimed[-1]).weight):
+        claimed += lease(more, last.priority, last.priority, only_files=True)
+    return claimed
+
+
+def present_claims(tx: Transaction, claimed: Sequence[DocumentRow]) -> set[tuple[int, int | None]]:
+    """The id of each document, with the claim that it is under now."""
     rows = tx.run(
-        CLAIM,
-        job=scope.job_id,
-        worker=scope.worker_id,
-        recipe=scope.recipe,
-        claim=token,
-        step=step,
-        limit=limit,
-        best=best,
-        worst=min(worst, worst_priority),
+        "SELECT id, claim FROM documents WHERE id = ANY(%(ids)s::bigint[])",
+        ids=[document.id for document in claimed],
     )
-    return sorted(map(_document, rows), key=lambda d: (d.priority, -d.item.entry.size, d.id))
-
-
-def holds(tx: Transaction, document: DocumentRow) -> bool:
-    """Whether the document is still under the claim that it was loaded with."""
-    claim = tx.value("SELECT claim FROM documents WHERE id = %(id)s", id=document.id)
-    return bool(claim == document.claim)
+    return {(row.id, row.claim) for row in rows}
 
 
 def advance(tx: Transaction, ids: Iterable[int]) -> int:

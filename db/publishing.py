@@ -1,7 +1,9 @@
 """What publishing reads from the ledger, and what it leaves there."""
 
+from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from db import changes, documents, earlier, planning
 from db.connection import Transaction, recordset
@@ -45,24 +47,38 @@ class Publication:
     """Whether its earlier units and obsolete parts are still needed as they are."""
 
 
-def contents(tx: Transaction, document: DocumentRow) -> Contents:
-    rows = tx.run(
+def contents(tx: Transaction, claimed: Sequence[DocumentRow]) -> dict[int, Contents]:
+    """What each document is to be assembled from, by its id."""
+    ids = [document.id for document in claimed]
+    units, faults = defaultdict(list), defaultdict(list)
+    for row in tx.run(
         """
-        SELECT kind, number, index, spec, method, recipe, result, state, cause, message,
-               identity, prompt_tokens, completion_tokens, seconds
-        FROM units WHERE document_id = %(id)s AND state IN ('done', 'failed')
+        SELECT u.* FROM unnest(%(ids)s::bigint[]) AS wanted(id), LATERAL (
+            SELECT document_id, kind, number, index, spec, method, recipe, result, state, cause,
+                   message, identity, prompt_tokens, completion_tokens, seconds
+            FROM units WHERE document_id = wanted.id AND state IN ('done', 'failed') OFFSET 0) u
         ORDER BY number, index
         """,
-        id=document.id,
-    ).all()
-    faults = tx.run(
+        ids=ids,
+    ):
+        units[row.document_id].append(row)
+    for row in tx.run(
         """
-        SELECT line, cause, message, skipped FROM faults WHERE document_id = %(id)s
-        ORDER BY line NULLS FIRST LIMIT %(limit)s
+        SELECT f.* FROM unnest(%(ids)s::bigint[]) AS wanted(id), LATERAL (
+            SELECT document_id, line, cause, message, skipped FROM faults
+            WHERE document_id = wanted.id ORDER BY line NULLS FIRST LIMIT %(limit)s) f
+        ORDER BY line NULLS FIRST
         """,
-        id=document.id,
+        ids=ids,
         limit=LISTED_BAD_LINES,
-    ).all()
+    ):
+        faults[row.document_id].append(row)
+    return {d.id: _contents(tx, d, units[d.id], faults[d.id]) for d in claimed}
+
+
+def _contents(
+    tx: Transaction, document: DocumentRow, rows: Sequence[Any], faults: Sequence[Any]
+) -> Contents:
     units = [
         earlier.stored_unit(row, Fault(row.cause, row.message) if row.state == "failed" else None)
         for row in rows

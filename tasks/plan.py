@@ -12,7 +12,7 @@ from pagemill.core.errors import InputError
 from pagemill.destination.keeping import emptied_file
 from pagemill.kinds.base import Source, UnitPlan
 from tasks.runtime import recovery
-from tasks.runtime.batching import Batcher
+from tasks.runtime.batching import COMMIT_SPACING, Batcher
 from tasks.runtime.claiming import each_document
 from tasks.runtime.output_paths import check_paths
 from tasks.runtime.run import Run
@@ -65,7 +65,7 @@ class Planner:
         plan = await self._read(document)
         if plan.error or plan.state or self._run.purpose == "plan":
             self._run.cache.forget(document.item)
-        await self._plans.submit(plan)
+        await self._plans.submit(plan, COMMIT_SPACING)
 
     async def _read(self, document: DocumentRow) -> Plan:
         """Split a document into units. What is wrong with it becomes the plan's error."""

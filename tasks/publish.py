@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
+from functools import partial
 from itertools import chain
 
 from db import documents, parts, planning, publishing
@@ -11,6 +12,7 @@ from db.documents import DocumentRow
 from db.earlier import Earlier
 from db.publishing import Contents, Publication
 from pagemill.core.errors import Fault, InputError, NotADocument
+from pagemill.core.threads import compute
 from pagemill.core.types import Json
 from pagemill.destination import keeping, part_names, sidecar
 from pagemill.destination.layout import segment_path, segments_folder
@@ -22,18 +24,22 @@ from pagemill.kinds.best_units import best_units
 from pagemill.kinds.recipes import MIXED
 from pagemill.runs.stats import Usage
 from pagemill.storage import ClaimLost, Fence
-from tasks.runtime.batching import Batcher
+from tasks.runtime.batching import COMMIT_SPACING, Batcher, ThreadBatcher
 from tasks.runtime.claiming import each_document
 from tasks.runtime.recovery import damaged_files, published_successes
 from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop
 
 AT_ONCE = 16
+_UNIT_CHARACTERS = 4000
+"""About how much text a page or chunk has."""
 
 
 class Publisher:
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._contents = Batcher(partial(run.ledger, publishing.contents))
+        self._claims = ThreadBatcher(partial(run.database.run, documents.present_claims))
         self._publications = Batcher(self._commit)
         self._is_last_round = False
 
@@ -49,11 +55,12 @@ class Publisher:
 
     async def _publish(self, document: DocumentRow) -> None:
         run = self._run
-        contents = await run.ledger(publishing.contents, document)
+        contents = (await self._contents.submit(document))[document.id]
         if contents.is_compacted and not contents.error:
             await run.ledger(documents.plan_again, [document.id])
             return run.wakeups.notify(Loop.PLAN)
-        if not contents.error and (more := await run.io(run.kind.follow_up, contents.units)):
+        text = len(contents.units) * _UNIT_CHARACTERS
+        if not contents.error and (more := await compute(text, run.kind.follow_up, contents.units)):
             is_extended = await run.ledger(planning.extend, document, more)
             if is_extended:
                 return run.wakeups.notify(*run.kind.stages)
@@ -62,7 +69,7 @@ class Publisher:
         except ClaimLost:
             return await run.ledger(publishing.publish_again, document)
         run.cache.forget(document.item)
-        if document.id not in await self._publications.submit(publication):
+        if document.id not in await self._publications.submit(publication, COMMIT_SPACING):
             await run.ledger(publishing.publish_again, document)
         return None
 
@@ -241,7 +248,8 @@ class Publisher:
 
     async def _write(self, document: DocumentRow, result: Result) -> Publication:
         run = self._run
-        fence = Fence(document.fence, lambda: run.database.run(documents.holds, document))
+        claim = document.id, document.claim
+        fence = Fence(document.fence, lambda: claim in self._claims.ask(document))
         published, changes = await run.io(
             write_result,
             run.destination,

@@ -15,6 +15,7 @@ from pathlib import Path, PurePosixPath
 import zstandard
 
 from pagemill.core.errors import InputError, OutageError, SourceChanged
+from pagemill.core.threads import QuickCalls
 from pagemill.core.types import LocalFile
 from pagemill.destination.layout import segment_path
 from pagemill.storage import Entry, Store
@@ -22,14 +23,15 @@ from pagemill.storage.item import Item
 
 MOST_BYTES = 8 * 2**30
 MOST_FILES = 20_000
+_QUICKLY_READ = 2**16
 
 
 @dataclass
 class _Copy:
     file: asyncio.Future[LocalFile]
-    scratch: Path
-    size: int
-    """0 for a file that is read where it lies."""
+    scratch: Path | None = None
+    """None for a file that is read where it lies."""
+    size: int = 0
     users: int = 0
 
 
@@ -49,7 +51,7 @@ class SourceCache:
         self._source = source
         self._destination = destination
         self._folder = folder
-        self._threads = threads
+        self._threads, self._quick = threads, QuickCalls(threads)
         self._in_place = not source.location.startswith("s3://")
         self._room = min(MOST_BYTES, shutil.disk_usage(folder).free // 4)
         self._copies: OrderedDict[tuple[str, str], _Copy] = OrderedDict()
@@ -85,12 +87,16 @@ class SourceCache:
         if copy is None:
             scratch = self._folder / f"{next(self._numbers)}{_extension(entry.key)}"
             fetch = self._fetch_segment if is_part else self._source.fetch
-            file = asyncio.get_running_loop().run_in_executor(self._threads, fetch, entry, scratch)
+            in_place = self._in_place and not is_part
+            if in_place and entry.size <= _QUICKLY_READ:
+                file = self._quick.call(fetch, entry, scratch)
+            else:
+                file = asyncio.wrap_future(self._threads.submit(fetch, entry, scratch))
             # Otherwise asyncio logs a traceback for each failed fetch that a stopped run left.
             file.add_done_callback(lambda done: done.cancelled() or done.exception())
-            size = 0 if self._in_place and not is_part else entry.size
-            copy = self._copies[name] = _Copy(file, scratch, size)
-            self._bytes += size
+            copy = _Copy(file) if in_place else _Copy(file, scratch, entry.size)
+            self._copies[name] = copy
+            self._bytes += copy.size
         self._copies.move_to_end(name)
         copy.users += 1
         return copy
@@ -98,8 +104,7 @@ class SourceCache:
     async def verify(self, entry: Entry) -> None:
         """Raise `SourceChanged` if a file that is read in place has changed meanwhile."""
         if self._in_place:
-            loop = asyncio.get_running_loop()
-            now = await loop.run_in_executor(self._threads, self._source.stat, entry.key)
+            now = await self._quick.call(self._source.stat, entry.key)
             if now is None or now.stamp != entry.stamp:
                 raise SourceChanged(f"{entry.key!r} changed while it was being read")
 
@@ -126,7 +131,8 @@ class SourceCache:
     def _drop(self, name: tuple[str, str]) -> None:
         copy = self._copies.pop(name)
         self._bytes -= copy.size
-        copy.scratch.unlink(missing_ok=True)
+        if copy.scratch:
+            copy.scratch.unlink(missing_ok=True)
 
 
 def _extension(key: str) -> str:

@@ -100,7 +100,7 @@ class Ledger(RuleBasedStateMachine):
             pages = [UnitPlan("page", "read", n, 0, c, {"c": c}) for n, c in enumerate(content, 1)]
             held = self.run(planning.commit, ["read"], [planning.Plan(document, content, pages)])
         else:
-            units = self.run(publishing.contents, document).units
+            units = self.run(publishing.contents, [document])[document.id].units
             state = "partial" if any(unit.error for unit in units) else "done"
             publication = publishing.Publication(document, state, None, 0)
             if held := self.run(publishing.commit, self.job, [publication]):

@@ -56,7 +56,8 @@ def test_claiming_completing_and_publishing(ledger, frugal):
     claimed = frugal(ledgers.claim, me, 20)
     assert frugal(ledgers.complete, me, claimed).ready_documents == 2
     ready = frugal(documents.claim, me, documents.new_claim(), "publish", 16)
-    assert len(frugal(publishing.contents, ready[0]).units) == ledgers.PAGES_IN_A_DOCUMENT
+    contents = frugal(publishing.contents, ready).values()
+    assert [len(found.units) for found in contents] == [ledgers.PAGES_IN_A_DOCUMENT] * 2
     publications = [publishing.Publication(document, "done", None, 0) for document in ready]
     assert len(frugal(publishing.commit, me.job_id, publications)) == 2
 
@@ -67,9 +68,11 @@ def test_discovering_and_planning(ledger, frugal):
     assert frugal(documents.register, me.job_id, listed, -2).changed == 5
     assert frugal(planning.priority_needed, me, "read", 100) == -2
     assert not frugal(documents.claim, me, documents.new_claim(), "spool", 3)
-    new = frugal(documents.claim, me, documents.new_claim(), "plan", 8)
-    plans = [planning.Plan(d, "hash", [UnitPlan("page", "read", 1, 0, d.key)]) for d in new]
-    assert len(frugal(planning.commit, ["read"], plans)) == 8
+    # The five that changed come first. Then small documents share the room of four large ones.
+    for count in (5, 4 * documents.HEAVIEST // documents.LIGHTEST):
+        new = frugal(documents.claim, me, documents.new_claim(), "plan", 4)
+        plans = [planning.Plan(d, "hash", [UnitPlan("page", "read", 1, 0, d.key)]) for d in new]
+        assert len(frugal(planning.commit, ["read"], plans)) == count
 
 
 def test_status_and_heartbeats(ledger, frugal):

@@ -1,12 +1,12 @@
 """The `correct` kind: noisy OCR text in, repaired text out."""
 
-import asyncio
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from pagemill.core.environment import Environment
+from pagemill.core.threads import compute
 from pagemill.core.types import Json
 from pagemill.kinds.base import Assembly, Finished, Source, Unit, UnitPlan
 from pagemill.kinds.correct import TRAITS, chunks, outcome
@@ -41,13 +41,14 @@ class CorrectKind(RecordKind):
         if source.is_part:
             return await super().plan(source)
         formats.check_text_file(source.key)
-        return await asyncio.to_thread(self._plan_text, await self._text(source), 1, {})
+        text = await self._text(source)
+        return await compute(len(text), self._plan_text, text, 1, {})
 
     async def assemble(self, source: Source, units: Sequence[Finished]) -> Assembly:
         if source.is_part:
             return await super().assemble(source, units)
         file = await self._file(source)
-        text, status = await asyncio.to_thread(outcome.join, file.text, units)
+        text, status = await compute(len(file.text), outcome.join, file.text, units)
         del status["status"]
         if file.encoding:
             status["encoding"] = file.encoding

@@ -3,15 +3,17 @@
 import asyncio
 from collections import OrderedDict
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Generic, TypeVar
 
+from pagemill.core.threads import QuickCalls
 from pagemill.core.types import LocalFile
 
 T = TypeVar("T")
 
 _MOST_CHARACTERS = 32 * 2**20
-_FEWEST_FILES, _MOST_FILES = 2, 1024
+_FEWEST_FILES, _MOST_FILES = 2, 20_000
 
 
 class DecodedFiles(Generic[T]):
@@ -21,17 +23,24 @@ class DecodedFiles(Generic[T]):
         self._size = size
         self._held: OrderedDict[str, tuple[T, int]] = OrderedDict()
         self._total = 0
-        self._decoding = asyncio.Lock()
+        # One thread, so that only one large file is being decoded at a time.
+        self._calls = QuickCalls(ThreadPoolExecutor(1, "decoding"))
+        self._decoding: dict[str, asyncio.Future[T]] = {}
 
     async def get(self, file: LocalFile, decode: Callable[[Path], T], variant: str = "") -> T:
         """Decode a file unless it is cached. `variant` tells apart ways to decode its bytes."""
         name = file.sha256 + variant
-        if name not in self._held:
-            async with self._decoding:
-                if name not in self._held:
-                    self._add(name, await asyncio.to_thread(decode, file.path))
-        self._held.move_to_end(name)
-        return self._held[name][0]
+        while under_way := self._decoding.get(name):
+            await asyncio.wait([under_way])
+        if name in self._held:
+            self._held.move_to_end(name)
+            return self._held[name][0]
+        self._decoding[name] = self._calls.call(decode, file.path)
+        try:
+            self._add(name, value := await self._decoding[name])
+        finally:
+            del self._decoding[name]
+        return value
 
     def _add(self, name: str, value: T) -> None:
         size = self._size(value)

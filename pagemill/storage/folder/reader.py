@@ -35,7 +35,7 @@ class FileReader(io.RawIOBase):
     """Reads a file, and checks after each read that it is still the version that was listed."""
 
     def __init__(self, path: Path, entry: Entry) -> None:
-        self._entry = entry
+        self.path, self._entry = path, entry
         self._file: io.FileIO | None = None
         try:
             self._file = io.FileIO(path, opener=_without_blocking)

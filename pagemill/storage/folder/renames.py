@@ -2,31 +2,52 @@
 
 import errno
 import os
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+from typing import BinaryIO
 
 _NO_HARD_LINKS = (errno.EPERM, errno.ENOTSUP, errno.ENOSYS)
+_BUFFER = 8192
+_MOST_TRIED = 16
+"""Up to this fence, trying each earlier one's name is quicker than listing the folder."""
+
+
+def new_file(temporary: Path) -> BinaryIO:
+    """Open a temporary file for writing, in place of any that a killed writer left."""
+    try:
+        return temporary.open("xb", _BUFFER)
+    except (FileNotFoundError, FileExistsError):
+        make_folder(temporary.parent)
+        temporary.unlink(missing_ok=True)
+        return temporary.open("xb", _BUFFER)
 
 
 def remove_earlier_staged(temporary: Path, number: int) -> None:
     """Delete earlier publishers' temporary files, so that a stalled one cannot publish."""
-    for name in os.listdir(temporary.parent):  # noqa: PTH208
-        stem, _, suffix = name.partition(".")
-        if stem == temporary.stem and suffix.isdecimal() and int(suffix) < number:
-            temporary.with_name(name).unlink(missing_ok=True)
+    folder, _, name = str(temporary).rpartition("/")
+    stem = name.partition(".")[0]
+    earlier: Iterable[int] = range(1, number)
+    if number > _MOST_TRIED:
+        names = (name.partition(".") for name in os.listdir(folder))  # noqa: PTH208
+        found = (int(end) for start, _, end in names if start == stem and end.isdecimal())
+        earlier = (other for other in found if other < number)
+    for other in earlier:
+        with suppress(FileNotFoundError):
+            os.unlink(f"{folder}/{stem}.{other}")  # noqa: PTH108
 
 
 def place(temporary: Path, path: Path, move: Callable[[Path, Path], None]) -> None:
     """Move a temporary file to `path`, making its folder if need be, and sync that folder."""
     while True:
         try:
-            make_folder(path.parent)
             move(temporary, path)
         except FileNotFoundError:
-            # Either a later publisher removed our file, or a delete pruned the new folder.
+            # Either a later publisher removed our file, or the folder is new or was just pruned.
             if not temporary.exists():
                 raise
+            with suppress(FileNotFoundError):
+                make_folder(path.parent)
         else:
             _sync(path.parent)
             return

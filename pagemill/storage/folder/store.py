@@ -18,7 +18,7 @@ from pagemill.core.types import LocalFile
 from pagemill.core.unicode import first_surrogate
 from pagemill.storage.folder.listing import FolderListing, entry_at
 from pagemill.storage.folder.reader import FileReader, read_error
-from pagemill.storage.folder.renames import link, make_folder, place, remove_earlier_staged
+from pagemill.storage.folder.renames import link, new_file, place, remove_earlier_staged
 from pagemill.storage.names import to_key, to_name
 from pagemill.storage.store import Entry, Fence, Skip, Store, lease_lost, unwritable
 
@@ -61,7 +61,15 @@ class Folder(Store):
         return None if self._escapes(path) else path
 
     def _escapes(self, path: Path) -> bool:
-        return self._confined and not Path(os.path.realpath(path)).is_relative_to(self._root)
+        if not self._confined:
+            return False
+        # The root has no link in it, and looking only below it saves a call for each of its parts.
+        below, root = str(path), str(self._root)
+        while len(below) > len(root):
+            if os.path.islink(below):  # noqa: PTH114
+                return not Path(os.path.realpath(path)).is_relative_to(root)
+            below = below.rpartition("/")[0]
+        return False
 
     def _list(self, prefix: str, skip: Skip | None) -> Iterator[list[Entry]]:
         def skipped(folder: str) -> bool:
@@ -86,18 +94,22 @@ class Folder(Store):
             raise failure from None
 
     def open(self, entry: Entry) -> BinaryIO:
+        return io.BufferedReader(self._reader(entry), _BUFFER)
+
+    def _reader(self, entry: Entry) -> FileReader:
         self._check_problem(entry)
         path = self._find(entry.key)
         if path is None:
             raise SourceChanged(f"{entry.key!r} is not in {self.location}")
-        return io.BufferedReader(FileReader(path, entry), _BUFFER)
+        return FileReader(path, entry)
 
     def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
-        digest = hashlib.sha256()
-        with self.open(entry) as stream:
-            while block := stream.read(_BUFFER):
+        digest, left = hashlib.sha256(), entry.size
+        with self._reader(entry) as reader:
+            while left > 0 and (block := reader.read(min(left, _BUFFER))):
                 digest.update(block)
-        return LocalFile(self._root / to_name(entry.key), digest.hexdigest())
+                left -= len(block)
+        return LocalFile(reader.path, digest.hexdigest())
 
     def write(self, key: str, data: bytes, fence: Fence | None = None) -> None:
         with self._staged(key, lambda file: file.write(data), fence) as (temporary, path):
@@ -119,6 +131,8 @@ class Folder(Store):
                 if not path.is_file():
                     raise
                 return False
+            finally:
+                temporary.unlink(missing_ok=True)
         return True
 
     def upload(self, key: str, path: Path) -> None:
@@ -152,7 +166,7 @@ class Folder(Store):
     def _staged(
         self, key: str, fill: Callable[[BinaryIO], object], fence: Fence | None = None
     ) -> Iterator[tuple[Path, Path]]:
-        """Write and sync a temporary file, and yield its path and the key's final path."""
+        """Write and sync a temporary file, and yield it with the path that it must move to."""
         if problem := self.key_problem(key):
             raise unwritable(key, problem)
         path = self._root / to_name(key)
@@ -162,18 +176,17 @@ class Folder(Store):
         name = f"{stem}.{fence.number}" if fence else uuid.uuid4().hex
         temporary = self._temporaries / name
         try:
-            make_folder(temporary.parent)
-            temporary.unlink(missing_ok=True)
-            with temporary.open("xb") as file:
+            with new_file(temporary) as file:
                 fill(file)
                 file.flush()
                 os.fsync(file.fileno())
             yield temporary, path
-        except OSError as error:
-            raise self._write_error(key, error) from None
-        finally:
+        except BaseException as error:
             with suppress(OSError):
                 temporary.unlink()
+            if isinstance(error, OSError):
+                raise self._write_error(key, error) from None
+            raise
 
     @cached_property
     def _temporaries(self) -> Path:
