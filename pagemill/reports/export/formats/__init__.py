@@ -25,5 +25,6 @@ FORMATS = {
     "parquet": Format(),
     "dolma": Format(),
     "pages": Format(lambda traits: traits.has_pages, row="page", makes_folders=True),
+    "chunks": Format(lambda traits: traits.has_pages, row="passage"),
     "ecco": Format(lambda traits: traits.corrects_source),
 }

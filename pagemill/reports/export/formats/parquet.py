@@ -37,7 +37,15 @@ def _schema(has_pages: bool) -> Any:
         return pa.schema({"key": text, "page": whole, **shared, **page, "blocks": pa.list_(block)})
     usage = {"finish_reason": text, "prompt_tokens": whole, "completion_tokens": whole}
     return pa.schema(
-        {"key": text, "position": whole, "id": text, **shared, **usage, "record": text}
+        {
+            "key": text,
+            "position": whole,
+            "id": text,
+            **shared,
+            **usage,
+            "record": text,
+            "parsed": text,
+        }
     )
 
 
@@ -64,12 +72,13 @@ def _record_row(item: ResultItem) -> Json:
     copied = ("finish_reason", "prompt_tokens", "completion_tokens")
     row = _shared(item) | {name: item.details.get(name) for name in copied}
     row |= {"position": item.number, "id": item.id, "record": _as_json(item.record)}
+    row["parsed"] = _as_json(item.details.get("parsed"))
     return {
         name: sendable(value) if isinstance(value, str) else value for name, value in row.items()
     }
 
 
-def _as_json(record: Json | None) -> str | None:
+def _as_json(record: object) -> str | None:
     if record is None:
         return None
     text = json.dumps(record, ensure_ascii=False)
