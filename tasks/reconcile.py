@@ -153,7 +153,7 @@ def _unlisted_result(
     members = tuple(Entry(member, 0, "", 0) for member in fields["source"].get("members", ()))
     if any(stores.source.stat(member.key) for member in members):
         return None
-    item = Item(Entry(key, 0, "", 0), members, is_record_file(key))
+    item = Item(Entry(key, 0, "", 0), members, "records" in fields or is_record_file(key))
     return UnlistedResult(
         item, {**sidecar.summarize(fields), "adopt": newer}, fields.get("records") or 1
     )

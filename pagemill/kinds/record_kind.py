@@ -132,15 +132,17 @@ class RecordKind(Kind):
             )
         return entry
 
+    def _read(
+        self, key: str, stream: BinaryIO, note: encoding.Note
+    ) -> Iterator[Numbered | BadLine]:
+        return formats.read_records(key, stream, self._has_input, self._settings.encoding, note)
+
     def _read_usable(
         self, key: str, stream: BinaryIO, note: encoding.Note
     ) -> Iterator[Numbered | BadLine]:
         """Read a file's records. If not one can be used, fail the file as a whole."""
 
-        def read() -> Iterator[Numbered | BadLine]:
-            return formats.read_records(key, stream, self._has_input, self._settings.encoding, note)
-
-        items = read()
+        items = self._read(key, stream, note)
         first = next(items, None)
         if first is None:
             return items
@@ -148,7 +150,7 @@ class RecordKind(Kind):
             return chain([first], items)
         for item in items:
             if not (later := self._file_problem(item)):
-                return read()
+                return self._read(key, stream, note)
             if problem.cause == "bad-line" and not isinstance(item, BadLine):
                 problem = later
         raise InputError(problem.cause, f"no record in the file can be used: {problem}")

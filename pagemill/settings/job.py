@@ -14,6 +14,8 @@ KindName = Literal["ocr", "correct", "generate"]
 Verify = Literal["sample", "full", "off"]
 _KINDS_WITH_OWN_READER = {"ocr"}
 """These work without a model, and have a default one for an engine. Every other kind needs one."""
+_KINDS_THAT_READ_RESULTS = {"generate"}
+"""These take each result in an `ocr` job's DEST as a record. `correct` reads its KEY.md."""
 
 
 class Identity(Settings):
@@ -156,6 +158,8 @@ class GenerationSettings(Settings):
     """End a reply at this text. May be repeated."""
     json_schema: dict[str, Any] | None = None
     """A JSON schema that every reply must fit."""
+    first_pages: PositiveInt | None = None
+    """Where SOURCE is an ocr job's DEST: take only each document's first N pages with text."""
 
 
 class JobSettings(
@@ -173,6 +177,10 @@ class JobSettings(
     @property
     def job_name(self) -> str:
         return self.name or self.destination.rstrip("/").rpartition("/")[2] or self.kind
+
+    @property
+    def reads_results(self) -> bool:
+        return self.kind in _KINDS_THAT_READ_RESULTS
 
     @model_validator(mode="after")
     def _stages_have_models(self) -> Self:

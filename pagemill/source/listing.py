@@ -21,6 +21,7 @@ from pagemill.settings import JobSettings
 from pagemill.source.globs import matcher
 from pagemill.storage import Entry, Store
 from pagemill.storage.item import Item
+from pagemill.storage.ocr_results import is_ocr_result
 
 BATCH = 1000
 ABSENT = "absent"
@@ -77,7 +78,7 @@ class Listing:
         return self._item(entry) if entry else None
 
     def _item(self, entry: Entry) -> Item:
-        return Item(entry, is_record_file=self._is_record_file(entry.key))
+        return Item(entry, is_record_file=is_ocr_result(entry) or self._is_record_file(entry.key))
 
     def _listed(self) -> Iterator[Entry]:
         return chain.from_iterable(self._source.list(skip=self._filter.skips_folder))

@@ -9,6 +9,7 @@ from pagemill.core.environment import Environment, reveal
 from pagemill.core.errors import SettingsError
 from pagemill.settings import JobSettings
 from pagemill.storage import Access, Store, normalize, open_destination, open_source
+from pagemill.storage.ocr_results import OcrResults, holds_ocr_results
 
 _PATHS = ("keys_file", "password_file")
 _MODEL_PATHS = ("engine_path", "model_path", "download_dir")
@@ -61,7 +62,15 @@ def source_access(settings: Mapping[str, Any], environment: Environment) -> Acce
 
 def source_of(settings: JobSettings, environment: Environment) -> Store:
     access = source_access(settings.model_dump(), environment)
-    return open_source(settings.source, access, settings.patience)
+    source = open_source(settings.source, access, settings.patience)
+    if settings.reads_results and holds_ocr_results(source):
+        return OcrResults(source)
+    if settings.first_pages:
+        raise SettingsError(
+            f"--first-pages is for `generate` with an `ocr` job's DEST as its SOURCE, and "
+            f"{settings.source} is not one. Check the path, or leave the option out."
+        )
+    return source
 
 
 def destination_of(settings: JobSettings, environment: Environment) -> Store:

@@ -3,5 +3,7 @@
 from pagemill.kinds.traits import KindTraits
 
 TRAITS = KindTraits(
-    units="chunks", result_field="output", segment_settings=("sample", "seed", "template")
+    units="chunks",
+    result_field="output",
+    segment_settings=("sample", "seed", "template", "first_pages"),
 )

@@ -1,21 +1,25 @@
 """The `generate` kind: prompts and conversations in, replies out."""
 
+import json
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import partial
+from typing import BinaryIO
 
 from pagemill.core.environment import Environment
 from pagemill.core.errors import NotADocument
-from pagemill.core.types import Json
+from pagemill.core.types import BadLine, Json
 from pagemill.core.unicode import fingerprint
 from pagemill.kinds.base import Finished, Source, Unit, UnitPlan
 from pagemill.kinds.generate import TRAITS
+from pagemill.kinds.generate.ocr_records import record_of
 from pagemill.kinds.generate.questions import Question, QuestionReader
 from pagemill.kinds.generate.stage import GenerateStage, Sample
 from pagemill.kinds.record_kind import RecordKind, failure
 from pagemill.settings import JobSettings
+from pagemill.source.records import encoding
 from pagemill.source.records.occurrences import Occurrences
-from pagemill.source.records.record import Record
+from pagemill.source.records.record import Numbered, Record
 from pagemill.source.records.segments import SegmentEntry
 
 _ASKED_BEFORE = "+"
@@ -38,6 +42,16 @@ class GenerateKind(RecordKind):
         if not source.is_part:
             raise NotADocument("not-records", "it is not a JSONL, JSON, Parquet, CSV or TSV file")
         return await super().plan(source)
+
+    def _read(
+        self, key: str, stream: BinaryIO, note: encoding.Note
+    ) -> Iterator[Numbered | BadLine]:
+        if self.is_record_file(key):
+            return super()._read(key, stream, note)
+        # The source is an `ocr` job's DEST, and this is one of its results.
+        settings = self._settings
+        wanted = "{metadata" in (settings.template or "").lower()
+        return iter([(1, record_of(key, stream, settings.first_pages, with_metadata=wanted))])
 
     def _has_input(self, record: Json) -> bool:
         return self._questions.fits(record)
@@ -68,12 +82,17 @@ class GenerateKind(RecordKind):
         if unit.error or not unit.result:
             return "", failure(unit)
         status = {"status": "done", "recipe": unit.recipe, **unit.result}
+        if self._settings.json_schema is not None:
+            # An outdated reply may be from before the job had a schema.
+            with suppress(ValueError, RecursionError):
+                status["parsed"] = json.loads(status["output"])
         return status.pop("output"), status
 
     def _recover_record(self, number: int, text: str, status: Json, spec: Json) -> list[Finished]:
         if status["status"] != "done":
             return []
-        result = {name: status[name] for name in status if name not in ("id", "status", "recipe")}
+        added = ("id", "status", "recipe", "parsed")
+        result = {name: status[name] for name in status if name not in added}
         done = self._stage.conclude({"output": text, **result})
         return [Finished("chunk", number, 1, spec, done.method, status["recipe"], done.result)]
 
