@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
 from typing import NoReturn
@@ -10,6 +11,7 @@ import typer
 
 from flows.launch import launch, run_untracked
 from pagemill.core.environment import Environment
+from pagemill.core.types import Json
 from pagemill.kinds import traits_of
 from pagemill.runs.deadlines import Deadlines
 from pagemill.runs.outcome import Outcome
@@ -30,8 +32,13 @@ from tasks.runtime.workspace import USUAL_PATIENCE, Workspace
 _STYLES = {0: "bold green", 3: "bold yellow", 4: "bold yellow"}
 
 
-def run_and_exit(request: RunRequest, as_json: bool) -> NoReturn:
-    """Do the run, print its summary, and exit with its code."""
+def run_and_exit(
+    request: RunRequest, as_json: bool, sequel: Callable[[Outcome], Json] = lambda outcome: {}
+) -> NoReturn:
+    """Do the run, print its summary, and exit with its code.
+
+    `sequel` may print more after the summary, and returns what to add to `--json`.
+    """
     control, environment = RunControl(STARTED), Environment()
     with control.stop.on_signals(), Workspace(environment) as workspace:
         if isinstance(request.job, str):
@@ -59,8 +66,9 @@ def run_and_exit(request: RunRequest, as_json: bool) -> NoReturn:
         _say_summary(outcome, _links(outcome, workspace), stderr=as_json)
         if outcome.error:
             say_error(outcome.error)
+        more = sequel(outcome)
         if as_json:
-            print_json(outcome.as_json())
+            print_json(outcome.as_json() | more)
         workspace.services.seconds_to_leave = control.deadlines(settings).exit_by - time.monotonic()
     raise typer.Exit(outcome.exit_code)
 

@@ -67,7 +67,8 @@ def _filter(job: Job, choice: BackfillChoice) -> backfills.Filter:
     return backfills.Filter(choice.outdated, start, end, choice.cause)
 
 
-def _choose(database: Database, job: Job, choice: BackfillChoice) -> list[int]:
+def choose(database: Database, job: Job, choice: BackfillChoice) -> list[int]:
+    """The ids of the finished files that meet the conditions."""
     wanted, keys = _filter(job, choice), set(choice.key_list)
     included, excluded = matcher(choice.include or ["*"]), matcher(choice.exclude)
     found: set[int] = set()
@@ -94,7 +95,7 @@ def _selection(job: Job, choice: BackfillChoice) -> str:
 
 
 def estimate(database: Database, job: Job, choice: BackfillChoice, price: float | None) -> Estimate:
-    files, size = _choose(database, job, choice), Counter[str]()
+    files, size = choose(database, job, choice), Counter[str]()
     for ids in batched(files, 5000):
         size.update(asdict(database.run(backfills.size, job.id, _filter(job, choice), ids)))
     recent = database.run(runs.recent, job.id, _RUNS_OF_HISTORY)
@@ -112,7 +113,7 @@ async def select(run: Run, choice: BackfillChoice) -> None:
     if await run.ledger(backfills.unfinished, run.job.id, selection):
         logger.info("Resuming this backfill where it stopped")
         return
-    files = await run.io(_choose, run.database, run.job, choice)
+    files = await run.io(choose, run.database, run.job, choice)
     wanted = _filter(run.job, choice)
     is_by_name = wanted.takes_whole_files and (choice.include or choice.key_list)
     damaged = await _damaged(run, files) if is_by_name else {}

@@ -10,6 +10,9 @@ CHECKPOINT_FILE = f"{OWN_FOLDER}/checkpoint.json"
 CHANGES_FOLDER = f"{OWN_FOLDER}/changes/"
 FAILURES_FILE = f"{OWN_FOLDER}/failures.jsonl"
 REVIEW_FILE = f"{OWN_FOLDER}/review.html"
+AMENDMENTS_FOLDER = f"{OWN_FOLDER}/amendments/"
+SAVED_FOLDER = f"{OWN_FOLDER}/saved/"
+TRIALS_FOLDER = f"{OWN_FOLDER}/trials/"
 
 
 def sidecar_path(key: str) -> str:

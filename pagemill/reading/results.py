@@ -67,6 +67,11 @@ class Results:
         """Yield the usable documents, sorted by name. Call it once, as it adds to `left_out`."""
         return (found for _, found in self.read_all() if isinstance(found, ResultDocument))
 
+    def document(self, key: str) -> ResultDocument | None:
+        """Read one document. None if it is absent or cannot be used."""
+        document, unusable = self._read(key)
+        return None if unusable else document
+
     def read_all(self) -> Iterator[tuple[str, ResultDocument | Unusable]]:
         """Yield each key with its document, or with the reason why that cannot be used."""
         listed = SortedNames()

@@ -1,0 +1,63 @@
+"""A trial: a sample of a job's documents, done with other model settings into another DEST."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from db import documents
+from db.connection import Database
+from db.jobs import Job
+from pagemill.core.errors import SettingsError
+from pagemill.core.unicode import fingerprint
+from pagemill.destination.layout import TRIALS_FOLDER
+from pagemill.settings import JobSettings
+from pagemill.settings.choices import BackfillChoice
+from pagemill.settings.loading import overridden
+from pagemill.settings.model import PromptSettings, VisionSettings
+from pagemill.settings.schedule import Schedule
+from pagemill.storage import normalize
+from tasks import backfill
+
+_OF_ONE_MODEL = ("model_revision", "model_path", *VisionSettings.model_fields)
+"""Settings that would be wrong for another model."""
+
+
+def settings_for(
+    database: Database,
+    job: Job,
+    choice: BackfillChoice,
+    changes: Mapping[str, Any],
+    into: str | None,
+    keys_file: Path,
+) -> JobSettings:
+    """Make the settings of the trial's own job, and write the sample's keys to `keys_file`."""
+    if not choice.sample:
+        raise SettingsError(
+            "Other model settings and --into make a trial, which needs --sample N. To switch the "
+            "job, run its own command with the new settings, then `pagemill backfill --outdated`."
+        )
+    if into and normalize(into) == job.settings.destination:
+        raise SettingsError("--into must be another DEST than the job's own.")
+    chosen = database.run(documents.load, backfill.choose(database, job, choice)).values()
+    if not chosen:
+        raise SettingsError("There is nothing to try: no finished document meets the conditions.")
+    # A grouped folder is named by one of its images, as the folder's key may be made up.
+    keys = sorted(document.item.files[0].key for document in chosen)
+    keys_file.write_text("".join(f"{key}\n" for key in keys), encoding="utf-8")
+
+    left_out = {*Schedule.model_fields, "include", "exclude", "settle", "stop_at", "time_budget"}
+    is_elsewhere = bool(changes.get("server")) and changes["server"] != job.settings.server
+    if is_elsewhere or changes.get("model", job.settings.model) != job.settings.model:
+        left_out |= {"model", *_OF_ONE_MODEL}
+    fields = JobSettings.model_fields
+    reset = {name: fields[name].get_default(call_default_factory=True) for name in left_out}
+    asked = {*PromptSettings.model_fields, *VisionSettings.model_fields, "server", "engine"}
+    name = fingerprint(job.recipe, repr(sorted(i for i in changes.items() if i[0] in asked)))[:8]
+    own = {
+        "name": f"{job.name[:80]}-trial-{name}",
+        "destination": into or f"{job.settings.destination}/{TRIALS_FOLDER}{name}",
+        "keys_file": str(keys_file),
+        # It limits the records of a record file. The keys are no more than that already.
+        "sample": choice.sample,
+    }
+    return overridden(job.settings.model_copy(update=reset), {**changes, **own})
