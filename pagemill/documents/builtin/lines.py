@@ -10,13 +10,16 @@ import numpy as np
 
 from pagemill.documents import clock
 from pagemill.documents.builtin.detection import Trace
-from pagemill.documents.builtin.recognition import HEIGHT, Transcript, recognise
+from pagemill.documents.builtin.recognition import HEIGHT, Transcript, joined, recognise
 from pagemill.documents.formats.page import Pixels
-from pagemill.documents.imaging.pixels import grey
+from pagemill.documents.imaging.pixels import grey, resized
 from pagemill.documents.writing_systems import is_unspaced, script, word_count
 
 _CAP_HEIGHT = 0.7
 """The height of a capital letter, as a share of the font size."""
+_STROKE_PITCH = 7.5
+"""The usual distance between strokes, in pixels, below which the recogniser drops letters."""
+_SURE = 0.95
 
 
 @dataclass(frozen=True)
@@ -79,23 +82,41 @@ def read_line(pixels: Pixels, trace: Trace) -> Line:
     """Recognise one line, and try it upside down too if the first reading is unsure."""
     clock.restart()
     strip = trace.strip(pixels)
-    transcript = recognise(strip)
+    transcript = _first_look(strip)
     if transcript.confidence < (0.97 if abs(trace.direction[1]) > 0.5 else 0.7):
         other = trace.reversed().strip(pixels)
-        flipped = recognise(other)
+        flipped = _first_look(other)
         if flipped.confidence > 0.9 and flipped.evidence > 1.2 * transcript.evidence + 1:
             trace, strip, transcript = trace.reversed(), other, flipped
     return _measured(trace, _second_look(strip, transcript), _ink(strip))
 
 
+def _first_look(strip: Pixels) -> Transcript:
+    """Read a line quickly: narrowed as far as its letters stay apart."""
+    middle = _ink(strip)[HEIGHT // 2 - 2 : HEIGHT // 2 + 5 : 3]
+    pitches = np.concatenate([np.diff(np.flatnonzero(row[1:] > row[:-1])) for row in middle])
+    share = np.clip(_STROKE_PITCH / np.median(pitches), 0.65, 1) if len(pitches) > 30 else 1
+    return recognise(resized(strip[3:-3], round(share * strip.shape[1]), HEIGHT))
+
+
 def _second_look(strip: Pixels, first: Transcript) -> Transcript:
-    """Reread a line that has a doubtful letter with a tighter crop, and keep the surer one."""
-    if first.confidence < 0.9 or first.weakest > 0.98:
+    """Reread closely the words that have an unsure letter, and keep the surer reading of each."""
+    if first.confidence < 0.6:
         return first
-    margin = HEIGHT // 16
-    closer = recognise(strip[margin:-margin])
-    is_whole = len(closer.text.replace(" ", "")) >= len(first.text.replace(" ", ""))
-    return closer if is_whole and closer.confidence > first.confidence else first
+    spaces = [place for c, place in zip(first.characters, first.places, strict=True) if c == " "]
+    words = pairwise([0.0, *spaces, 1.001])
+    parts, done = [], -1.0
+    for unsure, run in groupby(words, lambda word: 0 < first.between(*word).weakest < _SURE):
+        edges = list(run)
+        start, end = edges[0][0], edges[-1][1]
+        piece = strip[:, round(start * strip.shape[1]) : round(end * strip.shape[1])]
+        if unsure and piece.size:
+            old, new = first.between(start, end), recognise(piece, closely=True).moved(start, end)
+            is_whole = len(new.text.replace(" ", "")) >= len(old.text.replace(" ", ""))
+            if is_whole and new.confidence > old.confidence:
+                parts += [first.between(done, start + 1e-6), new]
+                done = end - 1e-6
+    return joined([*parts, first.between(done, 2)])
 
 
 def _measured(trace: Trace, transcript: Transcript, found: np.ndarray) -> Line:

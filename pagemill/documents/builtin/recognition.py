@@ -1,6 +1,8 @@
 """Reads one straight line of text."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import cv2
 import numpy as np
@@ -10,6 +12,8 @@ from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging.pixels import as_pixels, resized
 
 HEIGHT = 48
+_QUICK_HEIGHT = 32
+"""The model reads a line that is squeezed to this height almost as well, in two thirds the time."""
 _STEP = 8
 """The model gives one prediction for this many columns."""
 _WIDEST = 3200
@@ -20,51 +24,85 @@ class Transcript:
     characters: list[str]
     places: list[float]
     """Each character's middle, as a fraction of the line's length."""
-    confidence: float
-    weakest: float
-    """The confidence in its least sure letter."""
+    scores: list[float]
+    """The model's confidence in each character."""
 
     @property
     def text(self) -> str:
         return "".join(self.characters).strip()
+
+    @cached_property
+    def confidence(self) -> float:
+        return float(np.mean(self._inked_scores))
+
+    @property
+    def weakest(self) -> float:
+        """The confidence in its least sure letter."""
+        return min(self._inked_scores)
 
     @property
     def evidence(self) -> float:
         """A score that grows with the number of letters, and steeply with confidence."""
         return sum(map(str.isalnum, self.characters)) * self.confidence**6
 
+    @property
+    def _inked_scores(self) -> list[float]:
+        pairs = zip(self.characters, self.scores, strict=True)
+        return [score for character, score in pairs if character != " "] or [0.0]
 
-def recognise(line: Pixels) -> Transcript:
-    width = max(_STEP, round(line.shape[1] * HEIGHT / line.shape[0]))
+    def between(self, start: float, end: float) -> "Transcript":
+        """The characters that lie strictly between two places."""
+        kept = slice(
+            np.searchsorted(self.places, start, "right"), np.searchsorted(self.places, end)
+        )
+        return Transcript(self.characters[kept], self.places[kept], self.scores[kept])
+
+    def moved(self, start: float, end: float) -> "Transcript":
+        """Place the transcript of a piece in the line that it was cut from."""
+        places = [start + place * (end - start) for place in self.places]
+        return Transcript(self.characters, places, self.scores)
+
+
+def joined(parts: Sequence[Transcript]) -> Transcript:
+    return Transcript(
+        [character for part in parts for character in part.characters],
+        [place for part in parts for place in part.places],
+        [score for part in parts for score in part.scores],
+    )
+
+
+def step_scores(line: Pixels, *, closely: bool = False) -> models.Scores:
+    """The probability of each of `models.alphabet()` at even steps along a line."""
+    width = max(_STEP, _STEP * round(line.shape[1] * HEIGHT / line.shape[0] / _STEP))
+    sized = resized(line, width, HEIGHT if closely else _QUICK_HEIGHT)
+    padded = cv2.copyMakeBorder(sized, 0, 0, 0, max(0, HEIGHT - width), cv2.BORDER_REPLICATE)
+    return models.run("rec", as_pixels(padded))
+
+
+def recognise(line: Pixels, *, closely: bool = False) -> Transcript:
+    """Read a line. `closely` takes half as long again, and sees small marks better."""
+    width = line.shape[1] * HEIGHT / line.shape[0]
     if width > _WIDEST:
-        return _in_halves(line)
-    spare = max(-width % _STEP, HEIGHT - width)
-    padded = cv2.copyMakeBorder(resized(line, width, HEIGHT), 0, 0, 0, spare, cv2.BORDER_REPLICATE)
-    scores = models.run("rec", as_pixels(padded))
+        return _in_halves(line, closely)
+    scores = step_scores(line, closely=closely)
     best = scores.argmax(axis=1)
-    steps = np.flatnonzero((best != 0) & (best != np.r_[0, best[:-1]]))
-    alphabet = models.alphabet()
+    starts = np.flatnonzero(best != np.r_[-1, best[:-1]])
+    # A character that lasts for several steps is as sure as its surest one.
+    sureness = np.maximum.reduceat(scores[np.arange(len(best)), best], starts)
+    written = best[starts] != 0
+    steps, alphabet = starts[written], models.alphabet()
+    places = np.minimum(1, (steps + 0.5) / max(1, round(width / _STEP)))
     characters = [alphabet[index] for index in best[steps]]
-    inked = [step for step, letter in zip(steps, characters, strict=True) if letter != " "]
-    sureness = scores[inked, best[inked]] if inked else np.zeros(1)
-    places = np.minimum(1, (steps + 0.5) * _STEP / width).tolist()
-    return Transcript(characters, places, float(sureness.mean()), float(sureness.min()))
+    return Transcript(characters, places.tolist(), sureness[written].tolist())
 
 
-def _in_halves(line: Pixels) -> Transcript:
+def _in_halves(line: Pixels, closely: bool) -> Transcript:
     """Read a long line in two halves, since memory grows with the square of its length."""
     rows, columns = line.shape[:2]
     start = columns * 2 // 5
     middle = line[:, start : columns - start].reshape(rows, columns - 2 * start, -1)
     busy = np.convolve(middle.std(axis=(0, 2)), np.ones(rows // 4 + 1), "valid")
     cut = start + int(busy.argmin()) + rows // 8
-    left, right, share = recognise(line[:, :cut]), recognise(line[:, cut:]), cut / columns
-    places = [x * share for x in left.places] + [
-        share + x * (1 - share) for x in (0, *right.places)
-    ]
-    return Transcript(
-        [*left.characters, " ", *right.characters],
-        places,
-        (left.confidence + right.confidence) / 2,
-        min(left.weakest, right.weakest),
-    )
+    left, right = (recognise(half, closely=closely) for half in (line[:, :cut], line[:, cut:]))
+    share = cut / columns
+    return joined([left.moved(0, share), Transcript([" "], [share], [1.0]), right.moved(share, 1)])
