@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import pairwise
 
 import cv2
 import numpy as np
@@ -24,8 +25,8 @@ class Transcript:
     characters: list[str]
     places: list[float]
     """Each character's middle, as a fraction of the line's length."""
-    scores: list[float]
-    """The model's confidence in each character."""
+    choices: list[dict[str, float]]
+    """For each character, what it may be and how likely that is."""
 
     @property
     def text(self) -> str:
@@ -47,27 +48,27 @@ class Transcript:
 
     @property
     def _inked_scores(self) -> list[float]:
-        pairs = zip(self.characters, self.scores, strict=True)
-        return [score for character, score in pairs if character != " "] or [0.0]
+        pairs = zip(self.characters, self.choices, strict=True)
+        return [max(choice.values()) for character, choice in pairs if character != " "] or [0.0]
 
     def between(self, start: float, end: float) -> "Transcript":
         """The characters that lie strictly between two places."""
         kept = slice(
             np.searchsorted(self.places, start, "right"), np.searchsorted(self.places, end)
         )
-        return Transcript(self.characters[kept], self.places[kept], self.scores[kept])
+        return Transcript(self.characters[kept], self.places[kept], self.choices[kept])
 
     def moved(self, start: float, end: float) -> "Transcript":
         """Place the transcript of a piece in the line that it was cut from."""
         places = [start + place * (end - start) for place in self.places]
-        return Transcript(self.characters, places, self.scores)
+        return Transcript(self.characters, places, self.choices)
 
 
 def joined(parts: Sequence[Transcript]) -> Transcript:
     return Transcript(
         [character for part in parts for character in part.characters],
         [place for part in parts for place in part.places],
-        [score for part in parts for score in part.scores],
+        [choice for part in parts for choice in part.choices],
     )
 
 
@@ -86,14 +87,17 @@ def recognise(line: Pixels, *, closely: bool = False) -> Transcript:
         return _in_halves(line, closely)
     scores = step_scores(line, closely=closely)
     best = scores.argmax(axis=1)
-    starts = np.flatnonzero(best != np.r_[-1, best[:-1]])
-    # A character that lasts for several steps is as sure as its surest one.
-    sureness = np.maximum.reduceat(scores[np.arange(len(best)), best], starts)
-    written = best[starts] != 0
-    steps, alphabet = starts[written], models.alphabet()
-    places = np.minimum(1, (steps + 0.5) / max(1, round(width / _STEP)))
-    characters = [alphabet[index] for index in best[steps]]
-    return Transcript(characters, places.tolist(), sureness[written].tolist())
+    alphabet = models.alphabet()
+    characters, places, choices = [], [], []
+    for start, end in pairwise(np.flatnonzero(np.diff(best, prepend=-1, append=-1)).tolist()):
+        if index := best[start]:
+            # A character that lasts for several steps is as sure as its surest one.
+            row = scores[start + scores[start:end, index].argmax()]
+            likely = {index, *np.flatnonzero(row > 0.001)}
+            characters.append(alphabet[index])
+            places.append(min(1, (start + 0.5) / max(1, round(width / _STEP))))
+            choices.append({alphabet[other]: float(row[other]) for other in likely})
+    return Transcript(characters, places, choices)
 
 
 def _in_halves(line: Pixels, closely: bool) -> Transcript:
@@ -105,4 +109,6 @@ def _in_halves(line: Pixels, closely: bool) -> Transcript:
     cut = start + int(busy.argmin()) + rows // 8
     left, right = (recognise(half, closely=closely) for half in (line[:, :cut], line[:, cut:]))
     share = cut / columns
-    return joined([left.moved(0, share), Transcript([" "], [share], [1.0]), right.moved(share, 1)])
+    return joined(
+        [left.moved(0, share), Transcript([" "], [share], [{" ": 1.0}]), right.moved(share, 1)]
+    )
