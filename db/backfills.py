@@ -13,11 +13,12 @@ class Filter:
     modified_from: float
     modified_before: float
     causes: Sequence[str]
+    doubtful: bool = False
 
     @property
     def takes_whole_files(self) -> bool:
-        """If not, only those parts of a record file that are outdated or failed are redone."""
-        return not self.outdated and not self.causes
+        """If not, only the parts that are outdated or failed, or the doubtful pages, are redone."""
+        return not (self.outdated or self.causes or self.doubtful)
 
 
 @dataclass(frozen=True)
@@ -36,6 +37,9 @@ _WANTED = """
     AND (cardinality(%(causes)s::text[]) = 0 OR d.id IN (
         SELECT document_id FROM failures
         WHERE job_id = %(job)s AND cause = ANY(%(causes)s::text[])))
+    AND (NOT %(doubtful)s OR EXISTS (
+        SELECT FROM units WHERE job_id = %(job)s AND document_id = d.id AND state = 'done'
+          AND doubts IS NOT NULL))
 """
 
 
@@ -55,6 +59,7 @@ def candidates(
         through=through,
         outdated=wanted.outdated,
         causes=list(wanted.causes),
+        doubtful=wanted.doubtful,
         start=wanted.modified_from,
         end=wanted.modified_before,
     )
@@ -71,6 +76,7 @@ def _rows_of(tx: Transaction, job_id: int, wanted: Filter, file_ids: list[int]) 
         ids=file_ids,
         outdated=wanted.outdated,
         causes=list(wanted.causes),
+        doubtful=wanted.doubtful,
     )
 
 
@@ -81,8 +87,12 @@ def size(tx: Transaction, job_id: int, wanted: Filter, file_ids: list[int]) -> S
                count(*) FILTER (WHERE kind = 'page'), count(*) FILTER (WHERE kind = 'chunk'),
                count(*) FILTER (WHERE kind = 'chunk' OR method = 'model' OR state = 'failed')
         FROM units WHERE document_id = ANY(%(ids)s::bigint[]) AND state IN ('done', 'failed')
+          AND (NOT %(doubtful)s OR (document_id, number) IN (
+              SELECT document_id, number FROM units
+              WHERE document_id = ANY(%(ids)s::bigint[]) AND state = 'done' AND doubts IS NOT NULL))
         """,
         ids=_rows_of(tx, job_id, wanted, file_ids),
+        doubtful=wanted.doubtful,
     ).one()
     return Size(*map(int, row))
 
@@ -123,9 +133,13 @@ def start(
     if unfinished(tx, job_id, selection):
         return False
     backfill_id = tx.value(
-        "INSERT INTO backfills (job_id, selection) VALUES (%(job)s, %(selection)s) RETURNING id",
+        """
+        INSERT INTO backfills (job_id, selection, only_doubtful)
+        VALUES (%(job)s, %(selection)s, %(doubtful)s) RETURNING id
+        """,
         job=job_id,
         selection=selection,
+        doubtful=wanted.doubtful,
     )
     ids = _rows_of(tx, job_id, wanted, file_ids)
     documents.plan_again(tx, [*ids, *rewritten], documents.BACKFILL_PRIORITY)
@@ -139,7 +153,7 @@ def start(
         """,
         ids=ids,
         backfill=backfill_id,
-        afresh=wanted.takes_whole_files,
+        afresh=wanted.takes_whole_files or wanted.doubtful,
     )
     tx.run(
         "UPDATE documents SET backfill_id = %(backfill)s WHERE id = ANY(%(ids)s::bigint[])",

@@ -9,7 +9,7 @@ from db.connection import Transaction
 from db.documents import ClaimScope, DocumentRow
 from pagemill.core import jsontext
 from pagemill.core.retries import CRASHES_TO_RUN_ALONE, SUSPECTS_AT_ONCE
-from pagemill.kinds.base import Unit, UnitKind
+from pagemill.kinds.base import Candidate, Unit, UnitKind
 
 
 @dataclass(frozen=True)
@@ -57,7 +57,12 @@ ORDER BY priority, id LIMIT %(limit)s
 # `state || ''` stops Postgres from choosing an index on the state over the primary key.
 CANDIDATES = f"""
 SELECT u.id, u.document_id, u.kind, u.number, u.index, u.spec, u.attempts, u.cause, u.crashes,
-       u.identity::text, twin.stage, twin.method, twin.recipe, twin.result,
+       u.identity::text, twin.stage, twin.method, twin.recipe, twin.result, u.candidates,
+       (SELECT candidates FROM units
+        WHERE job_id = u.job_id AND identity = u.identity AND candidates IS NOT NULL
+          AND cardinality(candidates) > coalesce(cardinality(u.candidates), 0)
+          AND id > (SELECT reuse_floor FROM documents WHERE id = u.document_id)
+        ORDER BY cardinality(candidates) DESC LIMIT 1) AS candidates_of_twin,
        (SELECT true FROM units WHERE job_id = u.job_id AND identity = u.identity
                                  AND claim IS NOT NULL LIMIT 1) AS twin_is_claimed,
        (SELECT true FROM units WHERE job_id = u.job_id AND identity = u.identity
@@ -112,7 +117,7 @@ def claim(
         claim=token,
     )
     owners = documents.load(tx, {row.document_id for row in taken})
-    return [_claimed(row, token, owners[row.document_id], request.stage) for row in taken]
+    return [_claimed(row, token, owners[row.document_id], request) for row in taken]
 
 
 def _one_of_each(rows: list[Any]) -> list[Any]:
@@ -126,10 +131,15 @@ def _one_of_each(rows: list[Any]) -> list[Any]:
     return taken
 
 
-def _claimed(row: Any, token: int, document: DocumentRow, stage: str) -> Claimed:
-    unit = Unit(row.number, row.index, jsontext.loads(row.spec), row.attempts, row.cause)
+def _claimed(row: Any, token: int, document: DocumentRow, request: ClaimRequest) -> Claimed:
+    # A unit takes over from a twin that has got further, so that neither pays for a reply twice.
+    candidates = tuple(map(Candidate.loads, row.candidates_of_twin or ()))
+    if not candidates or any(c.recipe not in request.recipes for c in candidates if c.is_new):
+        candidates = tuple(map(Candidate.loads, row.candidates or ()))
+    spec = jsontext.loads(row.spec)
+    unit = Unit(row.number, row.index, spec, row.attempts, row.cause, candidates)
     twin = None if row.result is None else Reusable(row.stage, row.method, row.recipe, row.result)
-    return Claimed(row.id, token, document, row.kind, stage, unit, row.crashes, twin)
+    return Claimed(row.id, token, document, row.kind, request.stage, unit, row.crashes, twin)
 
 
 def _admit_suspects(

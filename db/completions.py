@@ -8,11 +8,16 @@ from db import documents
 from db.claims import Claimed
 from db.connection import Transaction, recordset, storable
 from pagemill.core.errors import Fault
+from pagemill.kinds.base import Candidate
 from pagemill.runs.stats import Usage
 from pagemill.runs.streak import Exchange
 
 AttemptOutcome = Literal["done", "reused", "error", "crash", "cut-off", "handoff"]
-"""`cut-off` is an interrupted attempt. A reply at its token limit is an `error` with that cause."""
+"""`cut-off` is an interrupted attempt. A reply at its token limit is an `error` with that cause.
+
+`done` leaves the unit pending if the reply has yet to be checked. `handoff` asks no model: it
+passes the unit on, or ends it with a reply that an earlier attempt got.
+"""
 
 
 @dataclass(frozen=True)
@@ -34,6 +39,8 @@ class Completion:
     method: str | None = None
     recipe: str | None = None
     result: str | None = None
+    candidates: Sequence[Candidate] = ()
+    """If given, they replace those of a unit that stays pending."""
     was_asked: bool = False
     """Whether a request was sent to a model."""
     exchange: Exchange | None = None
@@ -58,7 +65,7 @@ def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -
             SELECT * FROM json_to_recordset(%(rows)s) AS r(
                 id bigint, claim bigint, outcome text, state text, stage text, next_stage text,
                 attempts integer, crashes integer, cause text, message text, delay float8,
-                spec text, method text, recipe text, result text,
+                spec text, method text, recipe text, result text, candidates text[],
                 prompt_tokens integer, completion_tokens integer, seconds real)
         ), ended AS (
             UPDATE units u
@@ -67,6 +74,8 @@ def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -
                 message = CASE WHEN r.outcome = 'cut-off' THEN u.message ELSE r.message END,
                 not_before = CASE WHEN r.delay > 0 THEN now() + r.delay * interval '1s' END,
                 spec = coalesce(r.spec, u.spec), method = r.method, recipe = r.recipe,
+                candidates = CASE r.state WHEN 'pending'
+                                          THEN coalesce(r.candidates, u.candidates) END,
                 result = r.result, prompt_tokens = u.prompt_tokens + r.prompt_tokens,
                 completion_tokens = u.completion_tokens + r.completion_tokens,
                 seconds = u.seconds + r.seconds, claim = NULL, worker_id = NULL
@@ -108,6 +117,7 @@ def _row(completion: Completion) -> dict[str, Any]:
         "method": completion.method,
         "recipe": completion.recipe,
         "result": completion.result,
+        "candidates": [candidate.dumps() for candidate in completion.candidates] or None,
         "prompt_tokens": usage.prompt_tokens,
         "completion_tokens": usage.completion_tokens,
         "seconds": usage.seconds,

@@ -34,6 +34,7 @@ def read(tx: Transaction, job_id: int) -> Counts:
             pending=total(kind, "pending"),
             dismissed=total(kind, "dismissed"),
             by_method=dict(by_detail(kind, "done").most_common()),
+            doubtful=total(kind, "doubtful"),
         )
 
     done_by_recipe = by_detail("document", "done", "partial")

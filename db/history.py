@@ -62,6 +62,8 @@ def _units(tx: Transaction, document_id: int) -> list[Json]:
     units = tx.run(
         """
         SELECT kind, number, index, stage, method, recipe, attempts AS attempts_spent, crashes,
+               CASE state WHEN 'done' THEN round(confidence::numeric, 4)::float8 END AS confidence,
+               coalesce(CASE state WHEN 'done' THEN doubts END, '[]')::json AS doubts,
                CASE WHEN dismissed THEN 'dismissed' WHEN claim IS NOT NULL THEN 'running'
                     ELSE state END AS status
         FROM units WHERE document_id = %(id)s AND state <> 'retired' ORDER BY number, index

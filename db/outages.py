@@ -110,16 +110,18 @@ def known_good_unit(
 def give_back(tx: Transaction, spent: Sequence[Spent]) -> list[Reopened]:
     """Undo these attempts, and reopen their documents.
 
-    A reply among them is dropped, also from the units that have reused it. A unit that a later
-    stage has taken up or finished meanwhile is left alone.
+    A reply among them is dropped, checked or not, also from the units that have reused it. A
+    failure that a later stage has taken up or finished meanwhile is left alone.
     """
     rows = tx.run(
         """
         WITH r AS (
             SELECT * FROM json_to_recordset(%(rows)s) AS r(
-                id bigint, stage text, next_stage text, attempts integer, cause text, result text)
+                id bigint, stage text, next_stage text, attempts integer, cause text, result text,
+                candidates text[], has_reply boolean)
         )
         SELECT u.id, u.document_id, u.kind, u.state, u.method, u.number, r.stage, r.cause,
+               r.candidates,
                CASE WHEN u.stage = r.stage THEN least(u.attempts, r.attempts)
                     ELSE r.attempts END AS attempts
         FROM r JOIN units u USING (id)
@@ -127,11 +129,18 @@ def give_back(tx: Transaction, spent: Sequence[Spent]) -> list[Reopened]:
           AND (u.stage = r.stage OR u.stage = r.next_stage AND u.claim IS NULL)
         UNION
         SELECT u.id, u.document_id, u.kind, u.state, u.method, u.number, r.stage, r.cause,
-               least(u.attempts, r.attempts)
+               r.candidates, least(u.attempts, r.attempts)
         FROM r JOIN units first USING (id)
-        JOIN units u ON (u.identity, u.recipe, u.job_id, u.result)
-                      = (first.identity, first.recipe, first.job_id, r.result)
+        JOIN units u ON (u.identity, u.recipe, u.job_id, u.result) = (
+            first.identity, first.recipe, first.job_id,
+            CASE WHEN r.has_reply THEN coalesce(r.result, first.result) ELSE r.result END)
         WHERE u.state IN ('done', 'retired') AND u.result IS NOT NULL AND u.id >= r.id
+        UNION
+        SELECT u.id, u.document_id, u.kind, u.state, u.method, u.number, r.stage, r.cause,
+               r.candidates, least(u.attempts, r.attempts)
+        FROM r JOIN units first USING (id)
+        JOIN units u ON (u.identity, u.job_id) = (first.identity, first.job_id)
+        WHERE r.has_reply AND u.candidates IS NOT NULL
         """,
         rows=recordset(
             {
@@ -141,6 +150,8 @@ def give_back(tx: Transaction, spent: Sequence[Spent]) -> list[Reopened]:
                 "attempts": one.before.attempts,
                 "cause": one.before.last_cause,
                 "result": one.last.result if one.last.state == "done" else None,
+                "candidates": [candidate.dumps() for candidate in one.before.candidates] or None,
+                "has_reply": one.last.outcome == "done",
             }
             for one in spent
         ),
@@ -155,9 +166,9 @@ def give_back(tx: Transaction, spent: Sequence[Spent]) -> list[Reopened]:
         UPDATE units u
         SET state = 'pending', stage = r.stage, attempts = r.attempts, cause = r.cause,
             message = NULL, method = NULL, recipe = NULL, result = NULL, not_before = NULL,
-            dismissed = false, claim = NULL, worker_id = NULL
+            candidates = r.candidates, dismissed = false, claim = NULL, worker_id = NULL
         FROM json_to_recordset(%(rows)s)
-            AS r(id bigint, stage text, attempts integer, cause text, state text)
+            AS r(id bigint, stage text, attempts integer, cause text, state text, candidates text[])
         WHERE u.id = r.id AND u.state = r.state
         """,
         rows=recordset(row._asdict() for row in rows),

@@ -13,7 +13,7 @@ from db.documents import DocumentRow
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault, NotADocument
 from pagemill.destination.sidecar import Published
-from pagemill.kinds.base import Finished, UnitPlan
+from pagemill.kinds.base import Candidate, Finished, UnitPlan
 
 Position = tuple[int, int]
 """A unit's number and index."""
@@ -47,9 +47,11 @@ def commit(tx: Transaction, stages: Sequence[str], plans: Sequence[Plan]) -> set
     plans = [plan for plan in plans if plan.document.id in held]
     unchanged = {plan.document.id for plan in plans if plan.state and not plan.adopted}
     changed = [plan for plan in plans if plan.document.id not in unchanged]
+    doubted = _doubted_replies(tx, [plan.document.id for plan in changed if plan.document.redo])
     kept = _clear_old_units(tx, changed, stages)
     earlier.drop(tx, [plan.document.id for plan in changed if plan.state])
     _insert_units(tx, (row for plan in changed for row in _unit_rows(plan, kept)))
+    _offer_doubted_replies(tx, doubted)
     replace_faults(tx, {plan.document.id: plan.error for plan in changed})
     tx.run(
         """
@@ -91,18 +93,69 @@ def _document_row(plan: Plan) -> dict[str, Any]:
     }
 
 
+_ONLY_DOUBTFUL = """
+    (SELECT d.redo AND b.only_doubtful FROM documents d JOIN backfills b ON b.id = d.backfill_id
+     WHERE d.id = document_id)
+"""
+
+
+def _doubted_replies(tx: Transaction, document_ids: list[int]) -> Sequence[Any]:
+    """The replies that `backfill --doubtful` is about to replace."""
+    if not document_ids:
+        return ()
+    rows = tx.run(
+        f"""
+        SELECT id, document_id, identity::text, method, recipe, result FROM units
+        WHERE document_id = ANY(%(ids)s::bigint[]) AND state = 'done' AND doubts IS NOT NULL
+          AND method = 'model' AND result IS NOT NULL AND {_ONLY_DOUBTFUL}
+        """,
+        ids=document_ids,
+    )
+    return list(rows)
+
+
+def _offer_doubted_replies(tx: Transaction, rows: Sequence[Any]) -> None:
+    """Make each a candidate of its page's new unit, so that only a better reply replaces it."""
+    if not rows:
+        return
+    tx.run(
+        """
+        WITH offered AS (
+            UPDATE units u SET candidates = ARRAY[r.candidate]
+            FROM json_to_recordset(%(rows)s)
+                AS r(id bigint, document_id bigint, identity uuid, candidate text)
+            WHERE (u.document_id, u.identity, u.state) = (r.document_id, r.identity, 'pending')
+            RETURNING r.id)
+        DELETE FROM units WHERE id = ANY(ARRAY(SELECT id FROM offered))
+        """,
+        rows=recordset(
+            {
+                "id": row.id,
+                "document_id": row.document_id,
+                "identity": row.identity,
+                "candidate": Candidate(
+                    row.method, jsontext.loads(row.result), row.recipe, "published"
+                ).dumps(),
+            }
+            for row in rows
+        ),
+    )
+
+
 def _clear_old_units(
     tx: Transaction, plans: Sequence[Plan], stages: Sequence[str]
 ) -> set[tuple[int, Position]]:
     """Keep the units that a new plan still has, and retire the rest. Returns the kept positions."""
     old = defaultdict(list)
     for row in tx.run(
-        """
+        f"""
         SELECT id, document_id, kind, number, index, identity, state,
-               stage = ANY(%(stages)s) AS has_stage,
-               CASE WHEN state = 'pending' THEN spec ELSE '{}' END AS progress,
+               stage = ANY(%(stages)s) AS has_stage, candidates IS NOT NULL AS has_candidates,
+               CASE WHEN state = 'pending' THEN spec ELSE '{{}}' END AS progress,
                CASE state WHEN 'done' THEN result IS NOT NULL WHEN 'failed' THEN true
-                          ELSE attempts > 0 AND stage = ANY(%(stages)s) END AS worth_keeping
+                          ELSE attempts > 0 AND stage = ANY(%(stages)s) OR candidates IS NOT NULL
+               END AS worth_keeping,
+               (doubts IS NULL OR state <> 'done') AND {_ONLY_DOUBTFUL} AS is_spared
         FROM units WHERE document_id = ANY(%(ids)s::bigint[]) AND state <> 'retired'
         ORDER BY number, index
         """,
@@ -122,7 +175,8 @@ def _clear_old_units(
             dropped += [row.id for row in rows if row.state == "pending"]
             at_risk.append(plan.document.id)
             continue
-        kept = {} if plan.document.redo else _match(plan, [r for r in rows if r.worth_keeping])
+        redo = plan.document.redo
+        kept = _match(plan, [r for r in rows if r.worth_keeping and (r.is_spared or not redo)])
         filled |= {(plan.document.id, position) for position in kept}
         updates += kept.values()
         ids = {update["id"] for update in kept.values()}
@@ -133,10 +187,13 @@ def _clear_old_units(
     retire(tx, dropped)
     tx.run(
         """
-        UPDATE units u SET number = r.number, index = r.index, spec = coalesce(r.spec, u.spec)
-        FROM json_to_recordset(%(rows)s) AS r(id bigint, number integer, index integer, spec text)
+        UPDATE units u SET number = r.number, index = r.index, spec = coalesce(r.spec, u.spec),
+                           stage = coalesce(r.stage, u.stage)
+        FROM json_to_recordset(%(rows)s)
+            AS r(id bigint, number integer, index integer, spec text, stage text)
         WHERE u.id = r.id AND u.id = ANY(%(ids)s::bigint[])
-          AND (u.number, u.index, u.spec) <> (r.number, r.index, coalesce(r.spec, u.spec))
+          AND (u.number, u.index, u.spec, u.stage)
+              <> (r.number, r.index, coalesce(r.spec, u.spec), coalesce(r.stage, u.stage))
         """,
         rows=recordset(updates),
         ids=[update["id"] for update in updates],
@@ -155,7 +212,7 @@ def _match(plan: Plan, rows: Sequence[Any]) -> dict[Position, dict[str, Any]]:
         position = (row.number, row.index)
         if position in wanted and wanted[position][0] == row.identity.hex:
             chosen[position] = row
-        elif row.state == "done":
+        elif row.state == "done" or row.has_candidates:
             movable[row.identity.hex].append(row)
     for position, (content, _) in wanted.items():
         if position not in chosen and position not in plan.recovered and movable[content]:
@@ -176,6 +233,10 @@ def _match(plan: Plan, rows: Sequence[Any]) -> dict[Position, dict[str, Any]]:
             "number": position[0],
             "index": position[1],
             "spec": specs.get(position),
+            # The stage that a reply waits in may have left the job.
+            "stage": wanted[position][1].stage
+            if row.has_candidates and not row.has_stage
+            else None,
         }
         for position, row in chosen.items()
     }

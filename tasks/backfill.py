@@ -64,7 +64,7 @@ def _filter(job: Job, choice: BackfillChoice) -> backfills.Filter:
 
     start = midnight(choice.since, 0) if choice.since else -math.inf
     end = midnight(choice.until, 1) if choice.until else math.inf
-    return backfills.Filter(choice.outdated, start, end, choice.cause)
+    return backfills.Filter(choice.outdated, start, end, choice.cause, choice.doubtful)
 
 
 def choose(database: Database, job: Job, choice: BackfillChoice) -> list[int]:

@@ -130,6 +130,7 @@ class Planner:
             await run.kind.check_whole(source, changed, done)
 
     async def _commit(self, plans: list[Plan]) -> None:
-        await self._run.ledger(planning.commit, list(self._run.recipe.hashes), plans)
+        stages = [stage.name for stage in self._run.kind.stages]
+        await self._run.ledger(planning.commit, stages, plans)
         self._run.wakeups.notify(Loop.PUBLISH, Loop.PROGRESS)
         self._run.wakeups.notify(*self._run.kind.stages)

@@ -99,10 +99,12 @@ class Work:
 
     def _count(self, completion: Completion, *, accepted: bool) -> None:
         stats, tokens = self._run.stats, completion.usage.tokens
-        if not accepted or completion.state != "done":
+        if not accepted or completion.outcome != "done":
             stats.wasted_tokens += tokens
-        if completion.outcome == "handoff" or (completion.outcome == "cut-off" and not tokens):
-            return
-        stats.attempts[completion.outcome if accepted else "too late"] += 1
+        if completion.was_asked and completion.claimed.unit.candidates:
+            stats.pages_asked_again += 1
+            stats.asked_again_tokens += tokens
+        if completion.outcome != "handoff" and (completion.outcome != "cut-off" or tokens):
+            stats.attempts[completion.outcome if accepted else "too late"] += 1
         if accepted and completion.state != "pending":
             self._run.stats.count_unit(completion.claimed.kind, completion.state, completion.method)

@@ -5,6 +5,7 @@ plain dictionaries at run time, so they cost a writer nothing. A field that is a
 `NotRequired`, since results that were written before it must still open.
 """
 
+from collections.abc import Mapping
 from functools import cache
 from typing import Annotated, Any, NotRequired, cast
 
@@ -14,6 +15,9 @@ from typing_extensions import TypedDict
 from pagemill.core import jsontext
 from pagemill.core.types import Json
 from pagemill.destination.layout import FORMAT_VERSION
+
+WARNING = "warning"
+"""The cause of a doubt that only repeats one of its page's warnings."""
 
 
 class ErrorEntry(TypedDict):
@@ -76,6 +80,7 @@ class PageContent(TypedDict):
     language: NotRequired[str | None]
     fallback: NotRequired[str]
     blocks: list[BlockEntry]
+    dropped: NotRequired[str]
 
 
 class PageEntry(PageContent):
@@ -111,6 +116,14 @@ class Sidecar(TypedDict):
     bad_line_count: NotRequired[int]
     bad_lines: NotRequired[list[BadLineEntry]]
     encoding: NotRequired[str]
+
+
+def doubts_of(page: Mapping[str, Any]) -> list[DoubtEntry]:
+    """A page's doubts, with one for each warning. An older page lists only the warnings."""
+    doubts: list[DoubtEntry] = page.get("doubts") or []
+    said = {doubt["message"] for doubt in doubts}
+    unsaid = (warning for warning in page.get("warnings") or () if warning not in said)
+    return [*doubts, *(DoubtEntry(cause=WARNING, message=warning) for warning in unsaid)]
 
 
 def parse(data: bytes) -> Sidecar | None:

@@ -7,8 +7,9 @@ child process. Any of them may be cancelled at an await.
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import BinaryIO, Literal, Protocol
+from typing import BinaryIO, Literal, Protocol, Self
 
+from pagemill.core import jsontext
 from pagemill.core.errors import Fault
 from pagemill.core.messages import Launch, Model, Request
 from pagemill.core.types import BadLine, Json, LocalFile, Segment
@@ -61,6 +62,8 @@ class Unit:
     attempts: int = 0
     """How many it has spent in this stage."""
     last_cause: str | None = None
+    candidates: Sequence["Candidate"] = ()
+    """Its results so far, or those of an equal unit that has more. The first is the best."""
 
 
 @dataclass(frozen=True)
@@ -74,11 +77,37 @@ class Done:
 
 
 @dataclass(frozen=True)
+class Candidate(Done):
+    """A result that the ledger keeps while it is checked, or while a better one is sought.
+
+    A unit that has one never fails: if it is given up, it is done with its best candidate.
+    """
+
+    recipe: str
+    """The hash of the recipe that made it."""
+    standing: Literal["unchecked", "checked", "published"]
+    """`published` is the result that a backfill tries to better."""
+
+    @property
+    def is_new(self) -> bool:
+        return self.standing != "published"
+
+    def dumps(self) -> str:
+        return jsontext.dumps(vars(self))
+
+    @classmethod
+    def loads(cls, text: str) -> Self:
+        return cls(**jsontext.loads(text))
+
+
+@dataclass(frozen=True)
 class Handoff:
     """An attempt's answer that the unit belongs to another stage. No attempt is spent."""
 
     stage: str
     spec: Json
+    candidates: Sequence[Candidate] = ()
+    """If given, they replace the unit's, and are never fewer."""
 
 
 @dataclass(frozen=True)
@@ -112,7 +141,10 @@ class Stage(ABC):
     name: str
     unit_kind: UnitKind
     recipe: Json
-    """All that decides the output. Never hosts, paths or concurrency."""
+    """All that decides the output. Never hosts, paths or concurrency.
+
+    Empty for a stage that only chooses among other stages' candidates.
+    """
     former_recipes: Sequence[Json] = ()
     """The recipes that earlier versions made of the same settings, so their jobs go on."""
     model: ModelSettings | None = None

@@ -28,7 +28,7 @@ class Recipe:
 
     @classmethod
     def of(cls, stages: Sequence[Stage]) -> Self:
-        bodies = {stage.name: json.loads(json.dumps(stage.recipe)) for stage in stages}
+        bodies = {s.name: json.loads(json.dumps(s.recipe)) for s in stages if s.recipe}
         hashes = {name: digest(body) for name, body in bodies.items()}
         only, *others = hashes.values()
         return cls(bodies, hashes, digest(hashes) if others else only)
@@ -48,6 +48,7 @@ class Recipe:
 
 def is_upgrade(stages: Sequence[Stage], earlier: Mapping[str, Json]) -> bool:
     """Whether an earlier version of pagemill made these bodies from the same settings."""
+    stages = [stage for stage in stages if stage.recipe]
     return earlier.keys() == {stage.name for stage in stages} and all(
         _follows(stage, earlier[stage.name]) for stage in stages
     )

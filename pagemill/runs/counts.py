@@ -10,6 +10,8 @@ class UnitCounts:
     pending: int = 0
     dismissed: int = 0
     by_method: dict[str, int] = field(default_factory=dict)
+    doubtful: int = 0
+    """The pages among `done` that have doubts."""
 
     @property
     def ended(self) -> int:

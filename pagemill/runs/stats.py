@@ -45,6 +45,10 @@ class RunStats:
     """An attached server counts as one GPU."""
     copies_left_out: Counter[str] = field(default_factory=Counter)
     """By host and GPU, as in `node7: vllm on GPU 3`."""
+    pages_asked_again: int = 0
+    """How often a page went to a model again because its reply was doubtful."""
+    asked_again_tokens: int = 0
+    """The prompt and reply tokens that this took."""
 
     @property
     def tokens(self) -> int:

@@ -46,7 +46,8 @@ def count_lines(counts: Counts) -> dict[str, str]:
 
 
 def _unit_line(units: UnitCounts) -> str:
-    done = {f"done ({tally(units.by_method)})": units.done}
+    doubtful = f"; {units.doubtful:,} doubtful" if units.doubtful else ""
+    done = {f"done ({tally(units.by_method)}{doubtful})": units.done}
     return tally(done | {name: getattr(units, name) for name in ("failed", "pending", "dismissed")})
 
 

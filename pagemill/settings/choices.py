@@ -49,6 +49,8 @@ class BackfillChoice(Settings):
     """This many files, chosen at random."""
     everything: bool = False
     """Redo the whole job. Needed when no other condition is given."""
+    doubtful: bool = False
+    """Only the pages that have doubts. A new reply is kept only if it is better supported."""
 
     def in_words(self) -> str:
         """The conditions that are given, as in `outdated; include a/*, b/*`."""

@@ -48,13 +48,17 @@ def _say_history(document: dict[str, Any], recipe: str) -> None:
         say_pairs({"Parts": f"{len(parts):,}; explain takes one too, such as {parts[0]['key']}"})
     if units := document["units"]:
         console().print(table(_HEADINGS, (row for unit in units for row in _rows(unit))))
+    for unit in units:
+        for doubt in unit["doubts"]:
+            say(f"page {unit['number']} is doubtful: {doubt['cause']}: {doubt['message']}")
     for failure in document["failures"]:
         say(f"{place(failure)}: {failure['cause']}: {failure['message']}")
 
 
 def _rows(unit: dict[str, Any]) -> list[list[object]]:
     name = f"{unit['kind']} {unit['number']}" + (f".{unit['index']}" if unit["index"] else "")
-    head: list[object] = [name, unit["status"], unit["method"] or ""]
+    confidence = "" if unit["confidence"] is None else f", confidence {unit['confidence']:.3f}"
+    head: list[object] = [name, unit["status"] + confidence, unit["method"] or ""]
     attempts = [
         [
             f"{attempt['stage']}: {attempt['cause'] or attempt['outcome']}",

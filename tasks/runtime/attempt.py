@@ -13,7 +13,7 @@ from pagemill.core import jsontext
 from pagemill.core.errors import EngineCrash, Fault, InputError, SourceChanged
 from pagemill.core.messages import Request
 from pagemill.core.retries import CRASHES_TO_GIVE_UP, CRASHES_TO_RUN_ALONE, backoff
-from pagemill.kinds.base import Done, Handoff, Source, Stage
+from pagemill.kinds.base import Candidate, Done, Handoff, Source, Stage
 from pagemill.runs.stats import Usage
 from pagemill.runs.streak import RecordingModel
 from tasks.discover import rediscover
@@ -115,17 +115,19 @@ class Attempt:
         return None
 
     def _succeeded(self, result: Done | Handoff) -> Completion:
-        if isinstance(result, Handoff):
-            return self._completion("handoff", stage=result.stage, spec=jsontext.dumps(result.spec))
-        if self._session is None or self._session.asked:
+        was_asked = bool(self._session and self._session.asked)
+        if was_asked or not (self._session or isinstance(result, Handoff)):
             self._run.deadlines.note_attempt(time.monotonic() - self._started)
-        return self._completion(
-            "done",
-            state="done",
-            method=result.method,
-            recipe=self._run.recipe.hashes[self._stage.name],
-            result=jsontext.dumps(result.result),
-        )
+        if isinstance(result, Handoff):
+            return self._completion(
+                "done" if was_asked else "handoff",
+                stage=result.stage,
+                spec=jsontext.dumps(result.spec),
+                candidates=result.candidates,
+            )
+        if isinstance(result, Candidate):
+            return _done(self._completion("handoff"), result, result.recipe)
+        return _done(self._completion("done"), result, self._run.recipe.hashes[self._stage.name])
 
     def _crashed(self, crash: EngineCrash) -> Completion:
         crashes = self._claimed.crashes + 1
@@ -139,19 +141,22 @@ class Attempt:
         """Leave the unit pending with a delay, so that a later claim retries it, or give it up.
 
         It is given up if its attempts are used up, if it crashed the engine while it ran alone, or
-        if the input itself is at fault.
+        if the input itself is at fault. One that has a candidate gets no second try at a better.
         """
         if completion.outcome == "crash":
             exhausted = completion.crashes > CRASHES_TO_RUN_ALONE
         else:
-            exhausted = completion.attempts >= self._run.settings.max_attempts
+            limit = 1 if self._claimed.unit.candidates else self._run.settings.max_attempts
+            exhausted = completion.attempts >= limit
         if exhausted or isinstance(completion.error, InputError):
             return await self._give_up(completion, source)
         return replace(completion, delay=backoff(max(completion.attempts, 1)))
 
     async def _give_up(self, completion: Completion, source: Source) -> Completion:
-        """Pass the unit to the stage's `on_failure` stage, or else fail it with any fallback."""
+        """End the unit with its best candidate, pass it to the `on_failure` stage, or fail it."""
         stage = self._stage
+        if best := next(iter(self._claimed.unit.candidates), None):
+            return _done(completion, best, best.recipe)
         if stage.on_failure and not isinstance(completion.error, InputError):
             return replace(completion, stage=stage.on_failure, attempts=0, crashes=0)
         try:
@@ -161,9 +166,8 @@ class Attempt:
             self._run.blame_input(error)
             fallback = None
         result = None if fallback is None else jsontext.dumps(fallback)
-        return replace(
-            completion, state="failed", recipe=self._run.recipe.hashes[stage.name], result=result
-        )
+        recipe = self._run.recipe.hashes.get(stage.name, self._run.recipe.hash)
+        return replace(completion, state="failed", recipe=recipe, result=result)
 
     def _completion(self, outcome: AttemptOutcome, **changes: Any) -> Completion:
         claimed, session = self._claimed, self._session
@@ -188,3 +192,8 @@ class Attempt:
         if self._session and self._session.outages:
             stats.attempts["outage"] += self._session.outages
         return self._completions.submit(completion)
+
+
+def _done(completion: Completion, done: Done, recipe: str) -> Completion:
+    result = jsontext.dumps(done.result)
+    return replace(completion, state="done", method=done.method, recipe=recipe, result=result)

@@ -160,7 +160,8 @@ class StageMonitor:
         """Undo the streak's attempts, in the ledger and in this run's stats."""
         run, suspects = self._run, self._suspects()
         reopened = await run.ledger(outages.give_back, suspects)
-        counted = {s.last.claimed.id for s in suspects if s.last.state != "pending"}
+        ended = (s.last for s in suspects if s.last.state != "pending" or s.last.outcome == "done")
+        counted = {last.claimed.id for last in ended}
         for unit in reopened:
             if unit.id in counted:
                 run.stats.count_unit(unit.kind, unit.state, unit.method, -1)

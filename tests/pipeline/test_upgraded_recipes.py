@@ -56,7 +56,7 @@ def test_the_job_moves_on_and_redoes_nothing_unasked(mill, engine, caplog, name,
 
 
 def test_the_default_profile_knows_its_released_recipe():
-    read, text = ocr_kind(engine="vllm").stages
+    read, text, _ = ocr_kind(engine="vllm").stages
     (former,) = read.former_recipes
     hashes = {"read": digest(former), "text": digest({**text.recipe, "version": 1})}
     assert digest(hashes) == "0b4a894622f3cc96"

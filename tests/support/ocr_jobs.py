@@ -9,7 +9,7 @@ from pagemill.core.environment import Environment
 from pagemill.core.errors import InputError, ReplyError
 from pagemill.core.messages import Image, Request
 from pagemill.core.types import LocalFile
-from pagemill.kinds.base import Finished, Handoff, Unit, UnitPlan
+from pagemill.kinds.base import Candidate, Finished, Handoff, Unit, UnitPlan
 from pagemill.kinds.ocr.kind import OcrKind
 from pagemill.settings import JobSettings
 from tests.support.text_jobs import FunctionModel
@@ -82,12 +82,12 @@ class Job:
         self.markdown = self.files[self.source.key + ".md"].decode()
         return self
 
-    async def _finish(self, plan: UnitPlan) -> Finished:
+    async def _finish(self, plan: UnitPlan, candidates=()) -> Finished:
         stage = next(stage for stage in self.kind.stages if stage.name == plan.stage)
         self.stages_passed.append(stage.name)
         place, unit = (
             (plan.kind, plan.number, plan.index, plan.spec),
-            Unit(plan.number, plan.index, plan.spec),
+            Unit(plan.number, plan.index, plan.spec, candidates=candidates),
         )
         while unit.attempts < self.max_attempts:
             try:
@@ -101,10 +101,10 @@ class Job:
                     break
             else:
                 if isinstance(done, Handoff):
-                    return await self._finish(replace(plan, stage=done.stage, spec=done.spec))
-                return Finished(
-                    *place, done.method, stage.name, json.loads(json.dumps(done.result))
-                )
+                    plan = replace(plan, stage=done.stage, spec=done.spec)
+                    return await self._finish(plan, done.candidates or candidates)
+                recipe = done.recipe if isinstance(done, Candidate) else stage.name
+                return Finished(*place, done.method, recipe, json.loads(json.dumps(done.result)))
         if stage.on_failure and isinstance(error, ReplyError):
             return await self._finish(replace(plan, stage=stage.on_failure))
         return Finished(*place, None, stage.name, await stage.fallback(unit, self.source), error)

@@ -9,9 +9,10 @@ from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
 from pagemill.destination.sidecar_format import PageEntry
 from pagemill.documents.pool import DocumentPool
-from pagemill.kinds.base import Assembly, Finished, Kind, Source, Stage, UnitPlan
+from pagemill.kinds.base import Assembly, Candidate, Finished, Kind, Source, Stage, UnitPlan
 from pagemill.kinds.correct.stage import CorrectStage
 from pagemill.kinds.ocr import TRAITS, assembly, chaining, figures, planning
+from pagemill.kinds.ocr.check_stage import CheckStage
 from pagemill.kinds.ocr.figures import PageFigures
 from pagemill.kinds.ocr.passwords import pdf_passwords
 from pagemill.kinds.ocr.reader import ModelReader
@@ -42,10 +43,16 @@ class OcrKind(Kind):
         if not settings.uses_model:
             _refuse_model_settings(settings)
             return [BuiltinStage(pool, mode)]
-        read = ReadStage(pool, mode, ModelReader(settings))
-        stages: list[Stage] = [read, TextStage(pool, mode)]
+
+        def next_stage(candidates: Sequence[Candidate]) -> str:
+            return read.next_stage(candidates)
+
+        verify = settings.verify
+        read = ReadStage(pool, mode, ModelReader(settings), verify, next_stage)
+        stages: list[Stage] = [read, TextStage(pool, mode), CheckStage(pool, verify, next_stage)]
         if settings.second_model:
-            stages.append(SecondModelStage(pool, mode, ModelReader(settings.second_model)))
+            reader = ModelReader(settings.second_model)
+            stages.append(SecondModelStage(pool, mode, reader, verify, next_stage))
             read.on_failure = SecondModelStage.name
         return stages
 

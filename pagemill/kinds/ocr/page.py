@@ -8,7 +8,13 @@ from pagemill.core.blocks import Block, Box
 from pagemill.core.doubts import Doubt
 from pagemill.core.escaping import storable
 from pagemill.core.types import Json
-from pagemill.destination.sidecar_format import BlockEntry, DoubtEntry, PageContent
+from pagemill.destination.sidecar_format import (
+    WARNING,
+    BlockEntry,
+    DoubtEntry,
+    PageContent,
+    doubts_of,
+)
 from pagemill.documents.types import Geometry
 
 _GEOMETRY = ("width", "height", "unit", "rotation")
@@ -28,6 +34,8 @@ class Page:
     """The estimated share of the text that is right. None if nothing could judge it."""
     language: str | None = None
     """A BCP 47 tag."""
+    dropped: str | None = None
+    """What a model wrote for a page that has no writing."""
 
     def to_json(self) -> Json:
         """The page as a unit's result in the ledger."""
@@ -44,8 +52,11 @@ class Page:
             "doubts": [_doubt_to_json(doubt) for doubt in self.doubts],
             "language": self.language,
             **({"fallback": self.fallback} if self.fallback else {}),
+            # The ledger parses only what comes before the blocks.
             "blocks": [_block_to_json(block) for block in self.blocks],
+            **({"dropped": storable(self.dropped)} if self.dropped else {}),
         }
+        content["doubts"] = doubts_of(content)
         return cast(PageContent, content)
 
     @classmethod
@@ -61,9 +72,14 @@ class Page:
             data["reason"],
             data["warnings"],
             data.get("fallback"),
-            [_doubt_from_json(doubt) for doubt in data.get("doubts", ())],
+            [
+                _doubt_from_json(doubt)
+                for doubt in data.get("doubts", ())
+                if doubt["cause"] != WARNING
+            ],
             data.get("confidence"),
             data.get("language"),
+            data.get("dropped"),
         )
 
 

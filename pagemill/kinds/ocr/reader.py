@@ -2,6 +2,7 @@
 
 import asyncio
 import io
+import re
 import struct
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass, replace
@@ -24,6 +25,9 @@ from pagemill.settings import ModelSettings
 _LONGEST_JUDGED_INLINE = 8000
 _MARGIN = 0.12
 """The share of a page's height, at its top and its foot, in which running heads lie."""
+_DRAFT = "{draft}"
+_CONTROL_TOKEN = re.compile(r"<image>|<[|｜][^<>\s]*[|｜]>")
+"""An engine would take these in a page's text for parts of the prompt's template."""
 
 Render = Callable[[View], Awaitable[Prepared]]
 
@@ -47,18 +51,27 @@ class ModelReader:
         if settings.engine:
             self.launch = profile.launch(settings.engine)
             profile.check_image_mode(settings.engine)
+        self.wants_draft = _DRAFT in profile.prompt
         self.recipe = _recipe(profile, settings)
         self.former_recipes = [_recipe(former, settings) for former in former_profiles(settings)]
         announce_fallback(settings)
 
-    def approach(self, unit: Unit) -> Approach:
+    def approach(self, unit: Unit, draft: str = "") -> Approach:
+        if unit.last_cause == "too-long":
+            draft = draft[: len(draft) // 2**unit.attempts]
         fixed_limit = self.settings.max_tokens is not None
         return retries.approach(
-            self._profile, unit.attempts, unit.last_cause, fixed_limit=fixed_limit
+            self._with_draft(draft), unit.attempts, unit.last_cause, fixed_limit=fixed_limit
         )
 
+    def _with_draft(self, draft: str) -> Profile:
+        if not self.wants_draft:
+            return self._profile
+        prompt = self._profile.prompt.replace(_DRAFT, _CONTROL_TOKEN.sub("", draft))
+        return replace(self._profile, prompt=prompt)
+
     def canary(self, engine: str) -> Request:
-        request = self._profile.request(_tiny_image(), engine)
+        request = self._with_draft("").request(_tiny_image(), engine)
         return replace(request, sampling=replace(request.sampling, max_tokens=4))
 
     async def read(

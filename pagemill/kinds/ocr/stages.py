@@ -2,7 +2,7 @@
 
 import asyncio
 import threading
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Sequence
 from contextlib import asynccontextmanager, suppress
 from dataclasses import replace
 from functools import partial
@@ -10,17 +10,23 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from pagemill.core.blocks import WHOLE_PAGE, Block
-from pagemill.core.errors import Fault
+from pagemill.core.errors import Fault, ReplyError
 from pagemill.core.messages import Model, Request
 from pagemill.core.types import Json
 from pagemill.documents.pool import DocumentPool
 from pagemill.documents.types import Prepared, Reading, Reason, Reroute, TextLayerMode
 from pagemill.kinds import known_pages
-from pagemill.kinds.base import Done, Handoff, Source, Stage, Unit
-from pagemill.kinds.ocr.checks import check_against_layer
+from pagemill.kinds.base import Candidate, Done, Handoff, Source, Stage, Unit
+from pagemill.kinds.empty_replies import EMPTY_REPLY
+from pagemill.kinds.ocr.check_stage import CheckStage, NextStage
+from pagemill.kinds.ocr.checks import check_against_layer, check_not_empty
+from pagemill.kinds.ocr.language import language_of
 from pagemill.kinds.ocr.page import Page
 from pagemill.kinds.ocr.planning import FIRST_STAGE, check_member, locate
 from pagemill.kinds.ocr.reader import ModelReader
+from pagemill.kinds.ocr.retries import Approach
+from pagemill.kinds.recipes import Recipe
+from pagemill.settings.job import Verify
 
 READERS_VERSION = 1
 """Raise it when routing, the text-layer reader or the built-in reader changes results.
@@ -33,6 +39,8 @@ _MODEL_PAGES_VERSION = 1
 _EXHAUSTING = {"render-timeout", "open-timeout", "too-much-memory"}
 """Causes that get no fallback, because it would only run into the same limit again."""
 _AGAINST_LAYER = {"skipped-text", "invented-text"}
+_ATTEMPTS_PER_REPLY = 2
+"""Asking again changes as much as this many retries do, since one changes little."""
 _TYPESETTING = threading.Lock()
 
 
@@ -49,7 +57,7 @@ class _PageStage(Stage):
         if unit.last_cause not in _EXHAUSTING:
             with suppress(Fault):
                 page = await self._salvage(*await locate(source, unit.number, unit.spec))
-                return page.to_json() if page else None
+                return _result(page, None) if page else None
         return None
 
     async def _salvage(self, path: Path, index: int) -> Page | None:
@@ -92,12 +100,15 @@ class BuiltinStage(_PageStage):
 
 
 class TextStage(_PageStage):
-    """Reads text layers. It is a stage of its own, so that it never holds up the engine."""
+    """Reads text layers and drafts. It is a stage of its own, so it never holds up the engine."""
 
     name = "text"
 
     async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
         path, index = await locate(source, unit.number, unit.spec)
+        spec = dict(unit.spec)
+        if stage := spec.pop("draft_for", None):
+            return Handoff(stage, {**spec, "draft": await self._draft(path, index)})
         reading = await self._read_layer(path, index, has_model=True)
         if isinstance(reading, Reroute):
             return Handoff(FIRST_STAGE, {**unit.spec, "reason": reading.reason, "rerouted": True})
@@ -107,16 +118,82 @@ class TextStage(_PageStage):
         async with _known_page(unit.number) as path:
             await self._read_layer(path, 0, has_model=True)
 
+    async def _draft(self, path: Path, index: int) -> str:
+        with suppress(Fault):
+            keep_layer = self._text_layer != "never"
+            return _plain(_page(await self._pool.read_builtin(path, index, keep_layer=keep_layer)))
+        return ""
+
 
 class _ModelStage(_PageStage):
-    def __init__(self, pool: DocumentPool, text_layer: TextLayerMode, reader: ModelReader) -> None:
+    def __init__(
+        self,
+        pool: DocumentPool,
+        text_layer: TextLayerMode,
+        reader: ModelReader,
+        verify: Verify,
+        next_stage: NextStage,
+    ) -> None:
         super().__init__(pool, text_layer)
-        self._reader = reader
+        self._reader, self._verifies, self._next_stage = reader, verify != "off", next_stage
         self.model = reader.settings
         self.launch = reader.launch
         self.recipe |= {"version": _MODEL_PAGES_VERSION}
         self.former_recipes = [self.recipe | former for former in reader.former_recipes]
         self.recipe |= reader.recipe
+        self.recipe_hash = Recipe.of([self]).hash
+
+    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
+        if unit.candidates:
+            if (stage := self._next_stage(unit.candidates)) != self.name:
+                return Handoff(stage, unit.spec, unit.candidates)
+        elif unit.spec.get("wrongly_empty") == self.name and unit.last_cause is None:
+            check_not_empty(())  # The check found writing, so the last reply spends its attempt.
+        path, index = await locate(source, unit.number, unit.spec)
+        await check_member(self._pool, unit, path)
+        view = self._approach(unit).view
+        prepared = await self._pool.prepare(path, index, text_layer=self._text_layer, view=view)
+        if elsewhere := self._route(unit, prepared):
+            return elsewhere
+        if self._reader.wants_draft and not unit.candidates and "draft" not in unit.spec:
+            return Handoff(TextStage.name, {**unit.spec, "draft_for": self.name})
+        reason = self._reason(unit, prepared)
+        try:
+            page = await self._ask(unit, path, index, model, prepared)
+        except ReplyError as error:
+            if error.cause != EMPTY_REPLY or not self._may_have_no_writing(unit, prepared):
+                raise
+            candidate = self._candidate(Page(geometry=prepared.geometry), reason).dumps()
+            empty = {"stage": self.name, "candidate": candidate}
+            return Handoff(CheckStage.name, {**unit.spec, "empty_reply": empty})
+        if not (self._verifies or unit.candidates):
+            return _done("model", page, reason)
+        return Handoff(
+            CheckStage.name, unit.spec, [*unit.candidates, self._candidate(page, reason)]
+        )
+
+    def _route(self, unit: Unit, prepared: Prepared) -> Done | Handoff | None:
+        """What becomes of a page that this model need not see."""
+        return None
+
+    def _reason(self, unit: Unit, prepared: Prepared) -> str | None:
+        reason: str | None = unit.spec.get("reason", prepared.reason)
+        return reason
+
+    def _may_have_no_writing(self, unit: Unit, prepared: Prepared) -> bool:
+        has_writing = prepared.has_print or prepared.layer_text or "wrongly_empty" in unit.spec
+        return self._verifies and not (has_writing or unit.candidates)
+
+    def _candidate(self, page: Page, reason: str | None) -> Candidate:
+        return Candidate("model", _result(page, reason), self.recipe_hash, "unchecked")
+
+    def _approach(self, unit: Unit) -> Approach:
+        if not unit.candidates:
+            return self._reader.approach(unit, unit.spec.get("draft", ""))
+        own = sum(candidate.recipe == self.recipe_hash for candidate in unit.candidates)
+        attempts = unit.attempts + own * _ATTEMPTS_PER_REPLY if own else 0
+        draft = _plain(Page.from_json(unit.candidates[0].result))
+        return self._reader.approach(replace(unit, attempts=attempts), draft)
 
     def canary(self, engine: str) -> Request:
         return self._reader.canary(engine)
@@ -125,7 +202,7 @@ class _ModelStage(_PageStage):
         async with _known_page(unit.number) as path:
             # Compare the reply with the known text only if the job's pages fail that check.
             text = known_pages.known_text(unit.number) if unit.last_cause in _AGAINST_LAYER else ""
-            prepared = await self._pool.render(path, 0, self._reader.approach(unit).view)
+            prepared = await self._pool.render(path, 0, self._approach(unit).view)
             await self._ask(unit, path, 0, model, replace(prepared, layer_text=text))
 
     async def _salvage(self, path: Path, index: int) -> Page | None:
@@ -133,15 +210,11 @@ class _ModelStage(_PageStage):
             return page
         return replace(_page(await self._pool.read_builtin(path, index)), fallback="builtin")
 
-    async def _prepare(self, unit: Unit, path: Path, index: int) -> Prepared:
-        view = self._reader.approach(unit).view
-        return await self._pool.prepare(path, index, text_layer=self._text_layer, view=view)
-
     async def _ask(
         self, unit: Unit, path: Path, index: int, model: Model, prepared: Prepared
     ) -> Page:
         """Show the model the page, whatever its route."""
-        approach = self._reader.approach(unit)
+        approach = self._approach(unit)
         render = partial(self._pool.render, path, index)
         if not prepared.tiles:
             prepared = replace(await render(approach.view), layer_text=prepared.layer_text)
@@ -157,27 +230,28 @@ class ReadStage(_ModelStage):
 
     name = FIRST_STAGE
 
-    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:
-        path, index = await locate(source, unit.number, unit.spec)
-        await check_member(self._pool, unit, path)
-        prepared = await self._prepare(unit, path, index)
+    def _route(self, unit: Unit, prepared: Prepared) -> Done | Handoff | None:
         if prepared.route == "blank":
             return _blank(prepared)
         if prepared.route == "text-layer" and not unit.spec.get("rerouted"):
             return Handoff(TextStage.name, {**unit.spec, "reason": prepared.reason})
-        page = await self._ask(unit, path, index, model, prepared)
-        return _done("model", page, unit.spec.get("reason", prepared.reason))
+        return None
+
+    def next_stage(self, candidates: Sequence[Candidate]) -> str:
+        """The stage for a page that has these replies, and has not ended."""
+        if any(candidate.standing == "unchecked" for candidate in candidates):
+            return CheckStage.name
+        has_replied = any(c.is_new or c.recipe == self.recipe_hash for c in candidates)
+        return self.on_failure if self.on_failure and has_replied else self.name
 
 
 class SecondModelStage(_ModelStage):
-    """Reads each page that the first model failed, and hands none on."""
+    """Reads each page that the first model failed or gave a doubtful reply for."""
 
     name = "second_model"
 
-    async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
-        path, index = await locate(source, unit.number, unit.spec)
-        page = await self._ask(unit, path, index, model, await self._prepare(unit, path, index))
-        return _done("model", page, Reason.FIRST_MODEL_FAILED)
+    def _reason(self, unit: Unit, prepared: Prepared) -> str:
+        return Reason.REPLY_DOUBTED if unit.candidates else Reason.FIRST_MODEL_FAILED
 
 
 @asynccontextmanager
@@ -203,9 +277,17 @@ def _page(reading: Reading) -> Page:
     )
 
 
+def _plain(page: Page) -> str:
+    return "\n\n".join(block.text for block in page.blocks if block.text)
+
+
 def _blank(prepared: Prepared) -> Done:
     return _done("blank", Page(geometry=prepared.geometry), prepared.reason)
 
 
 def _done(method: str, page: Page, reason: str | None) -> Done:
-    return Done(method, replace(page, reason=reason).to_json())
+    return Done(method, _result(page, reason))
+
+
+def _result(page: Page, reason: str | None) -> Json:
+    return replace(page, reason=reason, language=language_of(page.blocks)).to_json()
