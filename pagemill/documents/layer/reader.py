@@ -11,6 +11,7 @@ from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours
 from pagemill.documents.layer.proofreading import ocr_agreement
 from pagemill.documents.layer.words import placed_words
+from pagemill.documents.layout.edges import straight_edges
 from pagemill.documents.layout.furniture import MARGIN
 from pagemill.documents.layout.graphics import Graphics, drawing_scale
 from pagemill.documents.layout.pieces import PageWords, Rect, Text, merged, usual_size
@@ -89,9 +90,8 @@ class LayerReader:
         sparse = layer.characters < 200 and nearby.body_size
         body = nearby.body_size if sparse else max(self._em, min(nearby.body_size, 1.5 * self._em))
         size = body if digital else None
-        return PageWords(
-            width, height, words, digital, graphics.rules, drawn + images, nearby.margins, size
-        )
+        rules = straight_edges(self._pixels, width, words) if digital else graphics.rules
+        return PageWords(width, height, words, digital, rules, drawn + images, nearby.margins, size)
 
     def _find_graphics(self, words: Sequence[Text]) -> Graphics:
         return Graphics(self._pixels, self._layer.frame.size[0], words, not self._layer.scanned)

@@ -1,14 +1,16 @@
 """Turns a page's placed words into blocks in reading order."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from pagemill.core.blocks import Block
+from pagemill.core.blocks import Block, Box
 from pagemill.documents.layout.figures import with_figures
 from pagemill.documents.layout.furniture import Furniture
 from pagemill.documents.layout.labels import Labeller
 from pagemill.documents.layout.paragraphs import Column
-from pagemill.documents.layout.pieces import AtomicBlock, PageWords, Rect, usual_size
-from pagemill.documents.layout.regions import regions
+from pagemill.documents.layout.pieces import AtomicBlock, PageWords, Rect, Text, Trust, usual_size
+from pagemill.documents.layout.proposals import Proposal
+from pagemill.documents.layout.regions import Region, regions
 from pagemill.documents.layout.rows import phrases
 from pagemill.documents.layout.tables import Tables
 from pagemill.documents.layout.wrapping import SOFT_HYPHEN, Unwrapper, ends_mid_word
@@ -18,24 +20,34 @@ _PROSE = ("text", "list_item", "footnote", "caption")
 
 @dataclass(frozen=True)
 class Layout:
+    """A page's blocks, with boxes in the coordinates of `PageWords`."""
+
     blocks: list[Block]
-    """With boxes in the coordinates of `PageWords`."""
-    doubtful_tables: bool
+    disputed_tables: bool
+    """Whether an OCR model would probably read the tables better."""
+    doubtful_tables: list[Box]
 
 
-def lay_out(page: PageWords) -> Layout:
-    """Take out tables, figures and furniture, then read the rest column by column."""
+def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = None) -> Layout:
+    """Take out tables, figures and furniture, then read the rest column by column.
+
+    `propose` asks a layout model, which is slow. It is called only if the page shows signs of a
+    table that its rules do not fully explain.
+    """
     unwrapper = Unwrapper(word.text for word in page.words)
+    found = phrases(page.words, page.rules)
     tables = Tables(page, unwrapper)
-    pieces = with_figures(page, tables.ruled(phrases(page.words, page.rules)))
-    furniture = Furniture(page, pieces)
+    furniture, parts = _divided(page, found, tables)
+    if propose and tables.need_a_second_opinion(parts) and (proposals := propose()):
+        charts = [region for region in proposals if region.label == "picture"]
+        page = replace(page, pictures=[*page.pictures, *charts])
+        tables = Tables(page, unwrapper, proposals)
+        furniture, parts = _divided(page, found, tables)
     labeller = Labeller(page)
     body: list[Block] = []
-    doubtful = tables.irregular
-    for region in regions(furniture.body, tables, page.digital):
+    for region in parts:
         if isinstance(region, AtomicBlock):
             body.append(region.block())
-            doubtful |= region.doubtful
         else:
             column = Column(region, page.digital)
             body += [
@@ -43,9 +55,18 @@ def lay_out(page: PageWords) -> Layout:
                 for lines in column.paragraphs()
             ]
     blocks = furniture.before + _mended(body, unwrapper, usual_size(page.words)) + furniture.after
+    trusts = [(part.box, part.trust) for part in parts if isinstance(part, AtomicBlock)]
+    trusts += [(grid.box, Trust.DOUBTFUL) for grid in tables.irregular]
     return Layout(
-        [replace(block, text=block.text.replace(SOFT_HYPHEN, "-")) for block in blocks], doubtful
+        [replace(block, text=block.text.replace(SOFT_HYPHEN, "-")) for block in blocks],
+        any(trust >= Trust.DISPUTED for _, trust in trusts),
+        [box for box, trust in trusts if trust == Trust.DOUBTFUL],
     )
+
+
+def _divided(page: PageWords, found: list[Text], tables: Tables) -> tuple[Furniture, list[Region]]:
+    furniture = Furniture(page, with_figures(page, tables.framed(found)))
+    return furniture, list(regions(furniture.body, tables, page.digital))
 
 
 def _mended(blocks: list[Block], unwrapper: Unwrapper, em: float) -> list[Block]:

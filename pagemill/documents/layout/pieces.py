@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from enum import IntEnum
 from functools import cached_property
 from typing import Self
 
@@ -81,14 +82,25 @@ class Text(Rect):
     """On a scan, it measured below the usual size, but by too little for `size` to show."""
 
 
+class Trust(IntEnum):
+    """How far a table's division into cells can be relied on."""
+
+    SURE = 0
+    """Rules part all its cells, or the layout model divides it in the same way."""
+    LIKELY = 1
+    """Nothing speaks against it, but it has had no second opinion."""
+    DISPUTED = 2
+    """The layout model divides it otherwise, or it is sparse. An OCR model should read it."""
+    DOUBTFUL = 3
+
+
 @dataclass(slots=True, eq=False)
 class AtomicBlock(Rect):
     """A finished table or figure, which the text flows around."""
 
     label: str
     text: str
-    doubtful: bool = False
-    """A table whose cells may be wrongly divided."""
+    trust: Trust = Trust.SURE
 
     def block(self) -> Block:
         return Block(self.label, self.box, self.text)

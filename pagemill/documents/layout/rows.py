@@ -16,7 +16,7 @@ from pagemill.documents.writing_systems import (
 BULLET = "[•◦▪▫■□●○‣⁃·∙◆◇❖➢➤►▶‒✓✔❑]"
 NUMBERING = r"\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,5}|[IVX]{1,5})[.)]|\[\d{1,3}\]"
 _MARKER = re.compile(rf"{BULLET}|[-–*]|{NUMBERING}")
-_NUMBER = re.compile(r"[-−–+±<>≤≥~($€£¥ ]*\d[\d.,:/ ]*[%)*†a-c]{0,3}|[-–—]")
+_NUMBER = re.compile(r"[-−–+±<>≤≥~($€£¥ ]*\d[\d.,:/ ]*(?:[-–]\d[\d.,]*)?[%)*†a-c]{0,3}|[-–—]")
 _LEADER = re.compile(r"(?:[.·…] ?){5,}")
 _CURRENCY = ("$", "€", "£", "¥")
 
@@ -140,9 +140,9 @@ def _continues(group: list[Text], word: Text) -> bool:
         return gap < 6
     if len(group) == 1 and _MARKER.fullmatch(last.text) and not is_number(word.text):
         return gap < 3
-    if last.monospaced and word.monospaced:
-        return gap < 0.9
-    return gap < (0.45 if is_number(last.text) and is_number(word.text) else 0.7)
+    if is_number(last.text) and is_number(word.text):
+        return gap < 0.45
+    return gap < (0.9 if last.monospaced and word.monospaced else 0.7)
 
 
 def _parted(first: Text, second: Text, walls: Sequence[Rect]) -> bool:

@@ -1,40 +1,67 @@
-"""Finds tables: by their grid, by their level rules, or by alignment alone."""
+"""Finds tables: where a model proposes them, by their rules, or by alignment alone."""
 
-from collections.abc import Iterator, Sequence
-from itertools import pairwise
+import re
+from collections.abc import Sequence
+from itertools import groupby, pairwise
+from statistics import median
 
 from pagemill.documents.layout import gutters
 from pagemill.documents.layout.cells import Cell, Grid
 from pagemill.documents.layout.columns import Columns
 from pagemill.documents.layout.labels import CAPTION
-from pagemill.documents.layout.lattices import Lattice, lattices
-from pagemill.documents.layout.pieces import AtomicBlock, PageWords, Piece, Rect, Text, usual_size
+from pagemill.documents.layout.lattices import ladders, lattices
+from pagemill.documents.layout.pieces import (
+    AtomicBlock,
+    PageWords,
+    Piece,
+    Rect,
+    Text,
+    Trust,
+    usual_size,
+)
+from pagemill.documents.layout.proposals import Proposal, agreement
 from pagemill.documents.layout.rows import is_number, rows
-from pagemill.documents.layout.unruled_tables import aligned_cells
+from pagemill.documents.layout.table_rows import Division
 from pagemill.documents.layout.wrapping import Unwrapper
 from pagemill.documents.writing_systems import is_right_to_left, word_count
 
+_LEAST_AGREEMENT = 0.7
+"""A table that shares less than this with the model's grid is a doubt."""
+_PAGE = re.compile(r"\d{1,4}|[ivxl]{1,6}")
+
 
 class Tables:
-    def __init__(self, page: PageWords, unwrapper: Unwrapper) -> None:
+    def __init__(
+        self, page: PageWords, unwrapper: Unwrapper, proposals: Sequence[Proposal] = ()
+    ) -> None:
         self._page = page
         self._unwrapper = unwrapper
+        self._proposals = proposals
         self._em = usual_size(page.words)
-        self.irregular = False
-        """Whether the page has a grid, such as a form's, that no table could be made of."""
+        self.irregular: list[Rect] = []
+        """Grids, such as a form's, that no table could be made of."""
+        self._passed_over = False
 
-    def ruled(self, phrases: Sequence[Text]) -> list[Piece]:
-        """The phrases, with those in ruled tables replaced by their tables."""
+    def framed(self, phrases: Sequence[Text]) -> list[Piece]:
+        """The phrases, with those in proposed and ruled tables replaced by their tables."""
         found: list[AtomicBlock] = []
         loose = list(phrases)
-        grids = sorted(lattices(self._page.rules, self._em), key=lambda grid: grid.rect.area)
-        frames: list[tuple[Rect, Lattice | None]] = [(grid.rect, grid) for grid in grids]
-        frames += [(slab, None) for slab in self._slabs(phrases)]
-        for rect, lattice in frames:
-            inside = self._without_title([phrase for phrase in loose if rect.holds(phrase)])
+        grids = lattices(self._page.rules, self._em)
+        proposed = [proposal for proposal in self._proposals if proposal.label == "table"]
+        frames = [*proposed, *grids, *ladders(self._page.rules, phrases, self._em)]
+        for frame in frames:
+            rect = _with_its_rules(frame, grids, proposed) if frame in proposed else frame
+            inside = [phrase for phrase in loose if rect.holds(phrase)]
             if len(inside) < 3 or any(rect.shared_area(done) > 0.2 * done.area for done in found):
                 continue
-            if table := self._gridded(lattice, inside) if lattice else self._between_rules(inside):
+            inside = self._without_title_and_notes(inside)
+            if len(inside) < 3:
+                continue
+            if isinstance(frame, Proposal):
+                table = self._proposed(inside, frame)
+            else:
+                table = self._gridded(inside) if frame in grids else self._between_rules(inside)
+            if table:
                 found.append(table)
                 taken = set(inside)
                 loose = [phrase for phrase in loose if phrase not in taken]
@@ -42,58 +69,87 @@ class Tables:
 
     def aligned(self, phrases: Sequence[Text]) -> AtomicBlock | None:
         """Make a table of phrases by their alignment, or return None if they form none."""
-        if all(phrase.monospaced for phrase in phrases) and not self._page.typewritten:
+        if self._is_other_matter(phrases) or self._is_taken_for(phrases, "picture", "formula"):
             return None
-        grid = Grid(aligned_cells(phrases, self._page.rules))
-        letters = sum(len(phrase.text) for phrase in phrases)
-        if sum(phrase.maths for phrase in phrases) > 0.25 * letters or not grid.is_table:
+        grid = Grid(Division(phrases, self._page.rules).cells)
+        if not grid.is_table or _is_list(grid) or _is_contents(phrases):
             return None
-        if grid.fill < 0.4 or grid.spanning > max(3, 0.2 * len(grid.cells)) or _is_list(grid):
+        if grid.fill < 0.4 or grid.spanning > max(3, 0.2 * len(grid.cells)):
             return None
         # Rows that were run together show that the columns were not understood.
         if sum(map(self._has_columns, grid.cells)) > 1:
             return None
-        return self._as_block(grid, phrases, doubtful=grid.spanning > 0 or grid.fill < 0.75)
+        unclear = bool(self._proposals) or grid.spanning > 0 or grid.fill < 0.75
+        return self._as_block(grid, Trust.DISPUTED if unclear else Trust.LIKELY)
 
-    def _without_title(self, phrases: list[Text]) -> list[Text]:
-        """Drop a title or caption that stands inside the table's frame."""
-        lines, size = rows(phrases), usual_size(phrases)
-        while (
-            lines
-            and len(lines[0]) == 1
-            and (lines[0][0].size > 1.3 * size or CAPTION.match(lines[0][0].text))
-        ):
-            del lines[0]
-        return [phrase for line in lines for phrase in line]
+    def need_a_second_opinion(self, regions: Sequence[list[Text] | AtomicBlock]) -> bool:
+        """Whether a page that was cut into these regions may hold a missed or misread table."""
+        unsure = any(isinstance(part, AtomicBlock) and part.trust for part in regions)
+        if unsure or self._passed_over or self.irregular:
+            return True
+        loose = [phrase for part in regions if isinstance(part, list) for phrase in part]
+        runs = (list(run) for is_row, run in groupby(rows(loose), self._looks_like_a_row) if is_row)
+        held = ([phrase for line in run for phrase in line] for run in runs if len(run) > 2)
+        return any(not (self._is_other_matter(run) or _is_contents(run)) for run in held)
 
-    def _gridded(self, lattice: Lattice, phrases: list[Text]) -> AtomicBlock | None:
-        grid = Grid(lattice.completed(phrases).cells(phrases))
-        if len(grid.cells) < 3:
+    def _looks_like_a_row(self, line: list[Text]) -> bool:
+        parted = gutters.gaps(line, self._em)
+        return bool(parted) and median(word_count(phrase.text) for phrase in line) < 4
+
+    def _proposed(self, phrases: list[Text], proposal: Proposal) -> AtomicBlock | None:
+        division = Division(phrases, self._page.rules, proposal)
+        grid = Grid(division.cells)
+        ruled = division.ruled_rows > 2
+        if grid.rows < 2 or (grid.columns < 2 and not ruled) or self._is_other_matter(phrases):
             return None
-        if any(map(_is_page_of_prose, grid.cells)):
-            self.irregular |= len(grid.cells) > 12
+        if not ruled and (_is_contents(phrases) or _is_list(grid)):
             return None
-        undivided = filter(self._has_columns, grid.cells)
-        crowded = sum(len(cell.phrases) for cell in undivided) / len(phrases)
-        if crowded > 0.3 and (table := self._between_rules(phrases)):
-            return table
-        if crowded > 0.6 or grid.rows < 2 or not (grid.is_table or grid.columns > 2):
+        theirs = proposal.cells(phrases)
+        own = Division(phrases, self._page.rules)
+        if own.drawn and len(own.cells) == len(division.cells):
+            trust = Trust.SURE
+        elif agreement(division.cells, theirs) < _LEAST_AGREEMENT:
+            trust = Trust.DOUBTFUL
+        else:
+            trust = Trust.SURE if agreement(own.cells, theirs) == 1 else Trust.DISPUTED
+        return self._as_block(grid, trust)
+
+    def _gridded(self, phrases: list[Text]) -> AtomicBlock | None:
+        division = Division(phrases, self._page.rules)
+        grid = Grid(division.cells)
+        if len(grid.cells) < 3 or grid.rows < 2:
+            return None
+        crowded = sum(len(c.phrases) for c in grid.cells if self._has_columns(c)) / len(phrases)
+        prose = any(map(_is_page_of_prose, grid.cells))
+        regular = grid.is_table and grid.fill > 0.7 and not (grid.spanning or crowded or prose)
+        if regular and division.drawn:
+            return self._as_block(grid, Trust.SURE)
+        regular &= division.drawn_columns and division.ruled_rows > 2
+        if not regular and self._is_taken_for(phrases, "picture"):
+            return None
+        self._passed_over |= division.ruled_rows > 2
+        if not division.boxed:
+            if grid.columns == 1 and grid.rows == division.ruled_rows > 3:
+                return self._as_block(grid, Trust.LIKELY)
+            return self._between_rules(phrases)
+        if prose:
+            self.irregular += [Rect.around(phrases)] * (len(grid.cells) > 12)
+            return None
+        by_rules = division.ruled_rows > max(2, grid.rows / 2)
+        if crowded > 0.6 or not (by_rules or len(grid.cells) > 1.4 * grid.rows):
             return None
         # A form is irregular, but its boxes still keep each label with its value.
-        doubtful = crowded > 0.1 or grid.spanning > max(4, 0.3 * len(grid.cells))
-        return self._as_block(grid, phrases, doubtful)
-
-    def _has_columns(self, cell: Cell) -> bool:
-        """Whether a cell holds columns that have no rule between them."""
-        if len(cell.phrases) < 2:
-            return False
-        parted = [line for line in rows(cell.phrases) if gutters.gaps(line, 0.45 * self._em)]
-        numbers = any(sum(is_number(phrase.text) for phrase in line) > 1 for line in parted)
-        return numbers or sum(bool(gutters.gaps(line, 1.5 * self._em)) for line in parted) > 1
+        if crowded > 0.1 or grid.spanning > max(4, 0.3 * len(grid.cells)):
+            extent = Rect.around(phrases)
+            pictured = any(p.shared_area(extent) > 0.5 * extent.area for p in self._page.pictures)
+            return None if pictured else self._as_block(grid, Trust.DOUBTFUL)
+        unseen = bool(self._proposals) and not division.drawn
+        return self._as_block(grid, Trust.DISPUTED if unseen else Trust.LIKELY)
 
     def _between_rules(self, phrases: list[Text]) -> AtomicBlock | None:
         lines = rows(phrases)
         divided = [line for line in lines if gutters.gaps(line, 0.45 * self._em)]
+        self._passed_over |= bool(divided) and len(lines) > 2
         if len(divided) < max(2, 0.3 * len(lines)):
             return None
         # Rules also run above and below columns of prose, and between lines of it.
@@ -105,52 +161,66 @@ class Tables:
             return None
         return self.aligned(phrases)
 
-    def _slabs(self, phrases: Sequence[Text]) -> Iterator[Rect]:
-        """Stretches between level rules of one width, as far as they hold no paragraph."""
-        level = sorted(
-            (rule for rule in self._page.rules if rule.width > 8 * self._em),
-            key=lambda rule: rule.y,
-        )
-        while level:
-            top = level[0]
-            alike = [
-                rule
-                for rule in level
-                if max(abs(rule.x0 - top.x0), abs(rule.x1 - top.x1)) < self._em
-            ]
-            level = [rule for rule in level if rule not in alike]
-            run = [top]
-            for above, below in pairwise(alike):
-                slab = Rect.around([above, below])
-                inside = [
-                    p for p in phrases if slab.shared_width(p) > 0 and slab.y0 < p.y < slab.y1
-                ]
-                if not self._may_be_rows(inside, slab):
-                    if len(run) > 2:
-                        yield Rect.around(run)
-                    run = []
-                run.append(below)
-            if len(run) > 2:
-                yield Rect.around(run)
+    def _without_title_and_notes(self, phrases: list[Text]) -> list[Text]:
+        """Drop a title, a caption and notes that stand inside the table's frame."""
+        lines, size, extent = rows(phrases), usual_size(phrases), Rect.around(phrases)
+        parted = [place for place, line in enumerate(lines) if len(line) > 1]
+        if len(parted) < 2:
+            return phrases
 
-    def _may_be_rows(self, phrases: list[Text], slab: Rect) -> bool:
-        if any(
-            phrase.x0 < slab.x0 - self._em or phrase.x1 > slab.x1 + self._em for phrase in phrases
-        ):
+        first, last = parted[0], parted[-1] + 1
+        second_column = median(lines[place][1].x0 for place in parted) - size
+
+        def is_outside(line: Text) -> bool:
+            wide = line.width > 0.75 * extent.width and line.x0 < second_column
+            prose = wide and word_count(line.text) > 8
+            return prose or line.size > 1.3 * size or bool(CAPTION.match(line.text))
+
+        start = next((n for n in range(first, 0, -1) if is_outside(lines[n - 1][0])), 0)
+        stop = next((n for n in range(last, len(lines)) if is_outside(lines[n][0])), None)
+        # A title's further lines end at the next rule.
+        while 0 < start < first and not self._is_ruled(lines[start - 1][0], lines[start][0]):
+            start += 1
+        return [phrase for line in lines[start:stop] for phrase in line]
+
+    def _is_ruled(self, above: Text, below: Text) -> bool:
+        return any(above.y < r.y < below.y and r.x0 < above.x < r.x1 for r in self._page.rules)
+
+    def _is_other_matter(self, phrases: Sequence[Text]) -> bool:
+        """Whether the phrases are code or formulas, which line up too."""
+        if all(phrase.monospaced for phrase in phrases) and not self._page.typewritten:
+            return sum(is_number(phrase.text) for phrase in phrases) < 0.6 * len(phrases)
+        return sum(p.maths for p in phrases) > 0.25 * sum(len(p.text) for p in phrases)
+
+    def _is_taken_for(self, phrases: Sequence[Text], *labels: str) -> bool:
+        regions = [proposal for proposal in self._proposals if proposal.label in labels]
+        held = sum(any(region.holds(phrase) for region in regions) for phrase in phrases)
+        return held > 0.6 * len(phrases)
+
+    def _has_columns(self, cell: Cell) -> bool:
+        """Whether a cell holds columns that have no rule between them."""
+        if len(cell.phrases) < 2:
             return False
-        lines = rows(phrases)
-        single = [line for line in lines if not gutters.gaps(line, 0.7 * self._em)]
-        wide = sum(Rect.around(line).width > 0.7 * slab.width for line in single)
-        caption = any(line[0].text.lower().startswith(("table ", "figure ")) for line in single)
-        airy = slab.height > 3.5 * self._em * (len(lines) + 0.5)
-        return (
-            wide < 2 and not caption and not airy and (len(single) < len(lines) or len(lines) < 2)
-        )
+        parted = [line for line in rows(cell.phrases) if gutters.gaps(line, 0.45 * self._em)]
+        numbers = any(sum(is_number(phrase.text) for phrase in line) > 1 for line in parted)
+        return numbers or sum(bool(gutters.gaps(line, 1.5 * self._em)) for line in parted) > 1
 
-    def _as_block(self, grid: Grid, phrases: Sequence[Text], doubtful: bool) -> AtomicBlock:
+    def _as_block(self, grid: Grid, trust: Trust) -> AtomicBlock:
+        phrases = [phrase for cell in grid.cells for phrase in cell.phrases]
         backwards = is_right_to_left("".join(phrase.text for phrase in phrases))
         markup = grid.markup(self._unwrapper, backwards)
-        return AtomicBlock(*Rect.around(phrases).box, "table", markup, doubtful)
+        return AtomicBlock(*Rect.around(phrases).box, "table", markup, trust)
+
+
+def _with_its_rules(proposal: Rect, grids: Sequence[Rect], proposed: Sequence[Rect]) -> Rect:
+    """A proposed table, widened to the lattices that belong to it alone."""
+    own = [
+        grid
+        for grid in grids
+        if grid.shared_area(proposal) > 0.3 * grid.area
+        and sum(grid.holds(other) or other is proposal for other in proposed) == 1
+    ]
+    return Rect.around([proposal, *own])
 
 
 def _is_page_of_prose(cell: Cell) -> bool:
@@ -158,8 +228,21 @@ def _is_page_of_prose(cell: Cell) -> bool:
     return sum(word_count(phrase.text) > 3 for phrase in cell.phrases) > 20
 
 
+def _is_contents(phrases: Sequence[Text]) -> bool:
+    """Whether the lines are titles followed by rising page numbers, under no column heads."""
+    lines = [line for line in rows(phrases) if len(line) > 1]
+    entries = [line for line in lines if _PAGE.fullmatch(line[-1].text)]
+    if len(entries) < max(3, 0.8 * len(lines)) or any(len(line) > 3 for line in lines):
+        return False
+    pages = [int(line[-1].text) for line in entries if line[-1].text.isdecimal()]
+    rising = sum(a <= b for a, b in pairwise(pages)) >= 0.9 * (len(pages) - 1)
+    titles = ["".join(filter(str.isalpha, line[-2].text)) for line in entries]
+    titled = all(titles) and 2 * len(set(titles)) > len(titles)
+    return rising and titled and (lines[0] is entries[0] or lines[0][-1].text.lower() == "page")
+
+
 def _is_list(grid: Grid) -> bool:
-    """Whether two columns are only scattered words, or numbers that hang before clauses."""
+    """Whether two columns are only scattered words, or marks that hang before clauses."""
     if grid.columns != 2:
         return False
     left, right = (
@@ -168,7 +251,10 @@ def _is_list(grid: Grid) -> bool:
     )
     if grid.rows == 2 and not any(is_number(phrase.text) for phrase in left + right):
         return True
-    marks = all(len(phrase.text) <= 7 and not phrase.text[-2:].isalpha() for phrase in left)
+    marks = all(
+        len(phrase.text) == 1 or (len(phrase.text) <= 7 and not phrase.text[-2:].isalpha())
+        for phrase in left
+    )
     close = Rect.around(right).x0 - Rect.around(left).x1 < 1.5 * usual_size(right)
     wordy = sum(word_count(phrase.text) for phrase in right) > 5 * grid.rows
     return marks and (wordy or (close and not all(is_number(phrase.text) for phrase in right)))
