@@ -22,7 +22,7 @@ class Job:
     id: int
     name: str
     marker: str
-    """The id in DEST's job.json. Empty for a job whose first run could not begin."""
+    """The id in DEST's job.json. Empty for a job that no run has begun yet."""
     settings: JobSettings
     recipe: str
     stage_recipes: dict[str, Any]
@@ -68,10 +68,17 @@ def every(tx: Transaction) -> list[Job]:
 
 
 def announce(tx: Transaction, settings: JobSettings) -> None:
-    """Add a job that has not been able to begin, unless its destination has one."""
-    tx.lock(f"job {settings.destination}")
-    if find(tx, settings.destination) is None:
-        _store(tx, settings, Recipe({}, {}, ""), "", adopting=False)
+    """List a job that has not begun, with these settings. One that has begun is left alone."""
+
+    def is_news() -> bool:
+        job = find(tx, settings.destination)
+        return job is None or not (job.marker or job.settings == settings)
+
+    # Asked first without the lock, which a run that is starting may hold for long.
+    if is_news():
+        tx.lock(f"job {settings.destination}")
+        if is_news():
+            _store(tx, settings, Recipe({}, {}, ""), "", adopting=False)
 
 
 def declare(

@@ -6,6 +6,7 @@ from db.connection import Transaction
 from pagemill.reports.dashboard.snapshot import RunTotal
 from pagemill.runs.outcome import FailureGroup
 from pagemill.runs.stats import RunStats
+from pagemill.runs.stopping import StopReason
 
 
 def now(tx: Transaction) -> datetime:
@@ -25,6 +26,21 @@ def runs_in_play(tx: Transaction, job_id: int) -> int:
         """,
         job=job_id,
     )
+
+
+def last_success(tx: Transaction, job_id: int) -> datetime | None:
+    """When a run last did the job's work, or as much of it as its budget allowed."""
+    moment: datetime | None = tx.value(
+        """
+        SELECT max(ended_at) FROM runs
+        WHERE job_id = %(job)s AND purpose IN ('run', 'worker') AND (
+            outcome IN ('done', 'done with failures')
+            OR outcome = 'stopped' AND message = ANY(%(budgets)s::text[]))
+        """,
+        job=job_id,
+        budgets=[StopReason.TIME_BUDGET.value, StopReason.TOKEN_BUDGET.value],
+    )
+    return moment
 
 
 def run_totals(tx: Transaction, job_id: int, since: datetime) -> list[RunTotal]:

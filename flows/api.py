@@ -42,7 +42,12 @@ def explained() -> Iterator[None]:
         ) from error
     except httpx.HTTPStatusError as error:
         raise _refusal(error.response) from error
-    except (ObjectAlreadyExists, ObjectLimitReached, ObjectNotFound) as error:
+    except ObjectLimitReached as error:
+        raise SettingsError(
+            "Your Prefect plan allows no more deployments. A job needs four, or five with a work "
+            "pool. Delete some, raise the plan, or use a Prefect server of your own."
+        ) from error
+    except (ObjectAlreadyExists, ObjectNotFound) as error:
         cause = error.http_exc
         raise (
             _refusal(cause.response) if isinstance(cause, httpx.HTTPStatusError) else error

@@ -35,4 +35,8 @@ def use_prefect(workspace: Workspace) -> PrefectAccess | None:
 
 def ledger_tag(workspace: Workspace) -> str:
     """Return the tag of this ledger's deployments and runs, as ledgers may share a server."""
-    return f"ledger-{workspace.ledger_id[:8]}"
+    return tag_of_ledger(workspace.ledger_id)
+
+
+def tag_of_ledger(ledger_id: str) -> str:
+    return f"ledger-{ledger_id[:8]}"

@@ -1,6 +1,7 @@
 """Reading the status, and printing it once or again and again."""
 
 import signal
+import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -9,8 +10,9 @@ from rich.console import RenderableType
 from rich.live import Live
 from rich.text import Text
 
+from db import jobs
 from pagemill.core.errors import OutageError
-from pagemill.reports.dashboard.address import job_key, known_link, overview_key
+from pagemill.reports.dashboard.address import job_key, known_link, known_review, overview_key
 from pagemill.reports.dashboard.facts import worst_first
 from pagemill.reports.dashboard.snapshot import Snapshot
 from pagemill.reports.dashboard.status_json import brief_json, full_json
@@ -39,6 +41,18 @@ class StatusReport:
             snapshot = self._snapshot(self._destination)
             print_json(full_json(snapshot, self._links(snapshot)))
 
+    def print_metrics(self) -> None:
+        from pagemill.reports.dashboard.metrics import metrics_text
+
+        workspace, database = self._workspace, self._workspace.database
+        chosen = (
+            [workspace.job(self._destination)] if self._destination else database.run(jobs.every)
+        )
+        # As bytes, since the format is UTF-8 whatever cron's locale is.
+        text = metrics_text([database.run(take_snapshot, job) for job in chosen])
+        sys.stdout.buffer.write(text.encode())
+        sys.stdout.buffer.flush()
+
     def watch(self) -> None:
         # SIGTERM too must give the cursor back, and let go of the embedded Postgres.
         for number in (signal.SIGINT, signal.SIGTERM):
@@ -64,7 +78,8 @@ class StatusReport:
         if self._destination is None:
             return overview_view(self._workspace.database.run(take_overview), self._links(None))
         snapshot = self._snapshot(self._destination)
-        return job_view(snapshot, self._links(snapshot))
+        review = known_review(self._workspace.environment.home, snapshot.settings.destination)
+        return job_view(snapshot, self._links(snapshot), review)
 
     def _snapshot(self, destination: str) -> Snapshot:
         return self._workspace.database.run(take_snapshot, self._workspace.job(destination))

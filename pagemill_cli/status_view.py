@@ -7,7 +7,6 @@ from rich.padding import Padding
 from rich.text import Text
 
 from pagemill.reports.dashboard import facts
-from pagemill.reports.dashboard.address import local_review
 from pagemill.reports.dashboard.health import Level, assess
 from pagemill.reports.dashboard.series import Series, breakdowns, timelines
 from pagemill.reports.dashboard.snapshot import FAILURES_READ, Snapshot
@@ -19,10 +18,10 @@ _STYLES: dict[Level, str] = {"healthy": "green", "needs attention": "yellow", "u
 _SPARKS = "·▁▂▃▄▅▆▇█"
 
 
-def job_view(snapshot: Snapshot, links: Mapping[str, str]) -> Group:
+def job_view(snapshot: Snapshot, links: Mapping[str, str], review: str | None) -> Group:
     """Lay out a job's status, most important first, since `--watch` shows one screen."""
     places = {"Results": snapshot.settings.destination} | _titled(links)
-    if review := local_review(snapshot.settings.destination):
+    if review:
         places["Review"] = review
     return Group(
         *_health(snapshot),
@@ -67,6 +66,8 @@ def _failures(snapshot: Snapshot) -> Iterator[Text]:
     for group in groups:
         yield _line(f"  {group.cause}: {group.count:,} failed", "bold")
         yield from (_line(f"    {place(one)}: {one['message']}") for one in group.examples)
+        if (others := group.count - len(group.examples)) > 0:
+            yield _line(f"    and {others:,} more")
         if advice := remedy(group.cause):
             yield _line(f"    {advice}", "dim")
     if not snapshot.history.has_every_failure:

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from db import counts, jobs, runs, trends, vacuum, workers
+from db import counts, deployments, jobs, runs, trends, vacuum, workers
 from db.connection import Transaction
 from db.jobs import Job
 from db.runs import RunRecord, WorkerRecord
@@ -31,6 +31,7 @@ def take_snapshot(tx: Transaction, job: Job) -> Snapshot:
         trends.lifetime_stats(tx, job.id),
         trends.run_totals(tx, job.id, last_start - timedelta(days=NIGHTS)),
         trends.first_failures(tx, job.id, FAILURES_READ, EXAMPLES) if has_failures else [],
+        trends.last_success(tx, job.id),
     )
     return replace(snapshot, history=history)
 
@@ -43,6 +44,7 @@ def _without_history(tx: Transaction, job: Job) -> Snapshot:
     now = trends.now(tx)
     latest = _latest_runs(tx, job.id, now)
     snapshot = Snapshot(job.settings, job.recipe, now, counts.read(tx, job.id), latest)
+    snapshot = replace(snapshot, deployment=deployments.find(tx, job.settings.destination))
     if snapshot.running:
         snapshot = replace(snapshot, vacuum_blocker=vacuum.vacuum_blocker(tx))
     is_listing = bool(snapshot.running) and workers.anyone_discovering(tx, job.id, but=0)

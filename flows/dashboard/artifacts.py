@@ -6,8 +6,9 @@ from http import HTTPStatus
 from typing import Any
 
 from pagemill.core.batches import batched
+from pagemill.core.types import Json
 
-FORMS = {f"pagemill-{action}": action for action in ("retry", "dismiss", "backfill")}
+FORMS = {f"pagemill-{action}": action for action in ("run", "retry", "dismiss", "backfill")}
 PAGE_SIZE = 200
 
 _ui_urls: dict[str, str] = {}
@@ -21,12 +22,17 @@ class Artifact:
     url: str
 
 
+def api_url() -> str:
+    from prefect.settings import get_current_settings
+
+    return str(get_current_settings().api.url).rstrip("/")
+
+
 async def ui_url() -> str:
     """The root of Prefect's current UI. A server that has two serves the older at its own root."""
     from prefect.settings import get_current_settings
 
-    settings = get_current_settings()
-    root, api = str(settings.ui_url).rstrip("/"), str(settings.api.url).rstrip("/")
+    root, api = str(get_current_settings().ui_url).rstrip("/"), api_url()
     if _is_cloud() or root.endswith("/v2"):
         return root
     if api not in _ui_urls:
@@ -49,8 +55,7 @@ async def key_url(key: str) -> str:
 def _is_cloud() -> bool:
     from prefect.settings import get_current_settings
 
-    settings = get_current_settings()
-    return str(settings.api.url).startswith(settings.cloud.api_url)
+    return api_url().startswith(get_current_settings().cloud.api_url)
 
 
 async def find(keys: Collection[str]) -> dict[str, Artifact]:
@@ -73,18 +78,19 @@ async def attach_link(flow_run: str, title: str, url: str) -> None:
     await _call("POST", "/artifacts/", body)
 
 
-async def create(key: str, markdown: str) -> Artifact:
+async def create(key: str, kind: str, placeholder: str) -> Artifact:
     """Create an artifact outside any flow run, so that deleting old runs leaves it alone."""
-    await _call("POST", "/artifacts/", {"key": key, "type": "markdown", "data": markdown})
+    data = placeholder if kind == "markdown" else []
+    await _call("POST", "/artifacts/", {"key": key, "type": kind, "data": data})
     return (await find([key]))[key]
 
 
-async def update(artifact: Artifact, description: str, markdown: str) -> bool:
+async def update(artifact: Artifact, description: str, data: str | list[Json]) -> bool:
     """Replace an artifact's content. Returns False if it has been deleted."""
     from httpx import HTTPStatusError
 
     try:
-        changes = {"description": description, "data": markdown}
+        changes = {"description": description, "data": data}
         await _call("PATCH", f"/artifacts/{artifact.id}", changes)
     except HTTPStatusError as error:
         if error.response.status_code == HTTPStatus.NOT_FOUND:
@@ -93,21 +99,38 @@ async def update(artifact: Artifact, description: str, markdown: str) -> bool:
     return True
 
 
+async def delete(artifact: Artifact) -> None:
+    await _call("DELETE", f"/artifacts/{artifact.id}")
+
+
 async def forms(destination: str) -> dict[str, str]:
     """Links to the run forms of the job's deployments, by action."""
-    flows = await _call("POST", "/flows/filter", {"flows": {"name": {"any_": list(FORMS)}}})
-    actions = {flow["id"]: FORMS[flow["name"]] for flow in flows}
-    found: dict[str, str] = {}
-    offset, more = 0, bool(actions)
-    while more:
-        chosen = {"flows": {"id": {"any_": list(actions)}}, "offset": offset, "limit": PAGE_SIZE}
-        rows = await _call("POST", "/deployments/filter", chosen)
-        for row in rows:
-            if row["parameters"].get("destination") == destination:
-                url = f"{await ui_url()}/deployments/deployment/{row['id']}/run"
-                found[actions[row["flow_id"]]] = url
-        offset, more = offset + PAGE_SIZE, len(rows) == PAGE_SIZE
+    flows, found = await flow_names(FORMS), {}
+    for row in await deployments(flows):
+        parameters = row["parameters"].get("job") or row["parameters"]
+        if parameters.get("destination") == destination:
+            url = f"{await ui_url()}/deployments/deployment/{row['id']}/run"
+            found[FORMS[flows[row["flow_id"]]]] = url
     return {action: found[action] for action in FORMS.values() if action in found}
+
+
+async def flow_names(names: Collection[str]) -> dict[str, str]:
+    """Those of the flows that the server knows, by id."""
+    rows = await _call("POST", "/flows/filter", {"flows": {"name": {"any_": list(names)}}})
+    return {row["id"]: row["name"] for row in rows}
+
+
+async def deployments(flow_ids: Collection[str], *tags: str) -> list[Json]:
+    """The deployments of these flows that have all the tags."""
+    chosen: Json = {"flows": {"id": {"any_": list(flow_ids)}}, "limit": PAGE_SIZE}
+    if tags:
+        chosen["deployments"] = {"tags": {"all_": list(tags)}}
+    found: list[Json] = []
+    has_more = bool(flow_ids)
+    while has_more:
+        rows = await _call("POST", "/deployments/filter", chosen | {"offset": len(found)})
+        found, has_more = found + rows, len(rows) == PAGE_SIZE
+    return found
 
 
 async def _call(method: Any, path: Any, body: dict[str, Any] | None = None) -> Any:

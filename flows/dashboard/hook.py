@@ -3,13 +3,14 @@
 import asyncio
 import logging
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
-from dataclasses import replace
+from contextlib import asynccontextmanager, suppress
 from itertools import count
 
 from flows.dashboard.publisher import ArtifactPublisher
+from pagemill.core.environment import Environment
 from pagemill.core.errors import PagemillError
 from pagemill.destination.layout import REVIEW_FILE, run_report_path
+from pagemill.reports.dashboard.address import known_review, note_review
 from pagemill.reports.dashboard.page import UPDATE_SECONDS, Links, job_page
 from pagemill.runs.outcome import Outcome
 from tasks.pipeline import RunHook
@@ -34,7 +35,7 @@ class Dashboard(RunHook):
 
     def __init__(self, links: dict[str, str]) -> None:
         self._run_links = links
-        self._links = Links()
+        self._home = Environment().home
         self._publisher: ArtifactPublisher | None = None
         self._is_failing = False
 
@@ -42,56 +43,43 @@ class Dashboard(RunHook):
         if not run.tracker.flow_run:
             return
         async with self._best_effort(CALL_SECONDS):
-            await self._find_links(run)
+            destination = run.settings.destination
+            self._run_links["dashboard"] = await self._publisher_for(run).link(destination)
         pause = FIRST_PAUSE
         for update in count():
             await asyncio.sleep(pause)
             pause = min(pause * 2, UPDATE_SECONDS)
+            refresh_all = update % UPDATES_PER_REFRESH == 0
+            if refresh_all:
+                await self._look_for_review(run)
             async with self._best_effort(CALL_SECONDS):
-                await self._update(run, refresh_all=update % UPDATES_PER_REFRESH == 0)
+                await self._update(run, refresh_all=refresh_all or self._is_failing)
 
     async def conclude(self, run: Run, outcome: Outcome) -> None:
         prefect_seconds = LAST_CALL_AFTER_FAILURE if self._is_failing else LAST_CALL_SECONDS
-        async with self._best_effort(2 * LAST_CALL_SECONDS):
+        async with self._best_effort(LAST_CALL_SECONDS):
             await self._look_for_review(run)
-            snapshot = await run.ledger(take_snapshot, run.job)
-            page = job_page(snapshot, self._links)
+            links = Links(review=known_review(self._home, run.settings.destination))
+            page = job_page(await run.ledger(take_snapshot, run.job), links)
             path = run_report_path(report_name(outcome), ".md")
-            async with self._best_effort(LAST_CALL_SECONDS):
-                await run.io(run.destination.write, path, page.encode(errors="replace"))
-            if run.tracker.flow_run:
-                async with self._best_effort(prefect_seconds):
-                    if not self._links.ui:
-                        await self._find_links(run)
-                        page = job_page(snapshot, self._links)
-                    self._run_links["dashboard"] = await self._publisher_for(run).show(
-                        snapshot, page
-                    )
-                    await self._publisher_for(run).refresh_all()
+            await run.io(run.destination.write, path, page.encode(errors="replace"))
+        if run.tracker.flow_run:
+            async with self._best_effort(prefect_seconds):
+                await self._update(run, refresh_all=True)
 
     async def _update(self, run: Run, *, refresh_all: bool) -> None:
-        if refresh_all or self._is_failing:
-            await self._look_for_review(run)
-            await self._find_links(run)
-        snapshot = await run.ledger(take_snapshot, run.job)
-        page = job_page(snapshot, self._links)
-        self._run_links["dashboard"] = await self._publisher_for(run).show(snapshot, page)
+        publisher = self._publisher_for(run)
         if refresh_all:
-            await self._publisher_for(run).refresh_all()
-
-    async def _find_links(self, run: Run) -> None:
-        destination = run.settings.destination
-        self._run_links["dashboard"] = await self._publisher_for(run).link(destination)
-        self._links = await self._publisher_for(run).links(destination, self._links.review)
+            await publisher.read_deployments()
+        self._run_links["dashboard"] = await publisher.show(run.job)
+        if refresh_all:
+            await publisher.refresh_all()
 
     async def _look_for_review(self, run: Run) -> None:
-        try:
-            # Not `_best_effort`: trouble with storage says nothing about Prefect.
+        # Not `_best_effort`: trouble with storage says nothing about Prefect.
+        with suppress(Exception):
             found = await asyncio.wait_for(run.io(run.destination.stat, REVIEW_FILE), 1)
-        except Exception:
-            return
-        review = f"{run.settings.destination}/{REVIEW_FILE}" if found else None
-        self._links = replace(self._links, review=review)
+            note_review(self._home, run.settings.destination, exists=bool(found))
 
     def _publisher_for(self, run: Run) -> ArtifactPublisher:
         self._publisher = self._publisher or ArtifactPublisher(run.ledger)

@@ -1,4 +1,4 @@
-"""Turns a job's cron line into a Prefect schedule, and says when it next fires."""
+"""Turns a job's cron line into a Prefect schedule."""
 
 import re
 from datetime import datetime
@@ -10,17 +10,7 @@ from prefect.client.schemas.schedules import CronSchedule
 
 from pagemill.core.errors import SettingsError
 
-_SHORTHANDS = {
-    "@hourly": "0 * * * *",
-    "@daily": "0 0 * * *",
-    "@midnight": "0 0 * * *",
-    "@weekly": "0 0 * * 0",
-    "@monthly": "0 0 1 * *",
-    "@yearly": "0 0 1 1 *",
-    "@annually": "0 0 1 1 *",
-}
 _NO_SUCH_DAY = re.compile(r"\S+ \S+ 3[01] \w+ \*")
-"""Of the lines that cronsim refuses, those that name a day such as 30 February."""
 
 
 def cron_schedule(line: str, timezone: str | None) -> CronSchedule:
@@ -28,7 +18,7 @@ def cron_schedule(line: str, timezone: str | None) -> CronSchedule:
     zone = timezone or machine_zone()
     try:
         schedule = CronSchedule(cron=line, timezone=zone)
-        if next_run(schedule) or not _NO_SUCH_DAY.fullmatch(" ".join(line.split())):
+        if not _never_fires(" ".join(line.split())):
             return schedule
     except ValueError:
         pass
@@ -38,15 +28,13 @@ def cron_schedule(line: str, timezone: str | None) -> CronSchedule:
     )
 
 
-def next_run(schedule: CronSchedule) -> datetime | None:
-    """Return when it next fires. None for syntax that only Prefect reads, such as `fri-mon`."""
-    # Prefect takes a sixth field for seconds, where cronsim would take the first.
-    fields = _SHORTHANDS.get(schedule.cron.lower(), schedule.cron).split()[:5]
+def _never_fires(line: str) -> bool:
+    """Whether the line names a day such as 30 February, which Prefect would accept."""
     try:
-        now = datetime.now(ZoneInfo(schedule.timezone or "UTC"))
-        return next(CronSim(" ".join(fields), now), None)
-    except CronSimError:
-        return None
+        CronSim(line, datetime.now())
+    except CronSimError:  # It also refuses syntax that only Prefect reads, such as `fri-mon`.
+        return bool(_NO_SUCH_DAY.fullmatch(line))
+    return False
 
 
 def machine_zone() -> str:

@@ -55,10 +55,14 @@ class DeploymentSpec:
             and tags <= set(found.tags)
         ):
             return found.id, "unchanged"
+        # Prefect would make a changed schedule active again.
+        before = found.schedules if found else []
+        active = not before or any(entry.active for entry in before)
         made = await client.create_deployment(
             await client.create_flow_from_name(self.flow.name),
             self.name,
-            schedules=[DeploymentScheduleCreate(schedule=schedule) for schedule in schedules],
+            schedules=[DeploymentScheduleCreate(schedule=one, active=active) for one in schedules],
+            paused=found.paused if found else None,
             tags=sorted(tags),
             job_variables=found.job_variables if found else None,
             **wanted,

@@ -9,6 +9,7 @@ from prefect.events.actions import SendNotification
 from prefect.events.schemas.automations import AutomationCore, EventTrigger
 from prefect.exceptions import ObjectNotFound
 
+from flows.dashboard.artifacts import ui_url
 from flows.states import SKIPPED, TOO_MANY_FAILURES
 from pagemill.core.errors import SettingsError
 
@@ -23,7 +24,7 @@ _MESSAGE = (
     "{{ event.resource['prefect.state-message'] or "
     "'The run is due, and nothing has started it. Check that `pagemill up` is running.' }}"
 )
-_BODY = "{{ flow_run.name }}: " + f"{_STATE}. {_MESSAGE}\n" + "{{ flow_run|ui_url }}"
+_BODY = "{{ flow_run.name }}: " + f"{_STATE}. {_MESSAGE}\n"
 
 
 async def find_block(client: PrefectClient, slug: str) -> UUID:
@@ -47,7 +48,8 @@ async def notify(
     client: PrefectClient, job_name: str, deployments: Collection[UUID], block: UUID
 ) -> None:
     """Create or update the automations that report failed and missed runs to the block."""
-    action = SendNotification(block_document_id=block, subject=_SUBJECT, body=_BODY)
+    body = f"{_BODY}{await ui_url()}/runs/flow-run/" + "{{ flow_run.id }}"
+    action = SendNotification(block_document_id=block, subject=_SUBJECT, body=body)
     for alert, (states, quiet_time) in _ALERTS.items():
         trigger = {
             "match": {"prefect.resource.id": "prefect.flow-run.*"},

@@ -5,24 +5,25 @@ from dataclasses import dataclass
 from itertools import count
 from typing import Any
 from uuid import UUID
+from zoneinfo import ZoneInfo
 
 from prefect import Flow
 from prefect.client.orchestration import PrefectClient
 from prefect.client.schemas.filters import FlowFilter, FlowFilterName
 from prefect.client.schemas.responses import DeploymentResponse
-from prefect.settings import get_current_settings
+from prefect.exceptions import ObjectLimitReached
 
 from flows import jobs
 from flows.api import PAGE
-from flows.dashboard import dashboard_url
+from flows.dashboard import artifacts, dashboard_url, schedules
 from flows.deploy import notifications
-from flows.deploy.cron import next_run
 from flows.deploy.deployment_spec import Change, DeploymentSpec, find
 from flows.deploy.job_file import JobFile
 from flows.fleet import worker
 from flows.secrets import read_secrets
 from flows.server import ledger_tag
 from pagemill.core.errors import SettingsError
+from pagemill.reports.dashboard.address import job_key
 from pagemill.runs.summary import command
 from tasks.runtime.workspace import Workspace
 
@@ -43,6 +44,7 @@ class Deployed:
     deployment_id: UUID
     schedule: str | None
     timezone: str | None
+    paused: bool
     next_run: str | None
     url: str
     dashboard: str
@@ -61,7 +63,15 @@ class Registry:
         blocks = [await self._check_references(job) for job in job_files]
         for name in renamed:
             await self.remove(name)
-        return [await self._deploy(*pair) for pair in zip(job_files, blocks, strict=True)]
+        deployed, known = [], {deployment.name for deployment in existing}
+        for job, block in zip(job_files, blocks, strict=True):
+            try:
+                deployed.append(await self._deploy(job, block))
+            except ObjectLimitReached:
+                if job.name not in known:  # A job is deployed whole or not at all.
+                    await self.remove(job.name)
+                raise
+        return deployed
 
     async def remove(self, name: str) -> bool:
         """Delete a job's deployments and return whether it had any. A begun run goes on."""
@@ -88,7 +98,8 @@ class Registry:
     async def _deploy(self, job: JobFile, block: UUID | None) -> Deployed:
         client, settings = self._client, job.settings
         dashboard = await dashboard_url(self._workspace.database, settings)
-        applied = [await spec.apply(client) for spec in self._specs(job, dashboard)]
+        specs = self._specs(job, await self._dashboard_link(job, dashboard))
+        applied = [await spec.apply(client) for spec in specs]
         if settings.work_pool:
             await worker.deploy(client, self._workspace, settings)
         else:
@@ -98,6 +109,9 @@ class Registry:
         else:
             await notifications.remove(client, job.name)
         deployment_id, change = applied[0]
+        held = await client.read_deployment(deployment_id)
+        deployment = await schedules.describe([held.model_dump(mode="json")])
+        zone = ZoneInfo(job.schedule.timezone or "UTC") if job.schedule else None
         return Deployed(
             job.name,
             settings.destination,
@@ -105,15 +119,23 @@ class Registry:
             deployment_id,
             job.schedule.cron if job.schedule else None,
             job.schedule.timezone if job.schedule else None,
-            moment.isoformat() if job.schedule and (moment := next_run(job.schedule)) else None,
-            f"{get_current_settings().ui_url}/deployments/deployment/{deployment_id}",
+            deployment.is_paused,
+            deployment.due[0].astimezone(zone).isoformat() if deployment.due else None,
+            f"{await artifacts.ui_url()}/deployments/deployment/{deployment_id}",
             dashboard,
         )
 
-    def _specs(self, job: JobFile, dashboard: str) -> list[DeploymentSpec]:
+    async def _dashboard_link(self, job: JobFile, dashboard: str) -> str:
+        link = f"**[Open the job's dashboard]({dashboard})**"
+        by_key = await artifacts.key_url(
+            job_key(self._workspace.ledger_id, job.settings.destination)
+        )
+        fallback = f"\n\nIf that page was deleted, [its successor]({by_key}) is listed by its key."
+        return link + (fallback if by_key != dashboard else "")
+
+    def _specs(self, job: JobFile, link: str) -> list[DeploymentSpec]:
         """Return the job's deployment, followed by its backfill, retry and dismiss."""
         settings, tag = job.settings, ledger_tag(self._workspace)
-        link = f"**[Open the job's dashboard]({dashboard})**"
         own = DeploymentSpec(
             jobs.run_job,
             job.name,

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Self
 
 from pagemill.core.errors import PagemillError
+from pagemill.services import pages
 from pagemill.services.addresses import resolve
 from pagemill.services.files import write_private
 from pagemill.services.postgres import Postgres
@@ -38,7 +39,7 @@ class LocalServices:
         self._folder = home.resolve() / "services"
         self._worker_file = self._folder / "worker.env"
         self._postgres = Postgres(self._folder / "postgres")
-        self._prefect = Prefect(self._folder / "prefect")
+        self._prefect = Prefect(self._folder / "prefect", pages.folder(home.resolve()))
         self._servers = [self._postgres.service, self._prefect.service]
         self.seconds_to_leave = float("inf")
         """How long leaving waits for the servers to stop. They do so with or without it."""

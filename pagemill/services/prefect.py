@@ -20,6 +20,7 @@ from pagemill.services.service import Service
 from pagemill.services.spec import Launch, ProcessSpec
 
 DATABASE_FILE = "prefect.db"
+PAGES_VARIABLE = "PAGEMILL_SERVER_PAGES"
 USER = "pagemill"
 DEFAULT_PORT = 4200
 NO_TELEMETRY = {
@@ -73,8 +74,8 @@ def _proxy_exemption(host: str) -> dict[str, str]:
 class Prefect:
     """The local Prefect server of one home."""
 
-    def __init__(self, folder: Path) -> None:
-        self._folder = folder
+    def __init__(self, folder: Path, pages: Path) -> None:
+        self._folder, self._pages = folder, pages
         self.service = Service(folder, REMEDY)
 
     @property
@@ -114,6 +115,7 @@ class Prefect:
         ours = {key: value for key, value in os.environ.items() if not key.startswith("PREFECT_")}
         return ours | {
             **NO_TELEMETRY,
+            PAGES_VARIABLE: str(self._pages),
             "PREFECT_HOME": str(self._folder),
             # Relative to the server's folder, whose name need not be valid in a URL.
             "PREFECT_SERVER_DATABASE_CONNECTION_URL": f"sqlite+aiosqlite:///{DATABASE_FILE}",

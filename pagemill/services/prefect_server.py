@@ -13,36 +13,21 @@ from importlib.metadata import version
 from pathlib import Path
 
 import uvicorn
-from starlette.datastructures import Headers
-from starlette.responses import PlainTextResponse
-from starlette.types import ASGIApp, Receive, Scope, Send
-from starlette.websockets import WebSocketClose
-from uvicorn.importer import import_from_string
+from uvicorn.importer import ImportFromStringError, import_from_string
 
 from pagemill.services.files import read_record, write_record
-from pagemill.services.prefect import DATABASE_FILE
+from pagemill.services.prefect import DATABASE_FILE, PAGES_VARIABLE
+from pagemill.services.prefect_app import (
+    OwnPages,
+    RepeatWhenBusy,
+    SameOriginOnly,
+    link_from_sidebar,
+)
 
 SHUTDOWN_SECONDS = 20
 STALL_SECONDS = 2
 PREPARED_BY = Path("database.json")
 """Names the version of Prefect that last migrated the database and registered its block types."""
-
-
-class SameOriginOnly:
-    """Refuses requests that a page from another origin makes. CORS would only hide the reply."""
-
-    def __init__(self, app: ASGIApp) -> None:
-        self._app = app
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        app = self._app
-        if scope["type"] != "lifespan":
-            headers = Headers(scope=scope)
-            origin = headers.get("origin")
-            if origin is not None and origin.partition("://")[2] != headers.get("host"):
-                refusal = PlainTextResponse("Requests from other origins are refused.", 403)
-                app = refusal if scope["type"] == "http" else WebSocketClose()
-        await app(scope, receive, send)
 
 
 class PrefectServer(uvicorn.Server):
@@ -60,16 +45,20 @@ class PrefectServer(uvicorn.Server):
 
 async def _drain_events() -> None:
     """Wait for Prefect's in-memory queues to empty, or its shutdown would drop task runs."""
-    topics = import_from_string("prefect.server.utilities.messaging.memory:METRICS")
+    try:
+        topics = import_from_string("prefect.server.utilities.messaging.memory:METRICS")
+    except ImportFromStringError:  # It is an internal of Prefect's, so a release may move it.
+        return await asyncio.sleep(STALL_SECONDS)
     began = progressed = time.monotonic()
     last_consumed = 0
     while (now := time.monotonic()) < min(began + SHUTDOWN_SECONDS, progressed + STALL_SECONDS):
         consumed = sum(counts["consumed"] for counts in topics.values())
         if consumed >= sum(counts["published"] for counts in topics.values()):
-            return
+            break
         if consumed > last_consumed:
             last_consumed, progressed = consumed, now
         await asyncio.sleep(0.02)
+    return None
 
 
 def serve(descriptors: list[int]) -> None:
@@ -84,8 +73,10 @@ def serve(descriptors: list[int]) -> None:
         PREFECT_SERVER_MEMOIZE_BLOCK_AUTO_REGISTRATION="false",
     )
     app = import_from_string("prefect.server.api.server:create_app")()
+    link_from_sidebar(Path("ui/v2/index.html"))
+    folder, auth = Path(os.environ[PAGES_VARIABLE]), os.environ["PREFECT_SERVER_API_AUTH_STRING"]
     config = uvicorn.Config(
-        SameOriginOnly(app),
+        SameOriginOnly(OwnPages(RepeatWhenBusy(app), folder, auth)),
         lifespan="on",
         access_log=False,
         proxy_headers=False,

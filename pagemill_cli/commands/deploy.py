@@ -4,6 +4,7 @@ from dataclasses import asdict
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
+from zoneinfo import ZoneInfo
 
 import typer
 
@@ -49,6 +50,7 @@ def deploy(
 
 async def _deploy(workspace: "Workspace", is_local: bool, paths: list[Path], as_json: bool) -> None:
     from flows.api import prefect_client
+    from flows.dashboard import refresh_dashboards
     from flows.deploy.job_file import read_job_files
     from flows.deploy.registry import Registry
     from flows.runner.service import serves
@@ -59,6 +61,7 @@ async def _deploy(workspace: "Workspace", is_local: bool, paths: list[Path], as_
         workspace.services.prefect()
     async with prefect_client() as client:
         deployed = await Registry(client, workspace).deploy(jobs)
+        overview = await refresh_dashboards(workspace.database)
     warnings = [
         f"{job.name}: {text}" for job in jobs for text in job.warnings(workspace.environment)
     ]
@@ -69,23 +72,27 @@ async def _deploy(workspace: "Workspace", is_local: bool, paths: list[Path], as_
         print_json({"deployed": jobs_json, "runner": bool(served), "warnings": warnings})
     else:
         for job in deployed:
-            _say_deployed(job)
+            _say_deployed(job, overview)
     for warning in warnings:
         say(f"warning: {warning}", "bold yellow", stderr=True)
 
 
-def _say_deployed(job: "Deployed") -> None:
+def _say_deployed(job: "Deployed", overview: str) -> None:
     say(f"{job.name}: {job.change}", "bold green")
     when = {"Schedule": "none; start it from the UI"}
     if job.schedule:
         when["Schedule"] = f"{job.schedule} ({job.timezone})"
-    if job.next_run:
-        when["Next run"] = f"{datetime.fromisoformat(job.next_run):%a %Y-%m-%d %H:%M}"
-    say_pairs(when | {"Deployment": job.url, "Dashboard": job.dashboard})
+    if job.paused:
+        when["Next run"] = "none: the schedule stays paused until you resume it in the UI"
+    elif job.next_run:
+        due = datetime.fromisoformat(job.next_run).astimezone(ZoneInfo(job.timezone or "UTC"))
+        when["Next run"] = f"{due:%a %Y-%m-%d %H:%M %Z}"
+    say_pairs(when | {"Deployment": job.url, "Dashboard": job.dashboard, "All jobs": overview})
 
 
 async def _remove(workspace: "Workspace", is_local: bool, paths: list[Path], as_json: bool) -> None:
     from flows.api import prefect_client
+    from flows.dashboard import refresh_dashboards
     from flows.deploy.registry import Registry
     from pagemill.settings.loading import read_job_file
     from pagemill.storage.job_stores import absolute
@@ -101,6 +108,8 @@ async def _remove(workspace: "Workspace", is_local: bool, paths: list[Path], as_
         workspace.services.prefect()
     async with prefect_client() as client:
         found = {name: await Registry(client, workspace).remove(name) for name in names}
+        if any(found.values()) and workspace.has_ledger:
+            await refresh_dashboards(workspace.database)
     if as_json:
         removed = [name for name in found if found[name]]
         print_json({"removed": removed, "not_deployed": sorted(found.keys() - removed)})

@@ -40,11 +40,15 @@ def review(
 
     Example: pagemill review s3://corpus/text --output review.html
     """
+    from pagemill.core.environment import Environment
+    from pagemill.reports.dashboard.address import note_review
     from pagemill.reports.review import write_review
     from pagemill.runs.summary import counted
 
     results = open_results(destination, options, source)
     written = write_review(results, output, sample, limit, seed)
+    if output is None:
+        note_review(Environment().home, results.store.location)
     left_out = results.left_out.to_json()
     if as_json:
         print_json(written.to_json() | {"left_out": left_out})

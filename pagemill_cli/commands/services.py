@@ -27,6 +27,7 @@ def up(
 
     from flows.runner.service import keep_runner, serves
     from flows.server import use_prefect
+    from pagemill.services.pages import ALL_JOBS
     from tasks.runtime.workspace import Workspace
 
     with Workspace() as workspace:
@@ -54,8 +55,9 @@ def up(
         print_json(shown)
     else:
         say("pagemill is up.", "bold green")
+        jobs = {"All jobs": local.ui_url + ALL_JOBS} if local else {}
         labels = zip(("API", "UI", "Log in with", "For workers"), shown.values(), strict=True)
-        say_pairs({label: str(value) for label, value in labels if value})
+        say_pairs({label: str(value) for label, value in labels if value} | jobs)
         if not is_fresh:
             say("It was up already. To give it a new environment, run `pagemill down` first.")
 

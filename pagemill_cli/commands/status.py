@@ -14,6 +14,9 @@ def status(
     watch: Annotated[
         bool, typer.Option("--watch", "-w", help="Keep it current, until Ctrl-C.")
     ] = False,
+    prometheus: Annotated[
+        bool, typer.Option("--prometheus", help="Print metrics for the textfile collector.")
+    ] = False,
     as_json: Json = False,
 ) -> None:
     """Show a job's health, progress, failures, workers and cost.
@@ -26,9 +29,13 @@ def status(
 
     if watch and as_json:
         raise SettingsError("--json prints one value, and --watch never ends. Leave one out.")
+    if prometheus and (watch or as_json):
+        raise SettingsError("--prometheus prints metrics once. Leave out --watch and --json.")
     with Workspace() as workspace:
         report = StatusReport(workspace, destination)
-        if as_json:
+        if prometheus:
+            report.print_metrics()
+        elif as_json:
             report.print_json()
         elif watch:
             report.watch()

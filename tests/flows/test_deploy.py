@@ -1,3 +1,4 @@
+import asyncio
 import os
 import subprocess
 import sys
@@ -6,7 +7,8 @@ from datetime import datetime
 
 import pytest
 
-from flows.deploy.cron import cron_schedule, machine_zone, next_run
+from flows.dashboard.schedules import due_times
+from flows.deploy.cron import cron_schedule, machine_zone
 from flows.deploy.job_file import read_job_files
 from pagemill.core.errors import SettingsError
 from tests.support import deployments
@@ -14,6 +16,10 @@ from tests.support.deployments import Api, Job, pause
 from tests.support.mill import Command, failing, files_in, text_of, wait_for, write_texts
 
 api, job, up, relay = deployments.api, deployments.job, deployments.up, deployments.relay
+
+
+def next_run(schedule):
+    return asyncio.run(due_times(schedule.model_dump(mode="json")))[0]
 
 
 def test_one_machine_deploys_and_runs_a_job_with_nothing_set_up(tmp_path, job, engine):
@@ -83,12 +89,12 @@ def test_two_files_may_share_neither_name_nor_destination(tmp_path, job, engine)
         ("@daily", "00:00"),
         ("5 2 * * * 0", "02:05"),
         ("0 2 31 1 *", "02:00"),
-        ("0 2 * * fri-mon", None),
+        ("0 2 * * fri-mon", "02:00"),
     ],
 )
 def test_every_line_that_prefect_runs_is_accepted(line, fires):
     moment = next_run(cron_schedule(line, "UTC"))
-    assert (moment and f"{moment:%H:%M}") == fires
+    assert f"{moment:%H:%M}" == fires
 
 
 def test_a_schedule_without_a_time_zone_keeps_this_machines(monkeypatch):

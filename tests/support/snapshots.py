@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from pagemill.reports.dashboard.snapshot import History, RunView, Snapshot, WorkerView
+from pagemill.reports.dashboard.snapshot import Deployment, History, RunView, Snapshot, WorkerView
 from pagemill.runs.counts import Counts, DocumentCounts, UnitCounts
 from pagemill.runs.stats import RunStats
 from pagemill.settings import JobSettings
@@ -17,6 +17,15 @@ HOSTILE = (
 
 def ago(**span):
     return NOW - timedelta(**span)
+
+
+def deployed(*due, paused=False):
+    """For `snapshot`: a job that Prefect starts at 02:00 each night."""
+    return {"deployment": Deployment("0 2 * * * (UTC)", paused, [*due])}
+
+
+NIGHTLY = deployed(ago(hours=2), ago(hours=-22))
+PAUSED = deployed(paused=True)
 
 
 def counted(done=0, pending=0, failed=0, **documents):
@@ -38,7 +47,9 @@ def run(outcome, *workers, started=None, seconds=60, message=None, backlog=None,
     )
 
 
-def snapshot(*runs, counts=None, minutes=(), history=None, listing=False, **settings):
+def snapshot(
+    *runs, counts=None, minutes=(), history=None, listing=False, deployment=None, **settings
+):
     places = {"kind": "ocr", "source": "s3://in", "destination": "s3://out/a b", "timezone": "UTC"}
     return Snapshot(
         JobSettings(**places | settings),
@@ -49,4 +60,5 @@ def snapshot(*runs, counts=None, minutes=(), history=None, listing=False, **sett
         listing,
         list(minutes),
         history or History(),
+        deployment=deployment,
     )

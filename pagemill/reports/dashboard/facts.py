@@ -6,10 +6,10 @@ from typing import Any
 
 from pagemill.kinds import traits_of
 from pagemill.reports.dashboard.forecast import finish_in_words, progress_in_words
-from pagemill.reports.dashboard.health import LEVELS, assess, next_scheduled
+from pagemill.reports.dashboard.health import LEVELS, assess
 from pagemill.reports.dashboard.snapshot import RunView, Snapshot, WorkerView
 from pagemill.runs.stats import RunStats
-from pagemill.runs.summary import command, count_lines, duration
+from pagemill.runs.summary import command, count_lines, counted, duration
 
 WORKERS_SHOWN, RUNS_SHOWN = 12, 7
 _NOTHING = "–"
@@ -24,9 +24,22 @@ class Table:
 
 def progress(snapshot: Snapshot) -> dict[str, str]:
     lines = {"Progress": progress_in_words(snapshot), "Finish": finish_in_words(snapshot)}
-    if due := next_scheduled(snapshot, snapshot.taken_at):
-        lines["Next run"] = f"due at {snapshot.when(due)}"
+    if snapshot.deployment or snapshot.settings.schedule:
+        lines["Next run"] = next_run(snapshot)
+    if snapshot.deployment and snapshot.deployment.schedule:
+        lines["Schedule"] = snapshot.deployment.schedule
     return lines | count_lines(snapshot.counts) | snapshot.current_stats.left_out_lines()
+
+
+def next_run(snapshot: Snapshot) -> str:
+    """When Prefect will next start the job, or why it will not."""
+    if snapshot.next_run:
+        return snapshot.when(snapshot.next_run)
+    if (deployment := snapshot.deployment) is None:
+        return "not deployed"
+    if deployment.is_paused:
+        return "paused in Prefect"
+    return "unknown" if deployment.due else "not scheduled"
 
 
 def next_steps(snapshot: Snapshot, review: str | None) -> dict[str, str]:
@@ -36,9 +49,12 @@ def next_steps(snapshot: Snapshot, review: str | None) -> dict[str, str]:
         steps["List the failures"] = command("failures", destination)
         steps["Try them again"] = command("retry", destination)
         steps["Accept them"] = command("dismiss", destination)
+    if snapshot.counts.pages.doubtful:
+        steps["List the doubtful pages"] = command("doubts", destination)
+        steps["Do them again"] = command("backfill", destination, "--doubtful")
     if snapshot.counts.documents.outdated:
         steps["Redo outdated results"] = command("backfill", destination, "--outdated")
-    if not review:
+    if not review and snapshot.counts.units_ended:
         steps["Check results by eye"] = command("review", destination)
     return steps
 
@@ -79,13 +95,19 @@ def usage(snapshot: Snapshot) -> Table:
             "Engines busy": _busy,
             "GPU hours": lambda s: _amount(s.gpu_seconds / 3600),
         }
+        if lifetime.pages_asked_again:
+            lines["Asked again after a doubt"] = lambda s: (
+                f"{counted(s.pages_asked_again, 'page')}, "
+                f"{_share(s.asked_again_tokens, s.tokens)} of the tokens"
+            )
         if price is not None:
             lines[f"Cost at {price:g} an hour"] = lambda s: _amount(cost(snapshot, s))
         lines[f"Cost per 1,000 {unit}"] = lambda s: (
             "needs hourly_price" if price is None else _amount(cost_per_thousand(snapshot, s))
         )
     rows = [[name, line(snapshot.current_stats), line(lifetime)] for name, line in lines.items()]
-    return Table(("", "This run" if snapshot.running else "Last run", "All runs"), rows)
+    headings = ("", "This run" if snapshot.running else "Last run", "All runs")
+    return Table(headings, rows if snapshot.runs else [])
 
 
 def cost(snapshot: Snapshot, stats: RunStats) -> float | None:
@@ -124,20 +146,14 @@ def overview(snapshots: Sequence[Snapshot]) -> Table:
             f"{(health := assess(snapshot)).level}: {health.state}",
             progress_in_words(snapshot),
             finish_in_words(snapshot),
-            _last_start(snapshot),
+            snapshot.when(snapshot.runs[0].started_at) if snapshot.runs else _NOTHING,
+            next_run(snapshot),
             snapshot.settings.destination,
         ]
         for snapshot in snapshots
     ]
-    return Table(("Job", "Health", "Progress", "Finish", "Last run", "Destination"), rows)
-
-
-def _last_start(snapshot: Snapshot) -> str:
-    """When the last run began. The time zone is named, since each job may have its own."""
-    if not snapshot.runs:
-        return _NOTHING
-    started = snapshot.runs[0].started_at
-    return f"{snapshot.when(started)} {snapshot.local(started):%Z}"
+    headings = ("Job", "Health", "Progress", "Finish", "Last run", "Next run", "Destination")
+    return Table(headings, rows)
 
 
 def _ending(run: RunView) -> str:

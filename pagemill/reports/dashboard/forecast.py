@@ -45,7 +45,7 @@ def progress_in_words(snapshot: Snapshot) -> str:
     ahead = forecast(snapshot)
     total = ahead.units_ended + ahead.units_left
     if not total:
-        return f"no {snapshot.unit} yet" if snapshot.running else f"no {snapshot.unit}"
+        return f"no {snapshot.unit}" + (" yet" if snapshot.running or snapshot.is_unlisted else "")
     about = "about " if snapshot.counts.documents.unplanned else ""
     so_far = " found so far" if snapshot.is_listing else ""
     # Rounded down, so that 100% means all.
@@ -57,6 +57,8 @@ def finish_in_words(snapshot: Snapshot) -> str:
     ahead = forecast(snapshot)
     if snapshot.is_listing:
         return "unknown while the source is being listed"
+    if snapshot.is_unlisted:
+        return "unknown until a run has listed the source"
     if not ahead.units_left:
         return "nothing is left to do"
     if ahead.seconds_left is None:

@@ -3,11 +3,9 @@
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import timedelta
 from itertools import pairwise
 from typing import Literal
-
-from cronsim import CronSim, CronSimError
 
 from pagemill.reports.dashboard.snapshot import Snapshot
 from pagemill.runs.stopping import StopReason
@@ -53,21 +51,12 @@ def assess(snapshot: Snapshot) -> Health:
     return Health(findings[0].level if findings else "healthy", state, findings)
 
 
-def next_scheduled(snapshot: Snapshot, after: datetime) -> datetime | None:
-    settings = snapshot.settings
-    if not settings.schedule:
-        return None
-    try:
-        return next(CronSim(settings.schedule, snapshot.local(after)), None)
-    except CronSimError:  # `deploy` is where a wrong schedule is refused.
-        return None
-
-
 def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
     go_on = command("worker", snapshot.settings.destination)
     pending = snapshot.counts.documents.pending
     if not snapshot.runs:
-        yield Finding("needs attention", "No run has begun. Run the job's own command again.")
+        if not snapshot.deployment:
+            yield Finding("needs attention", "No run has begun. Run the job's own command again.")
         return
     # A retry or backfill that left the rest alone has not made up for the run before it.
     last = next(
@@ -77,7 +66,8 @@ def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
     # A worker lists nothing, so it cannot make up for a run that died while listing.
     again = "Run the job again to resume" + (", or finish what is known:" if pending else ".")
     remedy = go_on if pending else None
-    goes_on_by_itself = snapshot.settings.schedule and last.message in _PLANNED_STOPS
+    is_scheduled = snapshot.deployment and snapshot.deployment.due
+    goes_on_by_itself = is_scheduled and last.message in _PLANNED_STOPS
     if last.outcome == "crashed":
         text = f"The last run crashed or lost the database, and was last heard at {when}. {again}"
         yield Finding("unhealthy", text, command=remedy)
@@ -85,6 +75,9 @@ def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
         yield Finding("unhealthy", f"The last run failed at {when}. {again}", last.message, remedy)
     elif last.outcome == "planned" and pending:
         yield Finding("needs attention", "The job is planned, and has no worker:", command=go_on)
+    elif last.message == StopReason.PAUSE:
+        text = f"The last run was paused at {when}, with work left. Resume it in Prefect, or run"
+        yield Finding("needs attention", f"{text} the job again.")
     elif (last.outcome == "stopped" or pending) and not goes_on_by_itself:
         why = f"was stopped by its {last.message}" if last.message else "ended"
         text = f"The last run {why} at {when}, with work left. {again}"
@@ -92,13 +85,14 @@ def _last_run(snapshot: Snapshot) -> Iterator[Finding]:
 
 
 def _missed_run(snapshot: Snapshot) -> Iterator[Finding]:
-    regular = [run for run in snapshot.runs if run.purpose == "run"] or snapshot.runs[-1:]
     # Count from the last run's end, because a run is not started while another is going on.
-    due = next_scheduled(snapshot, regular[0].last_heard_at) if regular else None
+    heard = [run.last_heard_at for run in snapshot.runs if run.purpose == "run"]
+    times = snapshot.deployment.due if snapshot.deployment else []
+    due = next((moment for moment in times if not heard or moment > heard[0]), None)
     if due and snapshot.taken_at > due + LATENESS:
         text = (
             f"A run was due at {snapshot.when(due)}, and none has begun. Look for one that failed "
-            "in Prefect. Otherwise check that the job is deployed, and start the runner:"
+            "in Prefect. Otherwise start the runner:"
         )
         yield Finding("unhealthy", text, command="pagemill up")
 

@@ -23,10 +23,15 @@ def text(value: str) -> str:
 
 
 def code(value: str) -> str:
-    """Make a code span. A long one loses its middle, as keys and messages say most at each end."""
+    """Make a code span."""
+    return _span(visible(value))
+
+
+def visible(value: str) -> str:
+    """Spell out what cannot be printed. A long text loses its middle, as each end says more."""
     if len(value) > LONGEST:
         value = f"{value[: LONGEST // 2]}…{value[-LONGEST // 2 :]}"
-    return _span("".join(c if c.isprintable() else ascii(c)[1:-1] for c in value))
+    return "".join(c if c.isprintable() else ascii(c)[1:-1] for c in value)
 
 
 def pasteable(command: str) -> str:

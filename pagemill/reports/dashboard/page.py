@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
 
 from pagemill.reports.dashboard import charts, facts
+from pagemill.reports.dashboard.failure_table import safe_message
 from pagemill.reports.dashboard.forecast import forecast, progress_in_words
 from pagemill.reports.dashboard.health import Level, assess
 from pagemill.reports.dashboard.markdown import code, image, pasteable, table, text
@@ -27,9 +27,13 @@ class Links:
     """The root of Prefect's UI."""
     overview: str | None = None
     forms: Mapping[str, str] = field(default_factory=dict)
-    """By action: retry, dismiss or backfill."""
+    """By action: run, retry, dismiss or backfill."""
     review: str | None = None
     """Where the review is, if one has been written."""
+    review_url: str | None = None
+    """Where a browser can open it, if anywhere."""
+    failures: str | None = None
+    """The table of all failures."""
 
 
 def job_page(snapshot: Snapshot, links: Links) -> str:
@@ -38,39 +42,39 @@ def job_page(snapshot: Snapshot, links: Links) -> str:
         _health(snapshot),
         _progress(snapshot),
         _charts(snapshot),
-        _failures(snapshot),
+        _failures(snapshot, links),
         _next_steps(snapshot, links),
         _details(snapshot, links),
     )
     return "\n\n".join(block for section in sections for block in section) + "\n"
 
 
-def summary_line(snapshot: Snapshot) -> str:
+def summary_line(snapshot: Snapshot, review: str | None = None) -> str:
     """One line for Prefect's list of artifacts. An idle job's page is rewritten when it changes."""
     health = assess(snapshot)
     findings = "".join(
         f" {finding.text.partition('. ')[0].rstrip('.')}." for finding in health.findings
     )
     name, progress = text(snapshot.settings.job_name), progress_in_words(snapshot)
-    return f"Job {name}: {health.level} ({health.state}); {progress}.{findings}"
+    line = f"Job {name}: {health.level} ({health.state}); {progress}.{findings}"
+    if deployment := snapshot.deployment:
+        schedule = f" Schedule: {text(deployment.schedule)}." if deployment.schedule else ""
+        line += f" Next run: {facts.next_run(snapshot)}.{schedule}"
+    return line + (" It has a review." if review else "")
 
 
 def overview_page(snapshots: Sequence[Snapshot], dashboards: Mapping[str, str]) -> str:
     """The page of all jobs. `dashboards` has the URL of each job's own page, by destination."""
     if not snapshots:
-        return "## All jobs\n\nNo job has run yet.\n"
+        return "## All jobs\n\nNo job has been run or deployed yet.\n"
     snapshots = facts.worst_first(snapshots)
     listed, rows = facts.overview(snapshots), []
     for snapshot, (name, health, *others) in zip(snapshots, listed.rows, strict=True):
         url = dashboards.get(snapshot.settings.destination)
-        verdict = f"[{health}]({url})" if url else health
-        rows.append(
-            [text(name), f"{_LIGHTS[assess(snapshot).level]} {verdict}", *map(text, others)]
-        )
+        title = f"[{text(name)}]({url})" if url else text(name)
+        rows.append([title, f"{_LIGHTS[assess(snapshot).level]} {health}", *map(text, others)])
     updated = f"Updated {snapshots[0].taken_at.astimezone():%Y-%m-%d %H:%M:%S %Z}."
-    note = (
-        "Times in the table are in each job's own time zone. `pagemill status` is always current."
-    )
+    note = "A job's name leads to its dashboard."
     return f"## All jobs\n\n{updated} {note}\n\n{table(listed.headings, rows)}\n"
 
 
@@ -93,7 +97,7 @@ def _health(snapshot: Snapshot) -> Iterator[str]:
 
 def _progress(snapshot: Snapshot) -> Iterator[str]:
     lines, settings = facts.progress(snapshot), snapshot.settings
-    filled = int(forecast(snapshot).share * BAR_LENGTH)
+    filled = 0 if snapshot.is_unlisted else int(forecast(snapshot).share * BAR_LENGTH)
     heading = f"{'█' * filled}{'░' * (BAR_LENGTH - filled)} {lines.pop('Progress')}"
     rows = [[name, text(line)] for name, line in lines.items()]
     job = f"{settings.kind}, from {code(settings.source)} to {code(settings.destination)}"
@@ -106,17 +110,22 @@ def _charts(snapshot: Snapshot) -> Iterator[str]:
         yield image(f"Charts: {titles}", charts.draw(over_time, parts))
 
 
-def _failures(snapshot: Snapshot) -> Iterator[str]:
+def _failures(snapshot: Snapshot, links: Links) -> Iterator[str]:
     """List the failures by cause. A table would not do, as the older UI does not wrap cells."""
     groups = snapshot.history.failures
     if not groups:
+        if links.failures:
+            yield f"[The failures that were dismissed]({links.failures})"
         return
     yield "### What failed"
+    if links.failures:
+        yield f"**[See and search all failures]({links.failures})**"
     for group in groups[:CAUSES_SHOWN]:
         yield f"{code(group.cause)}: **{group.count:,} failed.** {remedy(group.cause) or ''}"
-        yield "\n".join(
-            f"- {code(place(e))}: {text(_safe_message(group.cause, e))}" for e in group.examples
-        )
+        named = [f"{code(place(e))}: {text(safe_message(group.cause, e))}" for e in group.examples]
+        if (others := group.count - len(named)) > 0:
+            named.append(f"and {others:,} more")
+        yield "\n".join(f"- {line}" for line in named)
     if (more := len(groups) - CAUSES_SHOWN) > 0:
         yield f"Rarer causes: {more}."
     if not snapshot.history.has_every_failure:
@@ -131,8 +140,16 @@ def _next_steps(snapshot: Snapshot, links: Links) -> Iterator[str]:
     if links.forms:
         forms = " · ".join(f"[{action}]({url})" for action, url in links.forms.items())
         yield f"Start from a form: {forms}"
-    if links.review:
-        yield f"To check results by eye, open {code(links.review)}."
+    if run_form := links.forms.get("run"):
+        yield f"Pause or resume its schedule in [its deployment]({run_form.removesuffix('/run')})."
+    if links.review_url:
+        yield f"Check results by eye: **[open the review]({links.review_url})**."
+    elif links.review:
+        here = command("review", snapshot.settings.destination, "--output", "review.html")
+        yield (
+            f"Check results by eye: the review is {code(links.review)}. "
+            f"To have one on your own machine: {pasteable(here)}"
+        )
 
 
 def _details(snapshot: Snapshot, links: Links) -> Iterator[str]:
@@ -145,17 +162,8 @@ def _details(snapshot: Snapshot, links: Links) -> Iterator[str]:
         if links.ui and run.flow_run:
             started = f"[{started}]({links.ui}/runs/flow-run/{run.flow_run})"
         rows.append([started, *map(text, others)])
-    yield "### Latest runs"
-    yield table(recent.headings, rows)
+    if rows:
+        yield "### Latest runs"
+        yield table(recent.headings, rows)
     if links.overview:
         yield f"[All jobs]({links.overview})"
-
-
-def _safe_message(cause: str, failure: dict[str, Any]) -> str:
-    """A failure's message, unless it could reveal document text.
-
-    A list of a record's fields does so if the record's table has no header row.
-    """
-    if cause in ("missing-field", "ambiguous-field"):
-        return "name the right field with --text-field; `pagemill failures` lists the fields"
-    return str(failure["message"] or "")

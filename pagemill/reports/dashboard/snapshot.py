@@ -6,7 +6,7 @@ from typing import Any, Literal
 from zoneinfo import ZoneInfo
 
 from pagemill.kinds import traits_of
-from pagemill.runs.counts import Counts
+from pagemill.runs.counts import Counts, DocumentCounts
 from pagemill.runs.outcome import FailureGroup
 from pagemill.runs.stats import RunStats
 from pagemill.settings import JobSettings
@@ -70,6 +70,7 @@ class History:
     runs: list[RunTotal] = field(default_factory=list)
     """Those of the last nights, in the order in which they ended."""
     failures: list[FailureGroup] = field(default_factory=list)
+    last_success: datetime | None = None
 
     @property
     def has_every_failure(self) -> bool:
@@ -90,6 +91,17 @@ class VacuumBlocker:
 
 
 @dataclass(frozen=True)
+class Deployment:
+    """What Prefect last said of a deployed job."""
+
+    schedule: str | None
+    """In words. None for a job that is only started by hand."""
+    is_paused: bool
+    due: list[datetime]
+    """When runs are due, oldest first. It keeps a time that was missed, and is empty if paused."""
+
+
+@dataclass(frozen=True)
 class Snapshot:
     """All that the dashboard and `pagemill status` show. `tasks/snapshot.py` reads it."""
 
@@ -105,6 +117,24 @@ class Snapshot:
     history: History = field(default_factory=History)
     """Empty in an overview."""
     vacuum_blocker: VacuumBlocker | None = None
+    deployment: Deployment | None = None
+
+    @property
+    def next_run(self) -> datetime | None:
+        due = self.deployment.due if self.deployment else []
+        return next((moment for moment in due if moment > self.taken_at), None)
+
+    @property
+    def failure_counts(self) -> tuple[int, int]:
+        """How many documents, pages and chunks have failed, and how many more are dismissed."""
+        parts = (self.counts.documents, self.counts.pages, self.counts.chunks)
+        return sum(part.failed for part in parts), sum(part.dismissed for part in parts)
+
+    @property
+    def is_unlisted(self) -> bool:
+        """Whether it has no documents only because no run has got far enough to find any."""
+        has_ended = any(run.outcome == "done" for run in self.runs)
+        return not has_ended and self.counts.documents == DocumentCounts()
 
     @property
     def running(self) -> list[RunView]:
@@ -138,5 +168,5 @@ class Snapshot:
         return moment.astimezone(ZoneInfo(zone) if zone else None)
 
     def when(self, moment: datetime) -> str:
-        """Format a time with its date, since a page may be read days after it was written."""
-        return f"{self.local(moment):%Y-%m-%d %H:%M}"
+        """Format a time with its date and zone, since a page may be read days later."""
+        return f"{self.local(moment):%Y-%m-%d %H:%M %Z}"

@@ -24,6 +24,7 @@ def brief_json(snapshot: Snapshot, links: dict[str, str]) -> Json:
         "links": links,
         "updated_at": _time(snapshot.taken_at),
         "health": asdict(assess(snapshot)),
+        "deployment": _deployment(snapshot),
         "forecast": asdict(ahead) | {"finishes_at": ahead.finishes_at and _time(ahead.finishes_at)},
         "workers": [_worker(worker) for worker in snapshot.workers],
     }
@@ -46,6 +47,13 @@ def full_json(snapshot: Snapshot, links: dict[str, str]) -> Json:
             "cost_per_thousand": facts.cost_per_thousand(snapshot, lifetime),
         },
     }
+
+
+def _deployment(snapshot: Snapshot) -> Json | None:
+    if (deployment := snapshot.deployment) is None:
+        return None
+    due = snapshot.next_run and _time(snapshot.next_run)
+    return {"schedule": deployment.schedule, "paused": deployment.is_paused, "next_run": due}
 
 
 def _run(run: RunView) -> Json:

@@ -2,13 +2,13 @@ from dataclasses import replace
 
 import pytest
 
+from pagemill.reports.dashboard import facts
 from pagemill.reports.dashboard.forecast import finish_in_words, progress_in_words
 from pagemill.reports.dashboard.health import assess
 from pagemill.runs.stopping import StopReason
-from tests.support.snapshots import ago, counted, run, snapshot, worker
+from tests.support.snapshots import NIGHTLY, PAUSED, ago, counted, deployed, run, snapshot, worker
 
 HALF = counted(600, pending=600)
-NIGHTLY = {"schedule": "0 2 * * *"}
 OUT_OF_TIME = {"message": "time budget"}
 RETRY = replace(run("stopped", message=StopReason.CHOICE_DONE), purpose="retry")
 
@@ -49,11 +49,22 @@ CASES = {
         "unhealthy",
         "due at 2026-03-10 02:00",
     ),
-    "not yet due in its own zone": (
-        snapshot(run("done", started=ago(hours=21)), timezone="America/New_York", **NIGHTLY),
+    "not yet due, whatever the last run's settings say": (
+        snapshot(
+            run("done", started=ago(hours=26)), schedule="0 2 * * *", **deployed(ago(hours=-2))
+        ),
         "healthy",
         None,
     ),
+    "paused": (snapshot(run("done", started=ago(days=9)), **PAUSED), "healthy", None),
+    "paused, with work left": (
+        snapshot(*nights(600), counts=HALF, **PAUSED),
+        "needs attention",
+        "work left",
+    ),
+    "a paused run": (snapshot(run("stopped", message="pause")), "needs attention", "Resume it"),
+    "deployed, and not due yet": (snapshot(**deployed(ago(hours=-2))), "healthy", None),
+    "missed its first night": (snapshot(**NIGHTLY), "unhealthy", "was due"),
     "unreadable schedule": (snapshot(run("done"), schedule="nightly"), "healthy", None),
     "every worker silent": (
         snapshot(run("running", worker("silent", silent=20))),
@@ -119,6 +130,24 @@ def test_verdict(job, level, words):
     assert words in health.findings[0].text if words else not health.findings
 
 
+@pytest.mark.parametrize(
+    ("job", "words"),
+    [
+        (NIGHTLY | {"timezone": "Europe/Helsinki"}, "2026-03-11 04:00 EET"),
+        (PAUSED, "paused in Prefect"),
+        (deployed(), "not scheduled"),
+        ({"schedule": "0 2 * * *"}, "not deployed"),
+    ],
+)
+def test_the_next_run_is_prefects(job, words):
+    assert facts.progress(snapshot(**job))["Next run"] == words
+
+
+def test_a_job_that_could_not_list_its_source_is_not_finished():
+    assert finish_in_words(snapshot(run("failed"), counts=counted())).startswith("unknown")
+    assert finish_in_words(snapshot(run("done"), counts=counted())) == "nothing is left to do"
+
+
 def test_dismissed_failures_leave_the_verdict():
     assert assess(snapshot(run("done with failures"))).state == "done"
 
@@ -130,18 +159,18 @@ def test_a_remedy_can_be_pasted():
 
 def test_a_young_run_finishes_at_its_own_rate():
     job = snapshot(run("running", seconds=120, pages_done=40), counts=HALF)
-    assert finish_in_words(job) == "in about 30 min, at 2026-03-10 04:30"
+    assert finish_in_words(job) == "in about 30 min, at 2026-03-10 04:30 UTC"
 
 
 def test_an_old_run_finishes_at_its_recent_rate():
     minutes = [(ago(minutes=50), 500), *((ago(minutes=n), 10) for n in range(10, 0, -1))]
     job = snapshot(run("running", seconds=3600, pages_done=600), counts=HALF, minutes=minutes)
-    assert finish_in_words(job) == "in about 1 h 00 min, at 2026-03-10 05:00"
+    assert finish_in_words(job) == "in about 1 h 00 min, at 2026-03-10 05:00 UTC"
 
 
 def test_no_finish_is_promised_beyond_the_budget():
     job = snapshot(run("running", seconds=120, pages_done=40), counts=HALF, stop_at="04:10")
-    assert finish_in_words(job).endswith("this run must end by 2026-03-10 04:10")
+    assert finish_in_words(job).endswith("this run must end by 2026-03-10 04:10 UTC")
 
 
 def test_a_stopped_job_needs_more_nights():
