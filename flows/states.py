@@ -31,6 +31,8 @@ def final_state(ending: Outcome | Exception) -> State[Any]:
         # Its own message may quote a document.
         return failed(f"pagemill hit a bug ({type(ending).__name__}). The process's log has more.")
     message = f"{ending.error} {headline(ending)}" if ending.error else headline(ending)
+    if ending.found_nothing:
+        return Completed(name=NOTHING_TO_DO, message=message)
     return state_of(ending.ending, ending.stopped_by, message)
 
 

@@ -16,7 +16,7 @@ from db.jobs import Job
 from pagemill.core.batches import batched
 from pagemill.core.errors import OutageError, SettingsError
 from pagemill.runs.stats import RunStats
-from pagemill.runs.summary import counted
+from pagemill.runs.summary import amount, counted
 from pagemill.settings.choices import BackfillChoice
 from pagemill.source.globs import matcher
 from tasks.runtime.recovery import damaged_files
@@ -43,8 +43,12 @@ class Estimate:
         lines = {name: f"{size:,}" for name, size in sizes.items() if size or name == "Documents"}
         if self.gpu_hours is None:
             return lines | {"GPU hours": "unknown, as no model has run for this job yet"}
-        cost = "unknown without an hourly price" if self.cost is None else f"about {self.cost:,.2f}"
-        return lines | {"GPU hours": f"about {self.gpu_hours:,.2f}", "Cost": cost}
+        cost = "unknown without an hourly price" if self.cost is None else _about(self.cost)
+        return lines | {"GPU hours": _about(self.gpu_hours), "Cost": cost}
+
+
+def _about(value: float) -> str:
+    return f"about {amount(value)}".replace("about under", "under")
 
 
 def check(choice: BackfillChoice) -> None:
@@ -120,6 +124,7 @@ async def select(run: Run, choice: BackfillChoice) -> None:
     redone = [id_ for id_ in files if id_ not in damaged]
     rewritten = [*damaged, *chain.from_iterable(damaged.values())]
     await run.ledger(backfills.start, run.job.id, selection, wanted, redone, rewritten)
+    run.stats.files_chosen = len(files)
     logger.info("Backfilling %s", counted(len(files), "file"))
     if damaged:
         logger.warning(

@@ -47,6 +47,14 @@ class Outcome:
         return "done with failures" if self.counts.has_failures else "done"
 
     @property
+    def found_nothing(self) -> bool:
+        """Whether this is a backfill that ran to its end with nothing to redo."""
+        stats = self.stats
+        ran_out = not self.error and self.stopped_by in (None, StopReason.CHOICE_DONE)
+        did_something = stats.files_chosen or stats.units_ended or stats.documents_written
+        return self.purpose == "backfill" and ran_out and not did_something
+
+    @property
     def exit_code(self) -> int:
         if self.error:
             return self.error.exit_code

@@ -26,6 +26,8 @@ class RunStats:
     documents_missing: int = 0
     documents_unsettled: int = 0
     documents_written: int = 0
+    files_chosen: int = 0
+    """By a backfill."""
     pages_done: int = 0
     pages_failed: int = 0
     chunks_done: int = 0

@@ -26,6 +26,13 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {plural(count, noun)}"
 
 
+def amount(value: float) -> str:
+    """Hours or money, with enough digits that a small amount does not look like none."""
+    if 0 < value < 0.1:
+        return f"{value:.4f}" if value >= 0.0001 else "under 0.0001"
+    return f"{value:,.2f}"
+
+
 def tally(counts: Mapping[str, int]) -> str:
     """`3 done, 1 failed`, leaving out what is zero."""
     return ", ".join(f"{count:,} {name}" for name, count in counts.items() if count) or "none"
@@ -52,10 +59,14 @@ def _unit_line(units: UnitCounts) -> str:
 
 
 def verdict(outcome: Outcome) -> str:
+    if outcome.found_nothing:
+        return "Found nothing that matches, and redid nothing"
     if outcome.ending == "stopped" and outcome.stopped_by is StopReason.CHOICE_DONE:
         return "Done with what it chose, but the job has other work left"
     if outcome.ending == "stopped" and outcome.stopped_by is StopReason.SIGNAL:
         return "Interrupted, with work left"
+    if outcome.ending == "stopped" and outcome.stopped_by is StopReason.PAUSE:
+        return "Paused in Prefect, with work left"
     if outcome.ending == "stopped":
         return f"Stopped by its {outcome.stopped_by}, with work left"
     return outcome.ending.capitalize()

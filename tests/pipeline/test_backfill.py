@@ -6,6 +6,7 @@ import pymupdf
 import pytest
 
 from db import history
+from flows.states import final_state
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from tasks import backfill, compact
 from tasks.runtime.request import RunControl
@@ -153,3 +154,11 @@ def test_a_file_that_a_backfill_cannot_open_keeps_its_result_and_is_a_failure(mi
     before = files_in(mill.out)
     assert mill.resume("backfill", BackfillChoice(everything=True)).exit_code == 3
     assert files_in(mill.out) == before
+
+
+def test_a_backfill_that_matches_nothing_says_so(mill, correct):
+    write_texts(mill.source, "a.txt")
+    correct()
+    endings = [mill.resume("backfill", BackfillChoice(include=glob)) for glob in ("z*", "a*")]
+    assert [final_state(ending).name for ending in endings] == ["NothingToDo", "Done"]
+    assert endings[0].exit_code == 0 and "nothing that matches" in final_state(endings[0]).message

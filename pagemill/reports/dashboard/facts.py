@@ -9,7 +9,7 @@ from pagemill.reports.dashboard.forecast import finish_in_words, progress_in_wor
 from pagemill.reports.dashboard.health import LEVELS, assess
 from pagemill.reports.dashboard.snapshot import RunView, Snapshot, WorkerView
 from pagemill.runs.stats import RunStats
-from pagemill.runs.summary import command, count_lines, counted, duration
+from pagemill.runs.summary import amount, command, count_lines, counted, duration
 
 WORKERS_SHOWN, RUNS_SHOWN = 12, 7
 _NOTHING = "–"
@@ -183,8 +183,4 @@ def _share(part: float, whole: float) -> str:
 
 
 def _amount(value: float | None) -> str:
-    if value is None:
-        return _NOTHING
-    if 0 < value < 0.1:
-        return f"{value:.4f}" if value >= 0.0001 else "under 0.0001"
-    return f"{value:,.2f}"
+    return _NOTHING if value is None else amount(value)
