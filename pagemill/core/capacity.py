@@ -8,6 +8,8 @@ from pathlib import Path
 
 import psutil
 
+from pagemill.core.errors import SettingsError
+
 CGROUPS = Path("/sys/fs/cgroup")
 MEMBERSHIP = Path("/proc/self/cgroup")
 
@@ -19,12 +21,22 @@ def usable_cpus() -> int:
         _numbers("cpu.cfs_quota_us", "cpu"), _numbers("cpu.cfs_period_us", "cpu"), strict=False
     )
     quotas = [*_numbers("cpu.max"), *(quota + period for quota, period in v1)]
-    return min([cpus or 1, *(math.ceil(quota / period) for quota, period in quotas if quota > 0)])
+    limits = (math.ceil(quota / period) for quota, period in quotas if quota > 0)
+    return min([cpus or 1, *limits, *_stated("PAGEMILL_CPUS")])
 
 
 def usable_memory() -> int:
     limits = [*_numbers("memory.max"), *_numbers("memory.limit_in_bytes", "memory")]
-    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits)])
+    stated = _stated("PAGEMILL_MEMORY_BYTES")
+    return min([psutil.virtual_memory().total, *(limit for (limit,) in limits), *stated])
+
+
+def _stated(variable: str) -> list[int]:
+    """A share that no cgroup enforces, such as a pod's request. Kubernetes gives 0 for none."""
+    value = os.environ.get(variable, "").strip() or "0"
+    if not value.isdecimal():
+        raise SettingsError(f"{variable} is {value!r}. Give a whole number, or unset it.")
+    return [int(value)] if int(value) else []
 
 
 def _numbers(name: str, controller: str = "") -> Iterator[list[int]]:

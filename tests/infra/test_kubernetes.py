@@ -9,6 +9,8 @@ from uuid import uuid4
 
 import pytest
 
+from pagemill.core.capacity import usable_cpus, usable_memory
+from pagemill.core.errors import SettingsError
 from pagemill.runs.deadlines import DRAIN_SECONDS
 from tests.support.deployments import Api
 from tests.support.mill import wait_for, write_lines
@@ -66,10 +68,28 @@ async def test_its_job_fits_the_kubernetes_schema(template, variables):
     assert pod["terminationGracePeriodSeconds"] >= DRAIN_SECONDS + 15
 
 
+async def test_a_pod_keeps_to_its_requests_and_is_not_evicted_first(template, monkeypatch):
+    manifest = await manifest_for(template, {"env": {"OWN": "kept"}}, uuid4())
+    pod = manifest["spec"]["template"]
+    (container,) = pod["spec"]["containers"]
+    assert container["resources"]["requests"]["ephemeral-storage"] == "60Gi"
+    assert pod["metadata"]["annotations"]["karpenter.sh/do-not-disrupt"] == "true"
+    assert {"name": "OWN", "value": "kept"} in container["env"]
+    requested = {"requests.cpu": "1", "requests.memory": "1000000"}
+    for entry in (entry for entry in container["env"] if "valueFrom" in entry):
+        resource = entry["valueFrom"]["resourceFieldRef"]["resource"]
+        monkeypatch.setenv(entry["name"], requested[resource])
+    assert (usable_cpus(), usable_memory()) == (1, 1_000_000)
+    monkeypatch.setenv("PAGEMILL_MEMORY_BYTES", "48Gi")
+    with pytest.raises(SettingsError, match="PAGEMILL_MEMORY_BYTES is '48Gi'"):
+        usable_memory()
+
+
 def start_container(manifest, variables):
     """As a process, with the `$(NAME)`s in its arguments filled in as Kubernetes would."""
     (container,) = manifest["spec"]["template"]["spec"]["containers"]
-    env = os.environ | {entry["name"]: entry["value"] for entry in container["env"]} | variables
+    given = {entry["name"]: entry["value"] for entry in container["env"] if "value" in entry}
+    env = os.environ | given | variables
     words = (word.replace("/opt/pagemill/environment", sys.prefix) for word in container["args"])
     command = [re.sub(r"\$\((\w+)\)", lambda name: env[name[1]], word) for word in words]
     return subprocess.Popen(command, env=env)
