@@ -1,39 +1,165 @@
 """Checks replies against the page that they claim to transcribe."""
 
-from collections import Counter
+import math
 from collections.abc import Sequence
 
-from pagemill.core.blocks import WHOLE_PAGE, Block
+import numpy as np
+
+from pagemill.core.blocks import Block
 from pagemill.core.doubts import Doubt
-from pagemill.documents.builtin.scan import Scan
+from pagemill.documents.builtin.detection import find_lines
+from pagemill.documents.check import blame
+from pagemill.documents.check.alignment import DISTINCT, State
+from pagemill.documents.check.findings import MOST_MISREAD, Findings
+from pagemill.documents.check.letters import Claim
 from pagemill.documents.check.types import Cause, Checked, CheckMode, Verdict
-from pagemill.documents.formats.page import DocumentPage
+from pagemill.documents.check.witness import Witness
+from pagemill.documents.formats.page import DocumentPage, Pixels
 from pagemill.documents.imaging import ink
-from pagemill.documents.imaging.page_image import PageImage
+from pagemill.documents.imaging.pixels import grey, turned
+from pagemill.documents.imaging.text_lines import find_text_lines
+
+_PIXELS = 1_900_000
+_MOST_PIXELS = 24_000_000
+_SMALL_GLYPH, _GLYPH = 8, 11
+"""Heights of a small letter in pixels: too small to check, and what such a page is redrawn for."""
+_DETECTED_GLYPH = 8
+_FIRST_PIECES = 10
+_FEWEST_COMPARED = 320
+_MOST_LETTERS = 1200
+"""How much a sample may read to settle a disagreement."""
 
 
 def check_page(
     page: DocumentPage, rotation: int, replies: Sequence[Sequence[Block]], mode: CheckMode
 ) -> Checked:
-    found = PageImage(page).ink
-    glyph = max(5, ink.glyph_height(found) or 10) * page.width / found.shape[1]
-    lines = Scan(page, WHOLE_PAGE, rotation, glyph, 900).lines()
-    seen = _pieces(" ".join(line.text for line in lines if line.legible))
-    return Checked([_verdict(seen, blocks) for blocks in replies], no_writing=not seen)
+    claims = [Claim(blocks) for blocks in replies]
+    pixels, witness, glyph = _first_look(page, rotation)
+    findings = _examine(witness, claims, mode)
+    if not _has_legible_words(witness) or any(found.wants_detector for found in findings):
+        # Ink alone misses some print, and takes parts of pictures for print.
+        scale = max(_DETECTED_GLYPH / glyph, 800 / max(pixels.shape))
+        shows_through = any(seen.mirrored for seen in witness.seen.values())
+        detected = find_lines(_stretched(pixels), min(1, scale))
+        witness = witness.with_detected(detected, _settled(witness, findings))
+        findings = _examine(witness, claims, mode)
+        if not _has_writing(witness, shows_through):
+            return Checked([_on_bare_page(claim) for claim in claims], no_writing=True)
+    return Checked([found.verdict() for found in findings])
 
 
-def _verdict(seen: Counter[str], blocks: Sequence[Block]) -> Verdict:
-    said = _pieces(" ".join(block.text for block in blocks if block.label != "figure"))
-    shared = (seen & said).total()
-    doubts = []
-    if shared < 0.7 * seen.total():
-        doubts.append(Doubt(Cause.SKIPPED, "The page has print that the text lacks."))
-    if shared < 0.7 * said.total():
-        doubts.append(Doubt(Cause.INVENTED, "Some of the text is not on the page."))
-    confidence = shared / max(1, seen.total(), said.total())
-    return Verdict(confidence, tuple(doubts), confidence)
+def _first_look(page: DocumentPage, rotation: int) -> tuple[Pixels, Witness, float]:
+    """Draw the page large enough for its print, and find its lines. Also give a letter's height."""
+    scale = min(math.sqrt(_PIXELS / (page.width * page.height)), 3 * page.finest_scale)
+    finest = min(math.sqrt(_MOST_PIXELS / (page.width * page.height)), 2 * page.finest_scale)
+    for is_last in (False, True):
+        pixels = turned(grey(page.draw(scale)), rotation)
+        found = ink.mask(ink.darkness(pixels))
+        traces = find_text_lines(found)
+        heights = [trace.height for trace in traces if trace.length > 4 * trace.height]
+        glyph = 0.42 * float(np.median(heights)) if heights else _GLYPH
+        if is_last or glyph >= _SMALL_GLYPH or finest < 1.2 * scale:
+            break
+        scale = min(finest, scale * _GLYPH / glyph)
+    return pixels, Witness(pixels, traces), glyph
 
 
-def _pieces(text: str) -> Counter[str]:
-    letters = "".join(filter(str.isalnum, text.casefold()))
-    return Counter(letters[start : start + 3] for start in range(len(letters) - 2))
+def _examine(witness: Witness, claims: Sequence[Claim], mode: CheckMode) -> list[Findings]:
+    """Read pieces from all over the page, and then more for as long as a reply is in question."""
+    count = len(witness.pieces)
+    allowed = witness.spent + _MOST_LETTERS
+    first = count if mode == "full" else _FIRST_PIECES - min(len(witness.seen), _FIRST_PIECES // 2)
+    for index in _spread(witness, first):
+        witness.read(index)
+    while True:
+        findings = [Findings(witness, claim) for claim in claims]
+        wanted = _wanted(witness, findings) if witness.spent < allowed else []
+        if not (wanted := wanted or _disputed(witness, findings)):
+            return findings
+        for index in wanted:
+            witness.read(index)
+
+
+def _wanted(witness: Witness, findings: Sequence[Findings]) -> list[int]:
+    """The pieces to read next: in stretches that disagree, or anywhere if letters do."""
+    if not any(found.can_judge for found in findings) and len(witness.seen) > _FIRST_PIECES:
+        return []
+    gaps = [gap for found in findings for gap in found.alignment.gaps if gap.letters > DISTINCT]
+    if gaps:
+        widest = sorted(gaps, key=lambda gap: -gap.letters)[:2]
+        return sorted({_middle(witness, gap.pieces) for gap in widest})
+    whole = [found for found in findings if found.is_whole]
+    if _disputed(witness, whole):
+        return _disputed(witness, whole)
+    if len(whole) > 1 or any(_may_be_misread(found, witness) for found in whole):
+        return _spread(witness, 8)
+    return []
+
+
+def _may_be_misread(found: Findings, witness: Witness) -> bool:
+    """Whether more reading could change the verdict on the reply's letters."""
+    if found.compared < _FEWEST_COMPARED:
+        # Errors come in clusters, and a weak recogniser notices under half of them.
+        return found.misread > 0.2 * MOST_MISREAD or witness.weakness > blame.WEAK
+    error = 2 * math.sqrt(MOST_MISREAD / found.compared)
+    return abs(found.misread - MOST_MISREAD) < error
+
+
+def _disputed(witness: Witness, findings: Sequence[Findings]) -> list[int]:
+    """The pieces that differ from a reply, and have not yet been read closely."""
+    differing = {i for found in findings for i, count in found.errors.items() if count > 0.25}
+    return sorted(differing - witness.reread.keys())
+
+
+def _settled(witness: Witness, findings: Sequence[Findings]) -> list[int]:
+    """The pieces that are certainly print: legible, or in step with a reply."""
+    legible = [index for index, seen in witness.seen.items() if seen.legible]
+    if not _has_legible_words(witness):
+        return legible
+    agreed = np.any([found.alignment.states == State.AGREED for found in findings], axis=0)
+    return sorted({*legible, *np.flatnonzero(agreed).tolist()})
+
+
+def _spread(witness: Witness, count: int) -> list[int]:
+    """Choose unread pieces at even steps of print."""
+    unread = [index for index in range(len(witness.pieces)) if index not in witness.seen]
+    if len(unread) <= count:
+        return unread
+    before = np.cumsum(witness.sizes[unread])
+    edges = np.searchsorted(before, before[-1] * np.arange(1, count) / count)
+    return [
+        _middle(witness, part.tolist()) for part in np.split(np.array(unread), edges) if len(part)
+    ]
+
+
+def _middle(witness: Witness, pieces: Sequence[int]) -> int:
+    """The piece nearest the middle of these, but rather one that is long enough to anchor."""
+    sizes = witness.sizes[list(pieces)]
+    offsets = np.abs((np.cumsum(sizes) - sizes / 2) / sizes.sum() - 0.5)
+    return pieces[int(np.argmin(offsets + 0.3 * np.maximum(0, 1 - sizes / (1.3 * DISTINCT))))]
+
+
+def _stretched(pixels: Pixels) -> Pixels:
+    """Give a faint page the full range of greys."""
+    darkest, lightest = int(pixels.min()), int(pixels.max())
+    gain = min(6, 255 / max(1, lightest - darkest))
+    return np.asarray(255 - (lightest - pixels) * np.float32(gain), np.uint8)
+
+
+def _has_legible_words(witness: Witness) -> bool:
+    return any(seen.legible and len(seen.letters) > 5 for seen in witness.seen.values())
+
+
+def _has_writing(witness: Witness, shows_through: bool) -> bool:
+    """Whether the detector's lines are writing, in any script or hand, on this side of the leaf."""
+    read = [(witness.pieces[index], seen) for index, seen in witness.seen.items()]
+    if shows_through or any(seen.mirrored for _, seen in read):
+        return any(not seen.faint or (seen.legible and len(seen.letters) > 5) for _, seen in read)
+    return any(seen.legible or piece.line_strokes > 6 for piece, seen in read)
+
+
+def _on_bare_page(claim: Claim) -> Verdict:
+    if not claim.letters:
+        return Verdict(1.0, (), 1.0)
+    doubt = Doubt(Cause.INVENTED, "The page has no writing on it.", claim.box_at(0))
+    return Verdict(0.0, (doubt,), 0.0)

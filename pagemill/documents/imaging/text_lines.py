@@ -20,6 +20,8 @@ _SMALLEST = 4
 _CELL = 16
 _REACH = 0.65
 """How far a letter reaches for its neighbour, in letter heights. Two reaches span a space."""
+_LEVEL = 0.006
+"""On a page with more slope than this, a narrow gutter is not upright."""
 _MARGIN = 0.14
 _KNOTS = np.linspace(0, 1, 12)
 
@@ -32,11 +34,11 @@ def find_text_lines(found: Pixels) -> list[Trace]:
     letters, usual = _letters(found)
     if not len(letters):
         return []
-    rows = _rows(letters, usual, found.shape)
-    order = np.argsort(rows, stable=True)
-    groups = np.split(letters[order], np.flatnonzero(np.diff(rows[order])) + 1)
+    groups = _rows(letters, usual, 0.0)
     slopes = [_slope(group) for group in groups if len(group) >= 10]
     slope = float(np.median(slopes)) if slopes else 0.0
+    if abs(slope) > _LEVEL:
+        groups = _rows(letters, usual, slope)
     typical = float(np.median(letters[:, 3]))
     return [trace for group in groups if (trace := _trace(group, slope, typical))]
 
@@ -61,11 +63,13 @@ def _letters(found: Pixels) -> tuple[Numbers, Numbers]:
     return marks[fits], usual[fits]
 
 
-def _rows(letters: Numbers, usual: Numbers, shape: tuple[int, ...]) -> NDArray[np.intp]:
-    """Number each letter's line, by joining bands drawn through the letters' middles."""
+def _rows(letters: Numbers, usual: Numbers, slope: float) -> list[Numbers]:
+    """Group letters into lines, by joining bands drawn through their middles at half scale."""
     x, y, width, height = letters.T / 2
+    x, y = x + slope * y, y - slope * x
+    x, y = x - x.min(), y - y.min()
     reach, band = width / 2 + _REACH * usual / 2, 0.2 * np.minimum(height, usual / 2)
-    canvas = np.zeros((shape[0] // 2 + 1, shape[1] // 2 + 1), np.uint8)
+    canvas = np.zeros((int(y.max()) + 1, int(x.max()) + 1), np.uint8)
     corners = np.stack([x - reach, y - band, x + reach, y + band], axis=1).astype(int)
     for left, top, right, bottom in corners.tolist():
         cv2.rectangle(canvas, (left, top), (right, bottom), 1, cv2.FILLED)
@@ -74,7 +78,9 @@ def _rows(letters: Numbers, usual: Numbers, shape: tuple[int, ...]) -> NDArray[n
     gutters = morphed(1 - canvas, cv2.MORPH_OPEN, 1, 8 * size)
     canvas = morphed(canvas, cv2.MORPH_CLOSE, 2 * size, 1) & (1 - gutters)
     labels = cv2.connectedComponents(canvas, connectivity=4)[1]
-    return np.asarray(labels[y.astype(int), x.astype(int)], np.intp)
+    rows = labels[y.astype(int), x.astype(int)]
+    order = np.argsort(rows, stable=True)
+    return np.split(letters[order], np.flatnonzero(np.diff(rows[order])) + 1)
 
 
 def _slope(letters: Numbers) -> float:
