@@ -22,7 +22,8 @@ class DocumentPool:
     """Runs every operation on a PDF or image, in two pools of processes.
 
     The quick pool routes and renders, and so feeds the GPU. The slow pool reads pages on the CPU,
-    at a lower priority. Pages count from 0, and a file or page that cannot be read raises
+    at a lower priority if the job has an engine.
+    Pages count from 0, and a file or page that cannot be read raises
     `InputError`. Use it from one event loop.
     """
 
@@ -33,13 +34,17 @@ class DocumentPool:
         open_timeout: float,
         render_timeout: float,
         patience: float = 0,
+        feeds_engine: bool = False,
+        tesseract_languages: Sequence[str] = (),
     ) -> None:
         self.slots = max(1, min(usable_cpus(), usable_memory() // MEMORY_PER_SLOT))
         """How many calls each of the two pools runs at once."""
         self._open_timeout = open_timeout
         self._render_timeout = render_timeout
+        self._packs = list(tesseract_languages)
+        niceness = SLOW_NICENESS if feeds_engine else 0
         self._quick = ProcessPool(self.slots, passwords, niceness=0, patience=patience)
-        self._slow = ProcessPool(self.slots, passwords, niceness=SLOW_NICENESS, patience=patience)
+        self._slow = ProcessPool(self.slots, passwords, niceness=niceness, patience=patience)
 
     def expect_reading(self) -> None:
         """Say that the slow pool will probably be needed."""
@@ -88,13 +93,17 @@ class DocumentPool:
             answer = await self._call(self._slow, "read_layer", *arguments, False)
         return cast(Reading | Reroute, answer)
 
-    async def read_builtin(self, path: Path, page: int, *, keep_layer: bool = False) -> Reading:
+    async def read_builtin(
+        self, path: Path, page: int, *, keep_layer: bool = False, language: str | None = None
+    ) -> Reading:
         """Read the page's image on the CPU.
 
         Pass `keep_layer=True` after a `Reroute`: a sound text layer then keeps its exact words,
-        and only what it lacks, such as the text in pictures, is read from the image.
+        and only what it lacks, such as the text in pictures, is read from the image. `language`
+        is what a catalogue says of the document. It brings in Tesseract's pack, if installed.
         """
-        return cast(Reading, await self._call(self._slow, "read_builtin", path, page, keep_layer))
+        arguments = (path, page, keep_layer, self._packs, language)
+        return cast(Reading, await self._call(self._slow, "read_builtin", *arguments))
 
     async def check(
         self,

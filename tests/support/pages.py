@@ -26,8 +26,8 @@ def read_layer(
     return operations.read_layer(opened(path), page, has_model, force, use_neighbours=True)
 
 
-def read_builtin(path: Path, page: int = 0, keep_layer: bool = False) -> Reading:
-    return operations.read_builtin(opened(path), page, keep_layer)
+def read_builtin(path: Path, page: int = 0, keep_layer: bool = False, **options) -> Reading:
+    return operations.read_builtin(opened(path), page, keep_layer, **options)
 
 
 def labelled(reading: Reading) -> list[tuple[str, str]]:

@@ -48,9 +48,9 @@ class Trace:
         knots = np.linspace(0, 1, len(self.spine))
         return np.stack([np.interp(share, knots, axis) for axis in self.spine.T], axis=-1)
 
-    def strip(self, pixels: Pixels) -> Pixels:
-        """The line, straightened and at the recogniser's height."""
-        rows = HEIGHT * min(4, max(1, round(self.height / HEIGHT)))
+    def strip(self, pixels: Pixels, height: int = HEIGHT) -> Pixels:
+        """The line, straightened and by default at the recogniser's height."""
+        rows = height * min(4, max(1, round(self.height / height)))
         columns = min(32_000, max(4, round(self.length * rows / self.height)))
         along = self.at(np.linspace(0, 1, columns)).astype(np.float32)
         across = np.linspace(-self.height / 2, self.height / 2, rows, dtype=np.float32)[:, None]
@@ -66,7 +66,7 @@ class Trace:
             cv2.INTER_LINEAR,
             borderMode=cv2.BORDER_REPLICATE,
         )
-        return resized(as_pixels(strip), round(columns * HEIGHT / rows), HEIGHT)
+        return resized(as_pixels(strip), round(columns * height / rows), height)
 
 
 def find_lines(pixels: Pixels, scale: float) -> list[Trace]:

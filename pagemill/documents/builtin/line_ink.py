@@ -21,6 +21,8 @@ _CAP_HEIGHT = 0.7
 _SEVERAL_LETTERS = 1.3
 """In ems. Less unread ink than this may be worn type, unless an accent was left unread too."""
 _HAS_ACCENT = re.compile(r"[ij\W]|[^\x00-\x7f]|(?=[\"“”])")
+_ODD_SPELLING = re.compile(r"[a-z]{2}[A-Z0-9Α-ω]+[a-z]|[0-9Α-ω][a-z]+[0-9A-Z]|[Α-Ω][a-z]{3}")
+"""What is left of a word whose letters only look like Latin ones."""
 _RAISED = dict(zip("0123456789+-−–", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻", strict=True))
 _LOWERED = dict(zip("0123456789", "₀₁₂₃₄₅₆₇₈₉", strict=True))
 _ON_BASELINE = frozenset("abcdehiklmnorstuvwxzABCDEFGHIKLMNOPRSTUVWXYZ")
@@ -47,6 +49,7 @@ class Unread:
     place: float
     ems: float
     is_certain: bool
+    """Other signs agree that the word has letters which the recogniser does not know."""
 
 
 class LineInk:
@@ -119,9 +122,15 @@ class LineInk:
         accents, _ = np.histogram(self._accents(size), cuts)
         unread = []
         for word, own, count in zip(words, ems.tolist(), accents.tolist(), strict=True):
-            text = unicodedata.normalize("NFD", "".join(transcript.characters[i] for i in word))
-            explained = len(_HAS_ACCENT.findall(text))
-            is_certain = own > _SEVERAL_LETTERS or (own > 0.3 and count > explained)
+            text = "".join(transcript.characters[index] for index in word)
+            explained = len(_HAS_ACCENT.findall(unicodedata.normalize("NFD", text)))
+            weakest = min(_sureness(transcript, index) for index in word)
+            is_certain = (
+                own > _SEVERAL_LETTERS
+                or (own > 0.3 and count > explained)
+                or (own > 0.45 and weakest < 0.8)
+                or (weakest < 0.6 and _ODD_SPELLING.search(text) is not None)
+            )
             unread.append(Unread(transcript.places[word[0]], own, is_certain))
         return unread
 
@@ -181,7 +190,7 @@ class LineInk:
             capital = max(near[:, 3].max(), 0.55 * self.size(transcript))
             rise = (baseline - top - height) / capital
             if not letters[index].isdigit():
-                if rise > 0.55 and "".join(letters[index + 1 : index + 2]) in set("⁰¹²³⁴⁵⁶⁷⁸⁹"):
+                if re.fullmatch(r"\w.[⁰¹²³⁴-⁹]", "".join(letters[max(0, index - 1) : index + 2])):
                     letters[index] = _RAISED[letters[index]]
             elif rise > 0.36 and height > 0.35 * capital and top < near[:, 1].max() - 3:
                 letters[index] = _RAISED[letters[index]]
@@ -219,6 +228,13 @@ def _word_indices(transcript: Transcript) -> list[list[int]]:
     letters = transcript.characters
     runs = groupby(range(len(letters)), lambda index: letters[index].isspace())
     return [list(run) for is_space, run in runs if not is_space]
+
+
+def _sureness(transcript: Transcript, index: int) -> float:
+    """The confidence in a letter or digit, whatever its case. Punctuation counts as sure."""
+    letter = transcript.characters[index].lower()
+    chances = [p for other, p in transcript.choices[index].items() if other.lower() == letter]
+    return sum(chances) if letter.isalnum() and chances else 1.0
 
 
 def _follows_letter(letters: list[str], index: int) -> bool:

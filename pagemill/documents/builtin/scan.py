@@ -9,6 +9,7 @@ import cv2
 import numpy as np
 
 from pagemill.core.blocks import Box
+from pagemill.documents.builtin import tesseract
 from pagemill.documents.builtin.detection import Trace, find_lines
 from pagemill.documents.builtin.lines import Line, read_line
 from pagemill.documents.formats.page import DocumentPage, Pixels, extent
@@ -59,17 +60,26 @@ class Scan:
             if area.size:
                 area[:] = np.median(area[::2, ::2], axis=(0, 1))
 
-    def lines(self) -> Iterator[Line]:
-        """Read the lines, longest first, in the page's own coordinates."""
+    def lines(self, packs: Sequence[str] = ()) -> Iterator[Line]:
+        """Read the lines, longest first, in the page's own coordinates.
+
+        With `packs`, Tesseract reads those that are in their scripts.
+        """
+        lines: Iterable[Line] = self._recognised()
+        if packs:
+            lines = tesseract.reread(self.pixels, list(lines), packs)
+        return map(self._on_page, lines)
+
+    def _recognised(self) -> Iterator[Line]:
         traces = sorted(find_lines(self.pixels, self._finding), key=lambda trace: -trace.length)
         lines = []
         for trace in traces:
             lines.append(read_line(self.pixels, trace))
-            yield self._on_page(lines[-1])
+            yield lines[-1]
         for trace in _find_missed_text(self.pixels, lines):
             line = read_line(self.pixels, trace)
             if line.confidence > 0.95 and abs(line.angle) < 20 and any(map(str.isalnum, line.text)):
-                yield self._on_page(line)
+                yield line
 
     def _on_page(self, line: Line) -> Line:
         spine = line.trace.spine.copy()

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from pagemill.core.blocks import Block, Box
 from pagemill.core.errors import InputError
 from pagemill.core.messages import Image
+from pagemill.documents.builtin import language_packs
 from pagemill.documents.check.page import check_page
 from pagemill.documents.check.types import Checked, CheckMode
 from pagemill.documents.formats.page import DocumentPage, OpenDocument, extent, geometry, turned_box
@@ -67,14 +68,21 @@ def read_layer(
     return reading.from_layer(layer, nearby, has_model, force)
 
 
-def read_builtin(document: OpenDocument, number: int, keep_layer: bool) -> Reading:
+def read_builtin(
+    document: OpenDocument,
+    number: int,
+    keep_layer: bool,
+    languages: Sequence[str] = (),
+    hint: str | None = None,
+) -> Reading:
+    packs = language_packs.chosen(languages, hint)
     page = _page(document, number)
     layer = routing.layer_of(page) if keep_layer else None
     # A layer that is only a stamp on a scan does not tell which way up the scan is.
     is_stamp = layer and layer.pictured >= 0.85 and layer.characters <= 500
     if layer and not (layer.scanned or is_stamp or flaw(layer)):
         return reading.from_layer_and_image(layer)
-    return reading.from_image(PageImage(page))
+    return reading.from_image(PageImage(page), packs)
 
 
 def check(

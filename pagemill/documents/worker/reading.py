@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from pagemill.core.blocks import WHOLE_PAGE, Block
 from pagemill.documents.builtin import words as recognised
-from pagemill.documents.builtin.lines import Line
 from pagemill.documents.builtin.scan import Scan
+from pagemill.documents.builtin.sifting import sift
 from pagemill.documents.formats.page import DocumentPage, geometry, turned_box
 from pagemill.documents.formats.pdf import PdfPage
 from pagemill.documents.imaging import ink
@@ -22,11 +22,6 @@ from pagemill.documents.layout.page import lay_out
 from pagemill.documents.layout.pieces import PageWords, usual_size
 from pagemill.documents.types import Reading, Reason, Reroute
 
-FOREIGN_SCRIPT = (
-    "Some of this page is in a script or a hand that the built-in reader cannot read. It knows "
-    "printed Latin, Chinese and Japanese. Read the page with a model (--engine or --server), "
-    "or if it has embedded text, try --text-layer always."
-)
 NO_TEXT = "The page is not blank, but the built-in reader found no text on it."
 FORMULAS = "The page has formulas, given here as plain characters. A model would give LaTeX."
 INCOMPLETE = "Part of the page's content is damaged and could not be drawn, so text may be missing."
@@ -58,23 +53,25 @@ def from_layer(
 
 def from_layer_and_image(layer: Layer) -> Reading:
     reader = LayerReader(layer)
-    lines, warnings = _sifted(list(reader.pictured_lines()))
-    blocks = lay_out(reader.page_words(Neighbours(), lines)).blocks
-    warnings += reader.warnings + _damage(layer.page)
-    return _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
+    sifted = sift(list(reader.pictured_lines()))
+    blocks = lay_out(reader.page_words(Neighbours(), sifted.kept)).blocks
+    warnings = sifted.warnings + reader.warnings + _damage(layer.page)
+    reading = _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
+    return replace(reading, doubts=sifted.doubts(layer.page, layer.rotation))
 
 
-def from_image(image: PageImage) -> Reading:
+def from_image(image: PageImage, packs: Sequence[str]) -> Reading:
     page, found = image.page, image.overview_ink
     glyph = max(_SMALLEST_GLYPH, ink.glyph_height(found) or 10)
     # Faint text may lie outside the ink that was noticed, so only a vast page is cropped.
     box = ink.bounds(found, 12 * glyph) if found.size > 3 * image.ink.size else WHOLE_PAGE
     scan = Scan(page, box, image.rotation, glyph * page.width / found.shape[1], _LEAST_SIDE)
-    lines, warnings = _sifted(list(scan.lines()))
-    warnings += _damage(page)
+    sifted = sift(list(scan.lines(packs)))
+    lines, warnings = sifted.kept, sifted.warnings + _damage(page)
     if not lines:
         figure = Block("figure", turned_box(ink.bounds(found, 0), image.rotation), "")
-        blocks, warnings = ([], warnings) if image.blank else ([figure], warnings or [NO_TEXT])
+        is_empty = image.blank or (sifted.shows_through and not sifted.foreign)
+        blocks, warnings = ([], warnings) if is_empty else ([figure], warnings or [NO_TEXT])
         return Reading(blocks, geometry(page, image.rotation), tuple(warnings))
     frame = recognised.levelling_frame(page, lines, image.rotation)
     words = recognised.placed_words(lines, frame)
@@ -84,14 +81,8 @@ def from_image(image: PageImage) -> Reading:
     rotation = (
         image.rotation if recognised.is_vertical(lines, frame, image.rotation) else frame.turn
     )
-    return _reading(page, lay_out(page_words).blocks, frame, rotation, warnings)
-
-
-def _sifted(lines: Sequence[Line]) -> tuple[list[Line], list[str]]:
-    """The lines worth keeping, and a warning if the page is beyond the model."""
-    foreign = [line.inked for line in lines if line.foreign]
-    beyond = sum(foreign) > min(60, 0.25 * sum(line.inked for line in lines))
-    return [line for line in lines if line.legible], [FOREIGN_SCRIPT] * beyond
+    reading = _reading(page, lay_out(page_words).blocks, frame, rotation, warnings)
+    return replace(reading, doubts=sifted.doubts(page, rotation))
 
 
 def _damage(page: DocumentPage) -> list[str]:
