@@ -1,10 +1,9 @@
 """A table's cells, and their markup."""
 
-import html
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from pagemill.core.escaping import escape_inline
+from pagemill.documents.layout import inline
 from pagemill.documents.layout.pieces import Text
 from pagemill.documents.layout.rows import joined, rows
 from pagemill.documents.layout.wrapping import Unwrapper
@@ -72,7 +71,8 @@ class Grid:
 
 def _pipes(table: list[list[Cell]], unwrapper: Unwrapper) -> str:
     lines = [
-        [escape_inline(_text(cell, unwrapper)).replace("|", r"\|") for cell in row] for row in table
+        [_text(cell, unwrapper, False, not number).replace("|", r"\|") for cell in row]
+        for number, row in enumerate(table)
     ]
     lines.insert(1, ["---"] * len(lines[0]))
     return "\n".join(f"| {' | '.join(line)} |" for line in lines)
@@ -88,11 +88,13 @@ def _html(table: list[list[Cell]], unwrapper: Unwrapper) -> str:
         for cell in row:
             spans = {"colspan": cell.columns, "rowspan": cell.rows}
             attributes = "".join(f' {name}="{span}"' for name, span in spans.items() if span > 1)
-            text = html.escape(_text(cell, unwrapper), quote=False)
+            text = _text(cell, unwrapper, True, number < heads)
             parts.append(f"<{tag}{attributes}>{text}</{tag}>")
         parts.append("</tr>")
     return f"<table>{''.join(parts)}</table>"
 
 
-def _text(cell: Cell, unwrapper: Unwrapper) -> str:
-    return unwrapper.join_all(line.text for line in cell.lines)
+def _text(cell: Cell, unwrapper: Unwrapper, as_html: bool, is_head: bool) -> str:
+    lines = cell.lines
+    text = unwrapper.join_all(line.text for line in lines)
+    return inline.cell(text, lines, as_html=as_html, is_head=is_head)

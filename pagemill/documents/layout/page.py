@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from pagemill.core.blocks import Block, Box
 from pagemill.documents.layout.figures import with_figures
 from pagemill.documents.layout.furniture import Furniture
+from pagemill.documents.layout.inline import with_marks
 from pagemill.documents.layout.labels import Labeller
 from pagemill.documents.layout.paragraphs import Column
 from pagemill.documents.layout.pieces import AtomicBlock, PageWords, Rect, Text, Trust, usual_size
@@ -55,10 +56,11 @@ def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = 
                 for lines in column.paragraphs()
             ]
     blocks = furniture.before + _mended(body, unwrapper, usual_size(page.words)) + furniture.after
+    blocks = [replace(block, text=block.text.replace(SOFT_HYPHEN, "-")) for block in blocks]
     trusts = [(part.box, part.trust) for part in parts if isinstance(part, AtomicBlock)]
     trusts += [(grid.box, Trust.DOUBTFUL) for grid in tables.irregular]
     return Layout(
-        [replace(block, text=block.text.replace(SOFT_HYPHEN, "-")) for block in blocks],
+        with_marks(blocks, page.words),
         any(trust >= Trust.DISPUTED for _, trust in trusts),
         [box for box, trust in trusts if trust == Trust.DOUBTFUL],
     )

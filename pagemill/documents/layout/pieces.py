@@ -4,7 +4,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
-from typing import Self
+from typing import NamedTuple, Self
 
 from pagemill.core.blocks import Block, Box
 
@@ -63,6 +63,16 @@ class Rect:
         return max(0, self.shared_width(other)) * max(0, self.shared_height(other))
 
 
+class Mark(NamedTuple):
+    """Something that a stretch of text shows besides its characters."""
+
+    start: int
+    end: int
+    kind: str
+    """`bold`, `italic`, `struck`, `link`, `sup`, `sub`, or `choice` for a box that is no bullet."""
+    target: str = ""
+
+
 @dataclass(slots=True, eq=False)
 class Text(Rect):
     """A word, or several that have been joined."""
@@ -80,6 +90,7 @@ class Text(Rect):
     """Clockwise degrees, for text that does not run with the rest."""
     smallish: bool = False
     """On a scan, it measured below the usual size, but by too little for `size` to show."""
+    marks: tuple[Mark, ...] = ()
 
 
 class Trust(IntEnum):

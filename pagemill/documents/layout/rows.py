@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
-from pagemill.documents.layout.pieces import Rect, Text, usual_size
+from pagemill.documents.layout.pieces import Mark, Rect, Text, usual_size
 from pagemill.documents.writing_systems import (
     SUPERSCRIPTS,
     has_right_to_left,
@@ -13,7 +13,7 @@ from pagemill.documents.writing_systems import (
     is_unspaced,
 )
 
-BULLET = "[•◦▪▫■□●○‣⁃·∙◆◇❖➢➤►▶‒✓✔❑]"
+BULLET = "[•◦▪▫■□●○‣⁃·∙◆◇❖➢➤►▶‒✓✔❑☐☑☒✗✘]"
 NUMBERING = r"\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,5}|[IVX]{1,5})[.)]|\[\d{1,3}\]"
 _MARKER = re.compile(rf"{BULLET}|[-–*]|{NUMBERING}")
 _NUMBER = re.compile(r"[-−–+±<>≤≥~($€£¥ ]*\d[\d.,:/ ]*(?:[-–]\d[\d.,]*)?[%)*†a-c]{0,3}|[-–—]")
@@ -77,7 +77,18 @@ def joined(row: Sequence[Text]) -> Text:
         opens_bold=ordered[0].bold or ordered[0].opens_bold,
         monospaced=all(piece.monospaced for piece in row),
         maths=sum(piece.maths for piece in row),
+        marks=tuple(_marks(ordered, text)) if any(piece.marks for piece in row) else (),
     )
+
+
+def _marks(pieces: Sequence[Text], text: str) -> Iterable[Mark]:
+    """The pieces' marks, at their places in the text that joins them."""
+    start = 0
+    for piece in pieces:
+        start = text.find(piece.text, start)
+        for mark in piece.marks:
+            yield Mark(start + mark.start, start + mark.end, mark.kind, mark.target)
+        start += len(piece.text)
 
 
 def _raised(piece: Text, line: Text) -> Text:

@@ -22,6 +22,8 @@ _LINKS = ("-of", "-the", "-to", "-and", "-by", "-a")
 _LINKS_ON = ("of-", "the-", "to-", "and-", "by-", "a-", "in-")
 _CONJUNCTIONS = frozenset({"and", "or", "und", "oder"})
 SOFT_HYPHEN = "\u00ad"
+WORD_JOINER = "\u2060"
+"""Ends a line that the next one continues with no space, as in Thai and Korean."""
 
 
 class Unwrapper:
@@ -37,7 +39,7 @@ class Unwrapper:
         return text
 
     def join(self, first: str, second: str) -> str:
-        if first.endswith(SOFT_HYPHEN):
+        if first.endswith((SOFT_HYPHEN, WORD_JOINER)):
             return first[:-1] + second
         # Nobody adds a hyphen to an address, and it may break after any sign.
         if _ADDRESS.search(first[-200:]) and (

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Mapping, Sequence
 
+from pagemill.core import markup
 from pagemill.core.blocks import FURNITURE, Block
-from pagemill.core.escaping import disarm, escape, escape_inline, inert_latex, storable
+from pagemill.core.escaping import disarm, escape, inert_latex, storable
 from pagemill.kinds.ocr.tables import TABLE_START, clean_table
 
-_LIST_MARKER = re.compile(r"(?:(?P<number>[0-9]{1,9}[.)])\s|[-*+–]\s|[•◦▪▫■□●○‣⁃·\uf0a7\uf0b7])\s*")
 _FORMULA = re.compile(r"\$\$([^$]*)\$\$|\$([^$]*)\$|\\\[((?:(?!\\\]).)*)\\\]", re.DOTALL)
 _FENCE_LANGUAGE = re.compile(r"```([\w+#-]+)\n")
 _PIPE_RULE = re.compile(r"^[ |:]*-[ |:-]*$", re.MULTILINE)
@@ -39,26 +39,14 @@ def _block_markdown(block: Block) -> str:
         return ""
     match block.label:
         case "title":
-            return _title(text, block.level)
+            return markup.title(text, block.level)
         case "list_item":
-            return _list_item(text)
+            return markup.list_item(text)
         case "formula":
             return _formula(text)
         case "table" if "|" in text and _PIPE_RULE.search(text):
             return disarm(text)
     return escape(text)
-
-
-def _title(text: str, level: int | None) -> str:
-    words = escape_inline(" ".join(text.split()))
-    return "#" * min(max(level or 2, 1), 6) + " " + re.sub(r"(?<!\S)(?=#+$)", r"\\", words)
-
-
-def _list_item(text: str) -> str:
-    found = _LIST_MARKER.match(text)
-    marker = (found and found["number"]) or "-"
-    body = escape(text[found.end() :] if found else text)
-    return f"{marker} " + body.replace("\n", "\n" + " " * (len(marker) + 1))
 
 
 def _formula(text: str) -> str:
