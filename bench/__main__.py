@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from bench import busy, correct, memory, pages, server, start, vllm, workers
+from bench import busy, correct, memory, pages, server, small, start, vllm, workers
 from bench.harness.figure import Invalid, require
 from bench.harness.session import Session
 
@@ -39,6 +39,8 @@ MEASUREMENTS = {
     "pages": (pages.measure, pages.__doc__),
     "auto": (pages.measure_auto, pages.measure_auto.__doc__),
     "masters": (pages.measure_masters, pages.measure_masters.__doc__),
+    "files": (small.measure_files, small.measure_files.__doc__),
+    "images": (small.measure_images, small.measure_images.__doc__),
     **{
         module.__name__.removeprefix("bench."): (module.measure, module.__doc__.splitlines()[0])
         for module in (busy, correct, start, memory, workers, vllm, server)
@@ -64,6 +66,14 @@ def parse():
     add("--full", action="store_true", help="memory: 3,000 pages, 100,000 files and 5 GB")
     add("--own-cores", action="store_true", help="vllm: the engine and its clients share no core")
     add("--no-peers", dest="peers", action="store_false", help="leave out olmOCR and datatrove")
+    add(
+        "--baseline",
+        type=Path,
+        action="append",
+        default=[],
+        metavar="FILE",
+        help="pages, files and images: also measure this other version's `pagemill` command",
+    )
     add("--json", type=Path, metavar="FILE", help="also write the figures here")
     add("--server", metavar="URL", help="your own server; its key goes in PAGEMILL_API_KEY")
     add("--model", metavar="NAME", help="the model that it serves")

@@ -25,10 +25,12 @@ def measure(session):
     with scripted_engine() as engine:
         ours = Slope.of(partial(_ocr, session, engine), *_sets(session, 10))
         yield ours.cpu_figure("pagemill, text layer off")
+        for name, baseline in session.baselines.items():
+            yield Slope.of(partial(_ocr, baseline, engine), *_sets(session, 10)).cpu_figure(name)
         if session.options.peers:
             theirs = Slope.of(partial(peers.run_olmocr, session, engine), *_sets(session, 2))
             yield theirs.cpu_figure("olmOCR")
-            yield Figure("olmOCR's CPU over pagemill's", theirs.cpu / ours.cpu, "x", at_least=8)
+            yield Figure("olmOCR's CPU over pagemill's", theirs.cpu / ours.cpu, "x", at_least=12)
 
 
 def measure_auto(session):

@@ -28,12 +28,14 @@ POOL_SIZE = 6
 # frees the locks of a worker that was frozen in mid-transaction. A server's limit on statements is
 # lifted, since a backfill or a migration of millions of rows would never get past it.
 _PREAMBLE = """
+BEGIN ISOLATION LEVEL READ COMMITTED;
 SELECT set_config('search_path', 'pagemill', true),
        set_config('idle_in_transaction_session_timeout', '15s', true),
        set_config('statement_timeout', '0', true),
        set_config('jit', 'off', true)
 """
 _CONNECTION = {
+    "autocommit": True,  # The preamble begins each transaction, which saves a round trip.
     "prepare_threshold": None,
     "connect_timeout": 10,
     "client_encoding": "utf8",
@@ -113,7 +115,6 @@ class Database:
             max_overflow=0,
             pool_timeout=None,
             pool_use_lifo=True,
-            isolation_level="READ COMMITTED",
             hide_parameters=True,
             use_native_hstore=False,
         )

@@ -74,6 +74,17 @@ def masters(extension, count):
     return Corpus(_kept(f"masters-{extension}-{count}", make), count)
 
 
+def images(count):
+    """A full page of print as a PNG of 1288 px. Copies differ in a trailer alone."""
+
+    def make(folder):
+        data = encoded(page_image(prose(0, 900), dpi=234, font_size=9).reduce(2))
+        for number in range(count):
+            (folder / f"{number:05}.png").write_bytes(data + number.to_bytes(4))
+
+    return Corpus(_kept(f"images-{count}", make), count)
+
+
 def book(pages):
     def make(folder):
         text_pdf(folder / "book.pdf", [prose(number, 400) for number in range(pages)])

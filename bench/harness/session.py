@@ -6,6 +6,7 @@ import subprocess
 import tempfile
 import time
 from contextlib import contextmanager
+from functools import cached_property
 from pathlib import Path
 
 from bench.harness import corpora
@@ -59,12 +60,24 @@ def require_running(*commands):
 
 
 class Session:
-    def __init__(self, options, scratch):
-        self.options, self._scratch = options, scratch
+    def __init__(self, options, scratch, executable=PAGEMILL):
+        self.options, self._scratch, self._executable = options, scratch, executable
         self._is_set_up = False
         ours = ("PAGEMILL_", "PREFECT_", "AWS_")
         self.environment = {k: v for k, v in os.environ.items() if not k.startswith(ours)}
         self.environment |= OFFLINE | {"PAGEMILL_HOME": str(scratch / "home")}
+
+    @cached_property
+    def baselines(self):
+        """A session for each other version of pagemill that is to be measured, by a name."""
+        return {
+            f"baseline {number}": Session(self.options, self.new_folder(), path.absolute())
+            for number, path in enumerate(self.options.baseline, 1)
+        }
+
+    @cached_property
+    def _verifies(self):
+        return "--verify" in self.call("ocr", "--help")
 
     def scaled(self, size, least=1):
         return max(least, round(size * self.options.scale))
@@ -74,7 +87,7 @@ class Session:
 
     def call(self, *arguments):
         """Run pagemill with no meter, and give its output."""
-        command = [PAGEMILL, *map(str, arguments)]
+        command = [self._executable, *map(str, arguments)]
         ended = subprocess.run(command, env=self.environment, capture_output=True, text=True)
         require(not ended.returncode, f"pagemill {arguments[0]} failed:\n{ended.stderr[-2000:]}")
         return ended.stdout
@@ -82,6 +95,7 @@ class Session:
     def meter(self, memory=False):
         """The first run in a home also makes the ledger, so an unmeasured one goes ahead."""
         if not self._is_set_up:
+            _ = self._verifies  # Asking takes time too.
             with Meter() as meter:
                 self.start(meter, "ocr", corpora.book(1).folder, self.new_folder()).finish(0)
             self._is_set_up = True
@@ -90,8 +104,9 @@ class Session:
     def start(self, meter, *arguments, environment=None):
         # A scripted reply has nothing to do with the page, so it would be asked for again.
         if arguments[0] == "ocr" and MODEL in arguments and "--verify" not in arguments:
-            arguments = (*arguments, "--verify", "off")
-        return meter.start([PAGEMILL, *arguments, "--json"], env=environment or self.environment)
+            arguments += ("--verify", "off") if self._verifies else ()
+        command = [self._executable, *arguments, "--json"]
+        return meter.start(command, env=environment or self.environment)
 
     def run(self, kind, corpus, *flags, destination=None, memory=False):
         """A new job, from nothing running to its end, and its usage."""

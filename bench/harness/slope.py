@@ -29,6 +29,9 @@ class Slope:
     def cpu(self):
         return self._cost(self.small.cpu, self.large.cpu)
 
+    def cpu_of(self, role):
+        return self._each(self.small.cpu_by_role[role], self.large.cpu_by_role[role])
+
     @property
     def rate(self):
         return 1 / self._cost(self.small.seconds, self.large.seconds)
@@ -38,8 +41,7 @@ class Slope:
         return self.many / self.large.seconds
 
     def cpu_figure(self, what):
-        small, large = self.small.cpu_by_role, self.large.cpu_by_role
-        roles = (f"{role} {self._each(small[role], large[role]) * 1000:.2f}" for role in large)
+        roles = (f"{role} {self.cpu_of(role) * 1000:.2f}" for role in self.large.cpu_by_role)
         start_up = self.small.cpu - self.few * self.cpu
         note = f"{', '.join(roles)}; start-up {start_up:.1f} s; sizes {self.few} and {self.many}"
         return Figure(what, self.cpu * 1000, "ms", note)

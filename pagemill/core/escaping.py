@@ -6,6 +6,8 @@ import re
 _UNWRITABLE = re.compile("[\x00-\x08\x0e-\x1f\x7f]")
 _SURROGATE = re.compile("[\ud800-\udfff]")
 _LINE_END = re.compile("\r\n?|[\x0b\x0c\x85\u2028\u2029]")
+_NOT_STORABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f\x85\u2028\u2029\ud800-\udfff]")
+"""What any of those three would match. One search for it clears nearly every text."""
 
 _TAG_START = r"<(?=[A-Za-z/!?]|[^\s<>@]{1,64}@)"
 _INLINE_MARKUP = re.compile(
@@ -38,11 +40,14 @@ _UNSAFE = re.compile(
     """,
     re.VERBOSE,
 )
+_MAY_BE_UNSAFE = re.compile(r"[`<[\]~]")
 _ENTITIES = {"<": "&lt;", "&": "&amp;"}
 
 
 def storable(text: str) -> str:
     """Clean text so that JSON, UTF-8 and Postgres all take it, with plain line ends."""
+    if not _NOT_STORABLE.search(text):
+        return text
     if _SURROGATE.search(text):
         text = text.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
     return _UNWRITABLE.sub("", _LINE_END.sub("\n", text))
@@ -77,7 +82,8 @@ def _escape_underscores(text: str) -> str:
 
 def disarm(markdown: str) -> str:
     """Sanitise untrusted Markdown: keep only plain styling tags and web links, and no images."""
-    return _UNSAFE.sub(_disarmed, storable(markdown))
+    markdown = storable(markdown)
+    return _UNSAFE.sub(_disarmed, markdown) if _MAY_BE_UNSAFE.search(markdown) else markdown
 
 
 def _disarmed(match: re.Match[str]) -> str:

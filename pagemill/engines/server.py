@@ -23,6 +23,8 @@ TICK = 0.1
 METRICS_SECONDS = 0.4
 NO_METRICS_SECONDS = 10.0
 OVERTAKING_SECONDS = 1.0
+MANY_REQUESTS = 32
+"""With more than this in a server, each reply is read less often, to save CPU time."""
 
 
 @dataclass(frozen=True)
@@ -89,7 +91,11 @@ class Server(ABC):
 
     def open_route(self) -> Route:
         assert self.connection
-        return Route(self, self.connection, self.connection.add_request())
+        pending = self.connection.add_request()
+        # The throttle makes up for replies whose end is noticed late. A fixed limit cannot.
+        if not self._settings.concurrency:
+            pending.pause_share *= min(max(self.requests / MANY_REQUESTS, 1), 3)
+        return Route(self, self.connection, pending)
 
     def wake(self) -> None:
         """Ask `keep_up` to connect, if it is waiting to be needed."""

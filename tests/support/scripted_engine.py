@@ -73,6 +73,7 @@ class ScriptedEngine:
 
     A request holds its slot for `delay` seconds. Its first token comes after the share `prefill`
     of them, and the others in `steps` bursts; with `prefill=1` the whole reply comes at the end.
+    With `steps="token"` each token is sent by itself, in steps that all replies share.
     """
 
     def __init__(
@@ -105,7 +106,8 @@ class ScriptedEngine:
         self.running = self.waiting = self.peak_in_flight = 0
         self._busy, self._since = 0.0, time.monotonic()
         self._counted = self._since
-        self._listener = None
+        self._listener = self._stepper = None
+        self._streams = []
 
     @property
     def url(self):
@@ -339,6 +341,10 @@ class ScriptedEngine:
             return _json(frames.whole("".join(tokens), say.reasoning, finish, usage))
         await response.prepare(request)
         data, sent, end = frames.opening(say.reasoning), 0, time.monotonic() + seconds
+        if self.steps == "token":
+            await response.write(data)
+            await self._token_by_token(request.transport, frames, tokens, seconds)
+            data, sent, seconds = b"", len(tokens), 0
         for left in range(self.steps if seconds else 0, 0, -1):
             upto = sent + max(1, (len(tokens) - sent) // (left + 1))
             await response.write(data + frames.tokens(tokens[sent:upto]))
@@ -349,6 +355,29 @@ class ScriptedEngine:
         self.completed += 1
         await response.write_eof(data)
         return response
+
+    async def _token_by_token(self, transport, frames, tokens, seconds):
+        """Write past aiohttp, since a task that wakes for each token costs more than its client."""
+        events = (frames.tokens([token]) for token in tokens)
+        chunks = (b"%x\r\n%b\r\n" % (len(data), data) for data in events)
+        self._streams.append((transport, chunks, ended := asyncio.Event()))
+        if len(self._streams) == 1:
+            self._stepper = asyncio.create_task(self._step(seconds / max(len(tokens), 1)))
+        await ended.wait()
+
+    async def _step(self, seconds):
+        while self._streams:
+            due, going = time.monotonic() + seconds, []
+            for stream in self._streams:
+                transport, chunks, ended = stream
+                if transport.is_closing() or not (chunk := next(chunks, None)):
+                    ended.set()
+                else:
+                    transport.write(chunk)
+                    going.append(stream)
+            self._streams = going
+            if going:
+                await asyncio.sleep(due - time.monotonic())
 
 
 def _json(value, status=200):

@@ -14,7 +14,7 @@ from pagemill.core.messages import Message, Reply, Request
 from pagemill.engines.backends.base import Engine
 from pagemill.engines.backends.openai import OpenAi
 from pagemill.engines.backends.overflow import MARGIN
-from pagemill.engines.client.http import LONGEST_PAUSE, Client, InFlightRequest
+from pagemill.engines.client.http import Client, InFlightRequest
 from pagemill.engines.client.request_errors import (
     AmbiguousError,
     Busy,
@@ -26,8 +26,8 @@ from pagemill.engines.client.request_errors import (
 )
 from pagemill.engines.client.server_info import ModelInfo, is_dead, refused_key
 
-GATHER_SECONDS = LONGEST_PAUSE + 0.1
-"""Streams that break together are all noticed within this time."""
+GATHER_SECONDS = 0.35
+"""Streams that break together are all noticed within this time, once they are being read."""
 LONGEST_SECOND_SILENCE = 60.0
 
 
@@ -51,7 +51,8 @@ class CanaryCheck:
 
     streaming: list[InFlightRequest]
     """The other replies that were streaming at the first failure."""
-    began: float = field(default_factory=time.monotonic)
+    gathered_at: float
+    """When each of them that broke at that time will have been noticed."""
     errors: dict[InFlightRequest, AmbiguousError] = field(default_factory=dict)
 
     def count(self, kind: type[AmbiguousError]) -> int:
@@ -60,7 +61,7 @@ class CanaryCheck:
     def most_broke(self) -> bool:
         """Whether more streams broke than went on, as when a server restarts."""
         others = (pending for pending in self.streaming if pending not in self.errors)
-        survivors = sum(bool(f.timeout) or f.heard_at > self.began + GATHER_SECONDS for f in others)
+        survivors = sum(bool(f.timeout) or f.heard_at > self.gathered_at for f in others)
         return self.count(ConnectionBroken) > max(1, survivors)
 
 
@@ -172,7 +173,9 @@ class ServerConnection:
         return verdict
 
     def _begin_check(self) -> tuple[CanaryCheck, asyncio.Task[ServerCondition]]:
-        check = CanaryCheck([pending for pending in self.in_flight if pending.started_at])
+        streaming = [pending for pending in self.in_flight if pending.started_at]
+        read_at = max([time.monotonic(), *(pending.paused_until for pending in streaming)])
+        check = CanaryCheck(streaming, read_at + GATHER_SECONDS)
         task = asyncio.create_task(self._run_check(check))
         # If every waiting request is cancelled, nobody is left to take its exception.
         task.add_done_callback(lambda _: task.cancelled() or task.exception())
@@ -181,7 +184,7 @@ class ServerConnection:
     async def _run_check(self, check: CanaryCheck) -> ServerCondition:
         try:
             if check.count(ConnectionBroken) or check.count(Silence):
-                await asyncio.sleep(GATHER_SECONDS)
+                await asyncio.sleep(check.gathered_at - time.monotonic())
             # After one long silence, a second need not be as long.
             silence = self._stream_timeout
             if check.count(Silence):

@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import errno
+import math
 import time
 from collections.abc import Callable, Mapping
 
@@ -30,16 +31,16 @@ from pagemill.engines.client.urls import proxy_for, root_url
 KEEP_ALIVE = 2.0
 """Well under the 5 s after which the engines close an idle connection."""
 LOOP_CHECK_CHARACTERS = 400
-LONGEST_PAUSE = 0.25
+LONGEST_PAUSE = 1.5
 PAUSE_SHARE = 0.04
+"""The share of a reply's time for which its tokens gather in the socket between two reads."""
+END_SECONDS = 0.25
 
 _OUT_OF_SOCKETS = (errno.EMFILE, errno.ENFILE, errno.EADDRNOTAVAIL, errno.ENOBUFS)
 
 
 class InFlightRequest:
     """The progress of one request in one server. `Client.send` fills it in, and others read it."""
-
-    __slots__ = ("heard_at", "interruption", "sent_at", "started_at", "stream", "timeout")
 
     def __init__(self) -> None:
         self.sent_at = self.heard_at = time.monotonic()
@@ -48,6 +49,8 @@ class InFlightRequest:
         self.stream = Stream()
         self.timeout: asyncio.Timeout | None = None
         self.interruption: Exception | None = None
+        self.pause_share = PAUSE_SHARE
+        self.paused_until = 0.0
 
     def interrupt(self, reason: Exception) -> None:
         """Close its connection, and raise `reason` where its reply is awaited."""
@@ -70,6 +73,7 @@ class Client:
         self._on_first_token = on_first_token
         self._usual_seconds = 0.0
         """For how long replies have lately streamed."""
+        self._replies = 0
         self._pooled = self._session(aiohttp.TCPConnector(limit=0, keepalive_timeout=KEEP_ALIVE))
         self._unpooled = self._session(aiohttp.TCPConnector(limit=0, force_close=True))
 
@@ -183,14 +187,17 @@ class Client:
                     unchecked = 0
                     if request.loops("".join(stream.text)):
                         raise ReplyError("loop", "the reply kept repeating itself, and was ended")
+            if not self._replies:  # Until one has ended, the oldest is the best guess.
+                self._usual_seconds = max(age, self._usual_seconds)
             if not request.on_text:
-                await _pause_reading(response, max(age, self._usual_seconds))
+                await _pause_reading(response, pending, max(age, self._usual_seconds))
         stream.feed(b"\n")
-        self._usual_seconds += (age - self._usual_seconds) / 8
+        self._replies += 1
+        self._usual_seconds += (age - self._usual_seconds) / min(self._replies, 8)
         if stream.done and not content.is_eof():
             # Only a connection whose reply was read to its end can be used again.
             with contextlib.suppress(TimeoutError):
-                async with asyncio.timeout(LONGEST_PAUSE):
+                async with asyncio.timeout(END_SECONDS):
                     await content.wait_eof()
 
     def _note_progress(self, pending: InFlightRequest, request: Request, seen: int) -> None:
@@ -245,17 +252,22 @@ class Client:
         return Unreachable(f"the connection failed ({type(error).__name__})")
 
 
-async def _pause_reading(response: aiohttp.ClientResponse, reply_seconds: float) -> None:
+async def _pause_reading(
+    response: aiohttp.ClientResponse, pending: InFlightRequest, reply_seconds: float
+) -> None:
     """Let tokens gather in the socket, since waking up for each costs more than parsing it.
 
     The pause is a small share of a reply's time, so its end is never noticed much too late.
     """
-    seconds = min(LONGEST_PAUSE, reply_seconds * PAUSE_SHARE)
+    seconds = min(LONGEST_PAUSE, reply_seconds * pending.pause_share)
     transport = response.connection and response.connection.transport
     if seconds > 0.002 and transport and transport.is_reading():
         transport.pause_reading()
         try:
-            await asyncio.sleep(seconds)
+            # Replies wake at shared times, so that one turn of the event loop serves many.
+            grid = 2.0 ** math.floor(math.log2(seconds / 3))
+            pending.paused_until = (pending.heard_at + seconds) // grid * grid
+            await asyncio.sleep(pending.paused_until - time.monotonic())
         finally:
             if not transport.is_closing():
                 transport.resume_reading()

@@ -28,6 +28,7 @@ _LINK = re.compile(r"\[([^][\n]{0,500})\]\((?:https?://|mailto:|#)[^\s()]*\)")
 _EMPHASIS = re.compile(
     r"(\*{1,3}|~~)(?=[^\s*])(.{1,1000}?)(?<=[^\s*])\1|(?<!\w)(_{1,3})(?=[^\s_])(.{1,1000}?)\3(?!\w)"
 )
+_ANY_MARKUP = re.compile(r"[`\\$[*_~<>&]")
 _QUOTE = re.compile(r"^(?:> )+", re.MULTILINE)
 _WRAPPER = re.compile(r"</?(?:center|div|span|p)(?:\s+[\w-]+=\"[^\"<>]*\")*>")
 
@@ -64,6 +65,8 @@ def with_maths(text: str) -> str | None:
 def plain(markdown: str) -> str:
     """The words of inline Markdown. Maths stays as it is."""
     markdown = markdown.replace(_HOLE, "")
+    if not _ANY_MARKUP.search(markdown):
+        return markdown.strip()
     literals = [m["code"] or m["escaped"] or m[0] for m in _LITERAL.finditer(markdown)]
     text = _LINK.sub(r"\1", _QUOTE.sub("", _LITERAL.sub(_HOLE, markdown)))
     for _ in range(2):
