@@ -20,7 +20,8 @@ _CAP_HEIGHT = 0.7
 """The height of a capital letter, as a share of the font size."""
 _SEVERAL_LETTERS = 1.3
 """In ems. Less unread ink than this may be worn type, unless an accent was left unread too."""
-_HAS_ACCENT = re.compile(r"[ij\W]|[^\x00-\x7f]|(?=[\"“”])")
+_HAS_ACCENT = re.compile(r'(?=["“”])|[ij\W]|[^\x00-\x7f]')
+"""Matches once for each small mark in a word, and so twice for a double quote."""
 _ODD_SPELLING = re.compile(r"[a-z]{2}[A-Z0-9Α-ω]+[a-z]|[0-9Α-ω][a-z]+[0-9A-Z]|[Α-Ω][a-z]{3}")
 """What is left of a word whose letters only look like Latin ones."""
 _RAISED = dict(zip("0123456789+-−–", "⁰¹²³⁴⁵⁶⁷⁸⁹⁺⁻⁻⁻", strict=True))
@@ -124,12 +125,12 @@ class LineInk:
         for word, own, count in zip(words, ems.tolist(), accents.tolist(), strict=True):
             text = "".join(transcript.characters[index] for index in word)
             explained = len(_HAS_ACCENT.findall(unicodedata.normalize("NFD", text)))
-            weakest = min(_sureness(transcript, index) for index in word)
+            weakest, second, *_ = sorted([1.0, *(_sureness(transcript, i) for i in word)])
             is_certain = (
                 own > _SEVERAL_LETTERS
                 or (own > 0.3 and count > explained)
                 or (own > 0.45 and weakest < 0.8)
-                or (weakest < 0.6 and _ODD_SPELLING.search(text) is not None)
+                or (weakest < 0.6 and (second < 0.6 or _ODD_SPELLING.search(text) is not None))
             )
             unread.append(Unread(transcript.places[word[0]], own, is_certain))
         return unread
