@@ -16,7 +16,7 @@ from pagemill.kinds import traits_of
 from pagemill.runs.deadlines import Deadlines
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.stopping import StopReason
-from pagemill.runs.summary import command, count_lines, duration, plural, tally, verdict
+from pagemill.runs.summary import command, count_lines, counted, duration, plural, tally, verdict
 from pagemill.settings.loading import overridden, validated
 from pagemill.settings.overrides import Overrides
 from pagemill.storage.job_stores import absolute, open_stores
@@ -100,12 +100,18 @@ def _say_summary(outcome: Outcome, links: dict[str, str], *, stderr: bool) -> No
             f"{stats.prompt_tokens:,} prompt, {stats.completion_tokens:,} reply "
             f"({rate:,.0f} tokens/s), {stats.wasted_tokens:,} wasted"
         )
+    if stats.pages_asked_again:
+        share = stats.asked_again_tokens / max(stats.tokens, 1)
+        pages = counted(stats.pages_asked_again, "doubtful page")
+        lines["Asked again"] = f"{pages}, for {share:.0%} of the tokens"
     lines |= stats.left_out_lines()
     say_pairs(lines | {"Results": destination} | links, stderr=stderr)
     if failures := [group for group in outcome.failures if group.count]:
         say_failures(failures, destination, stderr=stderr)
     elif outcome.counts.documents.skipped and not (outcome.counts.documents.done or outcome.error):
         say(f"To see why files were skipped: {command('failures', destination)}", stderr=stderr)
+    if outcome.counts.pages.doubtful:
+        say(f"To see which pages may be wrong: {command('doubts', destination)}", stderr=stderr)
     if outcome.ending == "stopped":
         again = "Run the job" if outcome.stopped_by is StopReason.CHOICE_DONE else "Run it again"
         say(f"{again} to go on.", stderr=stderr)

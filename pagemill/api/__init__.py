@@ -1,7 +1,7 @@
 """The public Python API. Users reach these names as `pagemill.NAME`."""
 
 from pagemill.api.outcome import RunOutcome, RunSummary
-from pagemill.api.reading import Block, Document, Failure, Page, Record, results
+from pagemill.api.reading import Block, Document, Doubt, Failure, Page, Record, results
 from pagemill.api.running import run, run_async
 from pagemill.core.errors import OutageError, PagemillError, SettingsError, StoppedEarly
 from pagemill.runs.counts import DocumentCounts, UnitCounts
@@ -12,6 +12,7 @@ __all__ = [
     "CorrectionStage",
     "Document",
     "DocumentCounts",
+    "Doubt",
     "Failure",
     "JobSettings",
     "ModelSettings",

@@ -9,7 +9,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from pagemill.destination.sidecar import Unusable
-from pagemill.destination.sidecar_format import BlockEntry, ErrorEntry, PageEntry
+from pagemill.destination.sidecar_format import (
+    BlockEntry,
+    DoubtEntry,
+    ErrorEntry,
+    PageEntry,
+    doubts_of,
+)
 from pagemill.reading import ResultDocument, ResultItem, Results
 from pagemill.storage import Access
 
@@ -41,6 +47,17 @@ class Block:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Doubt:
+    """A reason to think that a page's text is not what the page shows."""
+
+    cause: str
+    """A short name to compare, such as `skipped-text`."""
+    message: str
+    box: tuple[float, float, float, float] | None = None
+    """Where on the page, as in `Block`, if that is known."""
+
+
+@dataclass(frozen=True, kw_only=True)
 class Page:
     """One page of a document that `ocr` has read."""
 
@@ -55,6 +72,12 @@ class Page:
     blocks: tuple[Block, ...]
     """All of the page's text in reading order, running heads included."""
     error: Failure | None = None
+    confidence: float | None = None
+    """The estimated share of the text that is right, from 0 to 1. None if nothing judged it."""
+    doubts: tuple[Doubt, ...] = ()
+    """Empty on a good page."""
+    language: str | None = None
+    """A BCP 47 tag, such as `de`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -159,7 +182,16 @@ def _page(page: PageEntry) -> Page:
         text=page["text"],
         blocks=tuple(map(_block, page["blocks"])),
         error=_failure(page["error"]),
+        confidence=page.get("confidence"),
+        doubts=tuple(map(_doubt, doubts_of(page))),
+        language=page.get("language"),
     )
+
+
+def _doubt(doubt: DoubtEntry) -> Doubt:
+    box = doubt.get("box")
+    edges = (box[0], box[1], box[2], box[3]) if box else None
+    return Doubt(cause=doubt["cause"], message=doubt["message"], box=edges)
 
 
 def _block(block: BlockEntry) -> Block:

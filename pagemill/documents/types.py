@@ -32,6 +32,7 @@ class Reason(StrEnum):
     TABLES = "the page has tables that its text layer would mangle"
     RENDERED = "rendered on request"
     FIRST_MODEL_FAILED = "the first model failed"
+    NO_WRITING = "the page has no writing on it"
     REPLY_DOUBTED = "an earlier reply was doubtful"
 
 

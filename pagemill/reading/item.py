@@ -5,7 +5,13 @@ from dataclasses import dataclass
 from typing import Any
 
 from pagemill.core.types import Json
-from pagemill.destination.sidecar_format import BlockEntry, ErrorEntry, SourceEntry
+from pagemill.destination.sidecar_format import (
+    BlockEntry,
+    DoubtEntry,
+    ErrorEntry,
+    SourceEntry,
+    doubts_of,
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +44,14 @@ class ResultItem:
     @property
     def blocks(self) -> list[BlockEntry]:
         return self.details.get("blocks") or []
+
+    @property
+    def confidence(self) -> float | None:
+        return self.details.get("confidence") if self.is_page else None
+
+    @property
+    def doubts(self) -> list[DoubtEntry]:
+        return doubts_of(self.details) if self.is_page else []
 
     @property
     def id(self) -> str | None:

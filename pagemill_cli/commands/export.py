@@ -18,6 +18,10 @@ from pagemill_cli.terminal import print_json, say
 
 Out = Annotated[str, typer.Argument(metavar="OUT", help="A folder or s3://bucket/prefix.")]
 Format = Annotated[str, typer.Option("--format", metavar="|".join(FORMATS), help="What to write.")]
+MinConfidence = Annotated[
+    float | None,
+    typer.Option(min=0, max=1, metavar="X", help="Leave out pages below this, such as 0.95."),
+]
 
 
 def _for_out(description: str) -> Any:
@@ -29,6 +33,7 @@ def export(
     destination: Destination,
     out: Out,
     format_name: Format = "parquet",
+    min_confidence: MinConfidence = None,
     source: MovedSource = None,
     as_json: Json = False,
     out_profile: Annotated[str | None, _for_out("The AWS profile for OUT.")] = None,
@@ -46,7 +51,7 @@ def export(
 
     results = open_results(destination, options, source)
     access = Access(out_profile, out_role, out_endpoint, out_kms_key)
-    done = exporting.export(results, out, format_name, access)
+    done = exporting.export(results, out, format_name, access, min_confidence)
     left_out = results.left_out.to_json()
     if as_json:
         print_json(done.to_json() | {"left_out": left_out})

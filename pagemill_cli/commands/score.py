@@ -71,6 +71,8 @@ def score(
     else:
         _say_texts(value, None if show_all else _WORST)
         _say_overall(value)
+        if value["calibration"]:
+            _say_calibration(value["calibration"])
         if against:
             _say_comparison(value)
     say_left_out(value["truth"]["left_out"])
@@ -115,6 +117,33 @@ def _say_overall(value: Value) -> None:
             "texts": _moves(correction["change"]),
         }
     say_pairs(pairs)
+
+
+def _say_calibration(value: Value) -> None:
+    say(f"\nConfidence against the truth, for the {value['count']:,} that have one", "bold")
+    rows = (
+        [
+            f"{b['from']:g} to {b['to']:g}",
+            b["count"],
+            _percent(b["confidence"]),
+            _percent(b["right"]),
+        ]
+        for b in value["bands"]
+    )
+    console().print(table(["Confidence", "Texts", "Estimated right", "Truly right"], rows))
+    bad, good = value["bad"], value["good"]
+    pairs = {
+        "mean gap": f"{value['mean_gap'] * 100:.2f} percentage points",
+        f"bad (CER over {bad['cer_above']:.0%})": _doubted(bad),
+        f"good (under {good['cer_below']:.0%})": _doubted(good),
+    }
+    if (share := value["pairs_in_order"]) is not None:
+        pairs["order"] = f"a bad text is less confident than a good one in {share:.0%} of pairs"
+    say_pairs(pairs)
+
+
+def _doubted(texts: Value) -> str:
+    return f"{texts['doubted']:,} of {texts['count']:,} doubted"
 
 
 def _say_comparison(value: Value) -> None:

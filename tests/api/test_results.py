@@ -6,7 +6,8 @@ import shutil
 import pytest
 from pydantic import TypeAdapter
 
-from pagemill import Block, Failure, Page, Record, SettingsError, results
+from pagemill import Block, Doubt, Failure, Page, Record, SettingsError, results
+from pagemill.core import doubts
 from pagemill.destination.sidecar_format import Sidecar
 from pagemill.storage import Access
 from tests.support.destinations import FAILED, Destination, block, page
@@ -39,6 +40,18 @@ def test_documents_have_their_pages_and_blocks(tmp_path):
     )
     assert (unopened.status, unopened.text, unopened.pages) == ("failed", "", ())
     assert unopened.error == failure
+
+
+def test_a_page_has_its_confidence_doubts_and_language(tmp_path):
+    destination, box = Destination(tmp_path, "ocr"), (0, 0.5, 1, 1)
+    said = {"doubts": [doubts.Doubt("skipped-text", "Missing.", box)], "warnings": ["Turned."]}
+    destination.add_pages("a.pdf", page(1, "one", confidence=0.7, language="de", **said))
+    [[read]] = (document.pages for document in results(destination.path))
+    assert (read.confidence, read.language) == (0.7, "de")
+    assert read.doubts == (
+        Doubt(cause="skipped-text", message="Missing.", box=box),
+        Doubt(cause="warning", message="Turned."),
+    )
 
 
 def test_the_model_of_key_json_has_every_field_that_a_run_writes(mill, engine):

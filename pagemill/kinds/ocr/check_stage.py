@@ -11,6 +11,7 @@ from pagemill.core.errors import Fault, OutageError
 from pagemill.core.messages import Model
 from pagemill.documents.check.types import Checked, CheckMode, Verdict
 from pagemill.documents.pool import DocumentPool
+from pagemill.documents.types import Reason
 from pagemill.kinds.base import Candidate, Handoff, Source, Stage, Unit
 from pagemill.kinds.ocr.page import Page
 from pagemill.kinds.ocr.planning import locate
@@ -75,9 +76,10 @@ class CheckStage(Stage):
         spec = dict(unit.spec)
         empty = spec.pop("empty_reply")
         candidate = Candidate.loads(empty["candidate"])
-        checked = await self._check(unit, source, [Page.from_json(candidate.result)])
+        page = Page.from_json(candidate.result)
+        checked = await self._check(unit, source, [page])
         if isinstance(checked, Checked) and checked.no_writing:
-            return candidate
+            return _with_page(candidate, _without_text(page))
         return Handoff(empty["stage"], {**spec, "wrongly_empty": empty["stage"]})
 
     async def _check(self, unit: Unit, source: Source, pages: Sequence[Page]) -> Checked | Fault:
@@ -128,4 +130,4 @@ def _without_text(page: Page) -> Page:
     # Unless the model too saw no writing, two readers disagree and a person should look.
     agrees = not dropped or (len(dropped) <= _LONGEST_REMARK and _BLANK_REMARK.search(dropped))
     doubts = [] if agrees else [_DROPPED]
-    return Page(figures, page.geometry, page.reason, doubts=doubts, dropped=dropped or None)
+    return Page(figures, page.geometry, Reason.NO_WRITING, doubts=doubts, dropped=dropped or None)

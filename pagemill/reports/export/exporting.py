@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from importlib import import_module
 
 from pagemill.core.errors import SettingsError
@@ -34,8 +34,18 @@ class Export:
         }
 
 
-def export(results: Results, out: str, format_name: str, access: Access | None = None) -> Export:
+def export(
+    results: Results,
+    out: str,
+    format_name: str,
+    access: Access | None = None,
+    min_confidence: float | None = None,
+) -> Export:
     """Write the results to `out`, a folder or a prefix, in one of `FORMATS`."""
+    if min_confidence is not None and not results.job.traits.has_pages:
+        raise SettingsError(
+            f"the results of `{results.job.kind}` have no confidence; drop --min-confidence"
+        )
     suitable = [name for name, format_ in FORMATS.items() if format_.suits(results.job.traits)]
     if format_name not in suitable:
         raise SettingsError(
@@ -52,7 +62,10 @@ def export(results: Results, out: str, format_name: str, access: Access | None =
                 results.left_out.add("failed", document.key)
             else:
                 statuses[document.sidecar["status"]] += 1
-                yield document
+                if min_confidence is None:
+                    yield document
+                elif (kept := _confident(document, min_confidence)).pages:
+                    yield kept
 
     module = import_module(f"{__package__}.formats.{format_name}")
     try:
@@ -60,6 +73,19 @@ def export(results: Results, out: str, format_name: str, access: Access | None =
     finally:
         store.tidy()
     return Export(format_name, store.location, written, statuses)
+
+
+def _confident(document: ResultDocument, least: float) -> ResultDocument:
+    """The document without its pages below this confidence, which are noted in `left_out`."""
+    pages = []
+    for page, item in zip(document.pages, document.items(), strict=True):
+        if item.confidence is not None and item.confidence < least:
+            document.left_out.add("low-confidence", item.name)
+            continue
+        if item.confidence is None and item.text.strip():
+            document.left_out.add("no-confidence", item.name)
+        pages.append(page)
+    return replace(document, sidecar={**document.sidecar, "pages": pages})
 
 
 def _check_apart(out: str, results: Results, format_: Format) -> None:

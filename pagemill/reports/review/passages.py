@@ -8,6 +8,7 @@ from typing import Literal
 
 from rapidfuzz.distance import Levenshtein
 
+from pagemill.core.blocks import WHOLE_PAGE
 from pagemill.core.types import Json
 from pagemill.destination.sidecar_format import BlockEntry
 from pagemill.kinds.ocr.tables import TABLE_START, without_tags
@@ -25,12 +26,17 @@ class MarkedPassage:
     label: str
     pieces: list[Piece]
     box: list[float] | None = None
+    is_in_doubt: bool = False
 
 
 def passages(item: ResultItem) -> list[MarkedPassage]:
     """Cut an item into a page's blocks, a text's chunks, or a record's fields and replies."""
     if item.is_page:
-        return [_block(block) for block in item.blocks]
+        places = [doubt["box"] for doubt in item.doubts if "box" in doubt]
+        shown = [_block(block, places) for block in item.blocks]
+        if dropped := item.details.get("dropped"):
+            shown.append(MarkedPassage("dropped", [("removed", _cut(dropped))]))
+        return shown
     if item.chunks:
         return list(_chunks(item))
     given = [(name, _as_text(value)) for name, value in (item.record or {}).items()]
@@ -54,13 +60,24 @@ def differences(old: str, new: str) -> list[Piece]:
     return [piece for piece in pieces if piece[1]]
 
 
-def _block(block: BlockEntry) -> MarkedPassage:
+def _block(block: BlockEntry, places_in_doubt: list[list[float]]) -> MarkedPassage:
     text = block["text"]
     if block["label"] == "table" and TABLE_START.match(text):
         rows = (re.split("</t[dh]>(?=.)", row) for row in text.split("</tr>"))
         text = "\n".join(" │ ".join(without_tags(cell).strip() for cell in row) for row in rows)
     pieces = differences(block.get("uncorrected", text), text)
-    return MarkedPassage(block["label"], pieces, block["box"])
+    box = block["box"]
+    is_in_doubt = tuple(box) != WHOLE_PAGE and any(_overlap(box, p) for p in places_in_doubt)
+    return MarkedPassage(block["label"], pieces, box, is_in_doubt)
+
+
+def _overlap(one: list[float], other: list[float]) -> bool:
+    """Whether two boxes share half of the smaller one's width, and of its height."""
+    return all(
+        min(one[end], other[end]) - max(one[start], other[start])
+        > min(one[end] - one[start], other[end] - other[start]) / 2
+        for start, end in ((0, 2), (1, 3))
+    )
 
 
 def _chunks(item: ResultItem) -> Iterator[MarkedPassage]:

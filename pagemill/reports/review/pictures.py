@@ -16,7 +16,8 @@ from pagemill.documents.types import Tile, View
 from pagemill.kinds.ocr.passwords import pdf_passwords
 from pagemill.reading import ResultItem, Results
 
-_SIDE = 1400
+_SIDE = 2000
+"""Enough to read small print when the page is zoomed."""
 _LONGEST_STRIP = 12_000
 _TIMEOUT = 120
 
@@ -94,7 +95,7 @@ def _joined(tiles: Sequence[Tile]) -> Image.Image:
 
 
 def _as_picture(image: Image.Image) -> Picture:
-    image.save(data := io.BytesIO(), "WEBP", quality=60, method=2)
+    image.save(data := io.BytesIO(), "WEBP", quality=50, method=2)
     return Picture(
         f"data:image/webp;base64,{base64.b64encode(data.getvalue()).decode()}", *image.size
     )

@@ -1,6 +1,7 @@
 """Which results to show, chosen in one pass and in bounded memory."""
 
 import heapq
+import math
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -9,6 +10,7 @@ from natsort import natsorted
 
 from pagemill.core.unicode import fingerprint
 from pagemill.destination.sidecar_format import ErrorEntry
+from pagemill.documents.types import Reason
 from pagemill.reading import ResultItem, Results
 
 _BAD_LINES_SHOWN = 10
@@ -27,27 +29,35 @@ class ReviewCard:
 
 @dataclass
 class Section:
-    """A random sample of `size` cards: those that were offered with the highest `draw`."""
+    """`size` of the cards that were offered: the least confident, or else a random sample."""
 
     name: str
     size: int
+    takes_worst: bool = False
     total: int = 0
-    _kept: list[tuple[str, int, ReviewCard]] = field(default_factory=list)
+    _kept: list[tuple[float, str, int, ReviewCard]] = field(default_factory=list)
 
     def offer(self, card: ReviewCard, draw: str) -> None:
         self.total += 1
-        heapq.heappush(self._kept, (draw, self.total, card))
+        urgency = -_confidence(card) if self.takes_worst else 0
+        heapq.heappush(self._kept, (urgency, draw, self.total, card))
         if len(self._kept) > self.size:
             heapq.heappop(self._kept)
 
     @property
     def cards(self) -> list[ReviewCard]:
-        return natsorted((card for _, _, card in self._kept), key=lambda card: card.item.name)
+        by_name = natsorted((card for *_, card in self._kept), key=lambda card: card.item.name)
+        return sorted(by_name, key=_confidence)
+
+
+def _confidence(card: ReviewCard) -> float:
+    """What cards are sorted by. Those that nothing has judged come last."""
+    return math.inf if card.item.confidence is None else card.item.confidence
 
 
 def select(results: Results, sample: int, limit: int, seed: int) -> list[Section]:
     """Choose the failed results, the doubtful ones and the others to show."""
-    failed, doubtful = Section("failed", limit), Section("doubtful", limit)
+    failed, doubtful = Section("failed", limit), Section("doubtful", limit, takes_worst=True)
     others = Section("sample", sample)
 
     def offer(section: Section, item: ResultItem, notes: Sequence[str] = ()) -> None:
@@ -76,7 +86,7 @@ def _describe(error: ErrorEntry | None) -> str:
 def _doubts(item: ResultItem) -> Iterator[str]:
     """Yield a sentence for each sign that a result needs checking, although it did not fail."""
     details = item.details
-    yield from details.get("warnings") or ()
+    yield from dict.fromkeys(doubt["message"] for doubt in item.doubts)
     if rejected := [chunk for chunk in item.chunks if _was_rejected(chunk)]:
         reasons = ", ".join(sorted({str(chunk.get("reason")) for chunk in rejected}))
         yield f"The guard refused all or part of {len(rejected)} of its replies: {reasons}."
@@ -94,7 +104,10 @@ def _was_rejected(chunk: dict[str, object]) -> bool:
 
 def _page_doubts(page: ResultItem) -> Iterator[str]:
     blocks = page.blocks
-    if page.details.get("method") != "blank" and not any(b["text"].strip() for b in blocks):
+    is_bare = (
+        page.details.get("method") == "blank" or page.details.get("reason") == Reason.NO_WRITING
+    )
+    if not (is_bare or any(block["text"].strip() for block in blocks)):
         yield "The page is not blank, but no text was found."
     if "\ufffd" in page.text:
         yield "Some characters could not be read."

@@ -3,6 +3,7 @@
 import posixpath
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from statistics import fmean
 
 from pagemill.core.errors import Fault
 from pagemill.kinds.ocr.tables import without_tags
@@ -24,6 +25,9 @@ class Scored:
     errors: Errors
     before: Errors | None
     """The errors of its text before correction."""
+    confidence: float | None = None
+    """The mean of its pages', weighted by their length."""
+    is_doubtful: bool = False
 
 
 @dataclass(frozen=True)
@@ -91,7 +95,14 @@ def _score(key: str, match: _Match) -> Scored:
 
     was_corrected = any(item.original is not None for item in match.items)
     before = errors(before=True) if was_corrected else None
-    return Scored(match.name, key, true_text.name, match.status, errors(before=False), before)
+    trust = _confidence(match.items), any(item.doubts for item in match.items)
+    after = errors(before=False)
+    return Scored(match.name, key, true_text.name, match.status, after, before, *trust)
+
+
+def _confidence(items: Sequence[ResultItem]) -> float | None:
+    judged = [(one.confidence, len(one.text) + 1) for one in items if one.confidence is not None]
+    return round(fmean(*zip(*judged, strict=True)), 4) if judged else None
 
 
 def _reading(item: ResultItem, as_markdown: bool, before: bool) -> str:

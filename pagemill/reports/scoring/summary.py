@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
 from pagemill.reading import Results
+from pagemill.reports.scoring.calibration import calibration
 from pagemill.reports.scoring.matching import Scored, score_all
 from pagemill.reports.scoring.rates import CONFIDENCE, change, overall, rates
 from pagemill.reports.scoring.truth import Truth
@@ -56,6 +57,7 @@ def _describe(results: Results, scored: list[Scored]) -> Json:
         }
         if corrected
         else None,
+        "calibration": calibration(scored),
         "cost": _cost(results),
         "documents": [_row(one) for one in scored],
         "left_out": results.left_out.to_json(),
@@ -64,7 +66,8 @@ def _describe(results: Results, scored: list[Scored]) -> Json:
 
 def _row(one: Scored) -> Json:
     names = {"name": one.name, "key": one.key, "truth": one.truth, "status": one.status}
-    return names | rates(one.errors) | {"before": one.before and rates(one.before)}
+    trust = {"confidence": one.confidence, "doubtful": one.is_doubtful}
+    return names | rates(one.errors) | {"before": one.before and rates(one.before)} | trust
 
 
 def _cost(results: Results) -> Json | None:

@@ -5,6 +5,7 @@ import duckdb
 import pyarrow.parquet as pq
 import pytest
 
+from pagemill.core.doubts import Doubt
 from pagemill.core.errors import ReplyError, SettingsError
 from pagemill.documents.types import Geometry
 from pagemill.reports.export.exporting import export
@@ -191,3 +192,49 @@ def test_bucket_to_bucket(tmp_path):
         assert second["Body"].read() == b"two\n"
     finally:
         server.close()
+
+
+@pytest.fixture
+def judged(tmp_path):
+    destination = Destination(tmp_path, "ocr")
+    doubt = Doubt("skipped-text", "Lines are missing.", (0, 0.5, 1, 1))
+    old = page(3, "old", warnings=["Turned."])
+    del old["confidence"], old["doubts"], old["language"]
+    sure, unsure = (
+        page(1, "sure", confidence=0.9, language="en"),
+        page(2, "unsure", confidence=0.5, doubts=[doubt]),
+    )
+    destination.add_pages("a.pdf", sure, unsure, old)
+    destination.add_pages("b.pdf", page(1, "unsure", confidence=0))
+    return destination
+
+
+def test_pages_carry_their_confidence_doubts_and_language(judged, tmp_path):
+    export(judged.results(), str(tmp_path / "x"), "parquet")
+    export(judged.results(), str(tmp_path / "x"), "dolma")
+    sql = "select confidence, doubts[1].cause, doubts[1].box[2], language from read_parquet(?)"
+    assert query(sql, tmp_path / "x/*.parquet")[:3] == [
+        (0.9, None, None, "en"),
+        (0.5, "skipped-text", 0.5, None),
+        (None, "warning", None, None),
+    ]
+    [(found,), _] = query("select attributes from read_json(?)", tmp_path / "x/*.jsonl")
+    assert (found["page_confidence"], found["page_language"][0]) == ([0.9, 0.5, None], "en")
+    assert [len(doubts) for doubts in found["page_doubts"]] == [0, 1, 1]
+
+
+@pytest.mark.parametrize("format_name", ["dolma", "pages", "chunks"])
+def test_pages_below_a_confidence_are_left_out_and_counted(judged, tmp_path, format_name):
+    results = judged.results()
+    export(results, str(tmp_path / "x"), format_name, min_confidence=0.9)
+    written = "".join(path.read_text() for path in (tmp_path / "x").iterdir())
+    assert ("sure" in written, "old" in written, "unsure" in written) == (True, True, False)
+    assert {reason: note["examples"] for reason, note in results.left_out.to_json().items()} == {
+        "low-confidence": ["a.pdf, page 2", "b.pdf, page 1"],
+        "no-confidence": ["a.pdf, page 3"],
+    }
+
+
+def test_records_have_no_confidence_to_choose_by(books, tmp_path):
+    with pytest.raises(SettingsError, match="drop --min-confidence"):
+        export(books.results(), str(tmp_path / "x"), "parquet", min_confidence=0.5)

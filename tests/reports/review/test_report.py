@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from PIL import Image
 
+from pagemill.core.doubts import Doubt
 from pagemill.core.errors import SettingsError
 from pagemill.core.messages import Reply
-from pagemill.documents.types import Geometry
+from pagemill.documents.types import Geometry, Reason
 from pagemill.reading import ResultItem
 from pagemill.reports.review import write_review
 from pagemill.reports.review.passages import differences, passages
@@ -67,6 +68,17 @@ def test_failed_and_doubtful_come_first_then_a_sample(tmp_path):
     assert len(again["doubtful"]) == 1
 
 
+def test_the_least_confident_pages_are_chosen_and_come_first(tmp_path):
+    destination, doubts = Destination(tmp_path, "ocr"), [Doubt("misread-text", "Words differ.")]
+    levels = enumerate([0.9, None, 0.2, 0.95, 0.6], 1)
+    destination.add_pages("a.pdf", *(page(n, "a", confidence=c, doubts=doubts) for n, c in levels))
+    plate = page(3, reason=Reason.NO_WRITING)
+    destination.add_pages("b.pdf", page(1, "a", confidence=1), page(2, "a", confidence=0.98), plate)
+    names = shown(write_review(destination.results(), limit=3))
+    assert names["doubtful"] == [f"a.pdf, page {n}" for n in (3, 5, 1)]
+    assert names["sample"] == [f"b.pdf, page {n}" for n in (2, 1, 3)]
+
+
 def test_images_are_turned_as_they_were_read_and_never_stale(tmp_path):
     destination = Destination(tmp_path, "ocr")
     for name in ("a.pdf", "changed.pdf"):
@@ -113,7 +125,9 @@ def reports(tmp_path_factory):
     scans = kinds["ocr"]
     text_pdf(scans.source / f"{name}.pdf", ["One", "Two"])
     blocks = block(HOSTILE, HOSTILE), block(HOSTILE, "table", (0.1, 0.5, 0.5, 0.75))
-    scans.add_pages(f"{name}.pdf", page(1, *blocks, warnings=[HOSTILE]), "two")
+    doubts = [Doubt(HOSTILE, f"{HOSTILE}!", (0.2, 0.6, 0.5, 0.65))]
+    first = page(1, *blocks, warnings=[HOSTILE], doubts=doubts, language=HOSTILE)
+    scans.add_pages(f"{name}.pdf", first, "two")
     scans.add_unopened("broken.pdf")
     scans.store.write(name, b"")
 
@@ -157,10 +171,31 @@ def test_the_keyboard_reaches_every_card_and_block(reports, browser):
         tab.keyboard.press(key)
         visited.append(tab.evaluate("document.activeElement.id"))
     assert visited == ["failed-1", "doubtful-1", "sample-1", "sample-1", "doubtful-1"]
-    tab.keyboard.press("Tab")
-    tab.keyboard.press("Tab")
+    for _ in ("the doubt's button", "the first block", "the second"):
+        tab.keyboard.press("Tab")
     box, image = (tab.locator(s).bounding_box() for s in ("rect.lit", "#doubtful-1 img"))
     assert (box["y"] - image["y"]) / image["height"] == pytest.approx(0.5, abs=0.01)
     assert box["width"] / image["width"] == pytest.approx(0.4, abs=0.02)
     tab.keyboard.press("b")
     assert not tab.locator("rect.lit").is_visible()
+
+
+def test_a_place_in_doubt_is_marked_and_the_page_zooms(reports, browser):
+    tab, events = opened(browser, reports["ocr"], viewport={"width": 1280, "height": 800})
+    card = tab.locator("#doubtful-1")
+    assert card.locator(".in-doubt .label").all_inner_texts() == ["table"]
+
+    def box(selector):
+        return card.locator(selector).bounding_box()
+
+    whole = box("img")["width"]
+    card.get_by_role("button").click()
+    frame, mark = box("figure"), box("rect.doubt")
+    assert box("img")["width"] > 2.5 * whole
+    for start, size in (("x", "width"), ("y", "height")):
+        assert frame[start] <= mark[start] < mark[start] + mark[size] <= frame[start] + frame[size]
+    tab.keyboard.press("z")
+    assert box("img")["width"] == whole
+    card.locator("figure").click(position={"x": 20, "y": 20})
+    assert box("img")["width"] > 2 * whole
+    assert events == [reports["ocr"].as_uri()]

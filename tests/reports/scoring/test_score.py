@@ -111,6 +111,26 @@ def test_documents_are_matched_by_name_and_the_rest_is_reported(tmp_path):
     }
 
 
+def test_confidence_is_compared_with_the_truth(tmp_path):
+    destination, truth = Destination(tmp_path, "ocr"), "a" * 100
+    pages = {"a": (0, 1.0), "b": (1, 0.85), "c": (10, 0.88), "d": (50, 0.6), "e": (0, None)}
+    for name, (wrong, confidence) in pages.items():
+        text, warnings = "b" * wrong + truth[wrong:], ["Odd."] * (name == "d")
+        destination.add_pages(
+            f"{name}.png", page(1, text, confidence=confidence, warnings=warnings)
+        )
+    texts = truth_at(tmp_path, {f"{name}.txt": truth for name in pages})
+    value = score(destination.results(), texts)["calibration"]
+    assert (value["count"], value["unjudged"], value["pairs_in_order"]) == (4, 1, 0.75)
+    assert value["mean_gap"] == pytest.approx((0 + 0.14 + 0.02 + 0.1) / 4)
+    assert [(value[n]["doubted"], value[n]["count"]) for n in ("bad", "good")] == [(1, 2), (0, 3)]
+    assert [(band["from"], band["count"], band["right"]) for band in value["bands"]] == [
+        (0, 1, 0.5),
+        (0.8, 2, pytest.approx(0.945)),
+        (0.98, 1, 1),
+    ]
+
+
 def test_one_file_is_the_truth_for_one_document(tmp_path):
     destination = Destination(tmp_path, "ocr")
     destination.add_pages("a.pdf", "text")

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from pagemill.core.blocks import WHOLE_PAGE, Block
 from pagemill.core.types import Json
 from pagemill.core.unicode import fingerprint
-from pagemill.destination.sidecar_format import PageEntry
+from pagemill.destination.sidecar_format import PageEntry, doubts_of
 from pagemill.reading import ResultDocument, Results
 from pagemill.reports.export.page_labels import page_labels
 from pagemill.reports.export.passages import passages
@@ -85,6 +85,6 @@ def _trust(pages: list[PageEntry]) -> Json:
     return {
         "status": "failed" if any(page["status"] == "failed" for page in pages) else "done",
         "confidence": min(confidences, default=None),
-        "doubts": sorted({doubt["cause"] for page in pages for doubt in page.get("doubts", ())}),
+        "doubts": sorted({doubt["cause"] for page in pages for doubt in doubts_of(page)}),
         "language": pages[0].get("language"),
     }

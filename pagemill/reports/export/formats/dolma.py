@@ -43,6 +43,9 @@ def _of_pages(document: ResultDocument) -> Json:
         "pdf_page_numbers": [[edges[i], edges[i + 1], page.number] for i, page in enumerate(pages)],
         "page_status": [page.status for page in pages],
         "page_method": [page.details.get("method") for page in pages],
+        "page_confidence": [page.confidence for page in pages],
+        "page_doubts": [page.doubts for page in pages],
+        "page_language": [page.details.get("language") for page in pages],
     }
     return _row(document, 0, "".join(texts), metadata, attributes)
 

@@ -34,7 +34,10 @@ def _schema(has_pages: bool) -> Any:
     if has_pages:
         block = pa.struct({"label": text, "box": pa.list_(real), "text": text})
         page = {"method": text, "width": real, "height": real, "unit": text, "rotation": whole}
-        return pa.schema({"key": text, "page": whole, **shared, **page, "blocks": pa.list_(block)})
+        page["blocks"] = pa.list_(block)
+        doubt = pa.struct({"cause": text, "message": text, "box": pa.list_(real)})
+        trust = {"confidence": real, "doubts": pa.list_(doubt), "language": text}
+        return pa.schema({"key": text, "page": whole, **shared, **page, **trust})
     usage = {"finish_reason": text, "prompt_tokens": whole, "completion_tokens": whole}
     return pa.schema(
         {
@@ -64,8 +67,9 @@ def _shared(item: ResultItem) -> Json:
 
 
 def _page_row(item: ResultItem) -> Json:
-    copied = ("method", "width", "height", "unit", "rotation", "blocks")
-    return _shared(item) | {"page": item.number} | {name: item.details.get(name) for name in copied}
+    copied = ("method", "width", "height", "unit", "rotation", "blocks", "confidence", "language")
+    row = _shared(item) | {name: item.details.get(name) for name in copied}
+    return row | {"page": item.number, "doubts": item.doubts}
 
 
 def _record_row(item: ResultItem) -> Json:
