@@ -2,16 +2,17 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
-from db import changes, documents, earlier, planning
+from db import amendments, changes, documents, earlier, planning
 from db.connection import Transaction, recordset
 from db.documents import DocumentRow
 from db.earlier import Earlier
 from pagemill.core import jsontext
 from pagemill.core.errors import Fault, NotADocument
 from pagemill.core.types import BadLine, Json
+from pagemill.destination.amendments import Amendment
 from pagemill.destination.sidecar import Published
 from pagemill.kinds.best_units import StoredUnit
 from pagemill.runs.stats import Usage
@@ -28,6 +29,7 @@ class Contents:
     is_compacted: bool
     earlier: Earlier
     """Read only if something has failed."""
+    edits: Sequence[Amendment] = ()
 
 
 @dataclass(frozen=True)
@@ -73,7 +75,12 @@ def contents(tx: Transaction, claimed: Sequence[DocumentRow]) -> dict[int, Conte
         limit=LISTED_BAD_LINES,
     ):
         faults[row.document_id].append(row)
-    return {d.id: _contents(tx, d, units[d.id], faults[d.id]) for d in claimed}
+    found = {d.id: _contents(tx, d, units[d.id], faults[d.id]) for d in claimed}
+    if claimed and (job_id := amendments.job_with_edits(tx, claimed[0])):
+        for document in claimed:
+            edits = amendments.edits_of(tx, job_id, document)
+            found[document.id] = replace(found[document.id], edits=edits)
+    return found
 
 
 def _contents(

@@ -11,6 +11,7 @@ from typer.core import TyperCommand, TyperGroup
 
 from pagemill.core.errors import OutageError, PagemillError
 from pagemill_cli.commands import (
+    amendments,
     backfill,
     chat,
     deploy,
@@ -65,6 +66,8 @@ _GROUPS: dict[str, list[Callable[..., None]]] = {
         backfill.backfill,
         maintenance.compact,
         maintenance.prune,
+        amendments.edit,
+        amendments.withdraw,
     ],
     "Operate": [
         services.up,

@@ -95,6 +95,8 @@ async def nothing_to_read(run: Run, found: int, counts: DocumentCounts) -> Setti
     if has_documents or run.stats.documents_unsettled:
         return None
     if skipped := await run.ledger(failures.groups, run.job.id, FailureChoice(), 1, skipped=True):
+        if any(group.cause == "withdrawn" for group in skipped):
+            return None
         first = skipped[0].examples[0]
         return SettingsError(
             f"Skipped {counted(sum(group.count for group in skipped), 'file')} in {source}, and "

@@ -5,7 +5,8 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from db import compaction, earlier, parts, planning
+from db import compaction, earlier, parts, planning, withdrawing
+from db.connection import Transaction
 from db.documents import ANY_PRIORITY, DocumentRow
 from db.planning import Plan
 from pagemill.core.errors import InputError
@@ -131,6 +132,10 @@ class Planner:
 
     async def _commit(self, plans: list[Plan]) -> None:
         stages = [stage.name for stage in self._run.kind.stages]
-        await self._run.ledger(planning.commit, stages, plans)
+
+        def commit(tx: Transaction) -> None:
+            planning.commit(tx, stages, withdrawing.keep_out(tx, self._run.job.id, plans))
+
+        await self._run.ledger(commit)
         self._run.wakeups.notify(Loop.PUBLISH, Loop.PROGRESS)
         self._run.wakeups.notify(*self._run.kind.stages)

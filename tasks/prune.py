@@ -12,7 +12,7 @@ from db.jobs import Job
 from pagemill.core.batches import batched
 from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
-from pagemill.destination.layout import segments_folder, sidecar_path
+from pagemill.destination.layout import REVIEW_FILE, segments_folder, sidecar_path
 from pagemill.destination.result import change
 from pagemill.kinds import build_kind
 from pagemill.source.listing import Listing
@@ -97,6 +97,7 @@ def remove(database: Database, job: Job, stores: JobStores, chosen: Sequence[Orp
         line = change("removed", document.key, orphan.files)
         database.run(pruning.finish, job.id, document, line)
 
+    stores.destination.delete(REVIEW_FILE)  # It may show these documents' text.
     with ThreadPoolExecutor(16) as threads:
         for batch in batched(chosen, 1000):
             list(threads.map(remove_one, batch))

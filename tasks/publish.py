@@ -20,12 +20,12 @@ from pagemill.destination.result import Result, write_result
 from pagemill.destination.sidecar import Published
 from pagemill.destination.sidecar_format import FileEntry
 from pagemill.kinds.base import Finished
-from pagemill.kinds.best_units import best_units
+from pagemill.kinds.best_units import StoredUnit, best_units
 from pagemill.kinds.recipes import MIXED
-from pagemill.runs.stats import Usage
 from pagemill.storage import ClaimLost, Fence
 from tasks.runtime.batching import COMMIT_SPACING, Batcher, ThreadBatcher
 from tasks.runtime.claiming import each_document
+from tasks.runtime.page_edits import apply_edits
 from tasks.runtime.recovery import damaged_files, published_successes
 from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop
@@ -99,7 +99,7 @@ class Publisher:
         earlier, published = contents.earlier, document.published
         same_source = earlier.content_hash == document.content_hash
         units = best_units(contents.units, earlier.units, same_source=same_source)
-        result = await self._result(document, units, contents.usage)
+        result = await self._result(document, units, contents)
         has_failures = any(unit.error for unit in contents.units)
         # The ledger goes on showing the failures that earlier units stand in for.
         state = "partial" if has_failures and result.status == "done" else result.status
@@ -153,7 +153,7 @@ class Publisher:
             return None
         with suppress(Fault), self._run.cache.open(document.item) as source:
             if await source.content_hash() == earlier.content_hash:
-                return await self._result(document, earlier.units, contents.usage)
+                return await self._result(document, earlier.units, contents)
         return None
 
     async def _write_record_file(self, file: DocumentRow, contents: Contents) -> Publication:
@@ -171,11 +171,13 @@ class Publisher:
         return replace(publication, keeps_earlier=bool(contents.error and publication.published))
 
     async def _result(
-        self, document: DocumentRow, units: Sequence[Finished], usage: Usage
+        self, document: DocumentRow, units: Sequence[StoredUnit], contents: Contents
     ) -> Result:
-        run = self._run
+        run, usage = self._run, contents.usage
         with run.cache.open(document.item) as source:
             assembly = await run.kind.assemble(source, units)
+            if contents.edits:
+                assembly = await apply_edits(run, document, source, units, assembly, contents.edits)
             await source.verify()
         errors = [unit.error for unit in units if unit.error]
         status = "done" if not errors else "failed" if len(errors) == len(units) else "partial"
@@ -259,6 +261,7 @@ class Publisher:
             document.content_hash,
             document.published,
             result,
+            run.job.adopting,
         )
         failed = int(result.failed_records)
         return Publication(document, result.status, published, failed, changes)

@@ -6,12 +6,13 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from db import parts, renames
+from db import amendments, parts, renames
 from db.connection import Database
 from db.documents import DocumentRow
 from db.parts import Part
 from pagemill.core.errors import Fault, InputError, NotADocument, SourceChanged
 from pagemill.core.types import BadLine, Segment
+from pagemill.destination.amendments import withdrawn
 from pagemill.destination.keeping import emptied_file
 from pagemill.destination.layout import segment_path
 from pagemill.destination.part_names import PartNamer
@@ -128,6 +129,8 @@ class _Reader:
 
     def _items(self) -> Iterator[Segment | BadLine]:
         run, file = self._run, self._file
+        if run.database.run(amendments.withdrawals, run.job.id, [file.key]):
+            raise withdrawn(file.key)
         with run.source.open(file.item.entry) as stream:
             hashing = HashingReader(stream)
             buffered = io.BufferedReader(hashing, _BUFFER)

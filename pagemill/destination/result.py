@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pagemill.core.types import Json
-from pagemill.destination import sidecar
+from pagemill.destination import hand_edits, sidecar
 from pagemill.destination.layout import OWN_FOLDER, sidecar_path
 from pagemill.destination.sidecar import Published
 from pagemill.destination.sidecar_format import FileEntry
@@ -42,9 +42,11 @@ def write_result(
     content_hash: str | None,
     before: Published | None,
     result: Result,
+    adopting: bool = False,
 ) -> tuple[Published | None, list[Json]]:
     """Write the files, remove the stale ones, and write KEY.json last.
 
+    With `adopting`, DEST may have files of this result that `before` does not list.
     Returns what is now published, and the lines for `changes/`.
     """
     key = item.entry.key.rpartition("/")[0] if item.is_part else item.entry.key
@@ -60,6 +62,10 @@ def write_result(
     if result.status == "skipped":
         stale.append(sidecar_path(key))
 
+    if before or adopting:
+        replaced = old.intersection(stale).union(result.files)
+        replaced |= set() if item.is_part else {sidecar_path(key)}
+        hand_edits.save_aside(destination, key, sorted(replaced), before, result.files)
     written = list(result.files)
     for name, data in result.files.items():
         destination.write(name, data, fence)

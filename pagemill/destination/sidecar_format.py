@@ -83,6 +83,12 @@ class PageContent(TypedDict):
     dropped: NotRequired[str]
 
 
+class EditEntry(TypedDict):
+    at: str
+    replaced: Json
+    """The page's blocks, confidence, doubts and warnings as they were before the edit."""
+
+
 class PageEntry(PageContent):
     number: int
     status: str
@@ -93,6 +99,8 @@ class PageEntry(PageContent):
     text: str
     uncorrected: NotRequired[str]
     chunks: NotRequired[list[Json]]
+    unedited: NotRequired[str]
+    edit: NotRequired[EditEntry]
 
 
 class Sidecar(TypedDict):

@@ -13,6 +13,8 @@ from pagemill.core import jsontext
 from pagemill.core.errors import Fault
 from pagemill.core.messages import Launch, Model, Request
 from pagemill.core.types import BadLine, Json, LocalFile, Segment
+from pagemill.destination.amendments import Amendment
+from pagemill.destination.sidecar_format import PageEntry
 from pagemill.settings import ModelSettings
 
 UnitKind = Literal["page", "chunk"]
@@ -233,6 +235,16 @@ class Kind(ABC):
         Each is used only if `plan` gives a unit with the same number, index and spec.
         """
         return ()
+
+    def with_edits(
+        self, key: str, pages: Sequence[PageEntry], edits: Mapping[int, Amendment]
+    ) -> Assembly:
+        """The files and fields that change when assembled pages get these edits, and no others."""
+        raise NotImplementedError("this kind has no pages")
+
+    async def look_of(self, source: Source, number: int, spec: Json) -> str:
+        """A hash of how a page looks, which stays the same when its file is saved anew."""
+        raise NotImplementedError("this kind has no pages")
 
     async def close(self) -> None:  # noqa: B027
         """End the child processes, if any were started."""

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 import typer
 
-from pagemill.core.errors import SettingsError
 from pagemill_cli.options import Destination, Json
 from pagemill_cli.terminal import console, print_json, say, say_pairs, table
 
@@ -21,17 +20,14 @@ def explain(
     Example: pagemill explain out letters/1887.pdf
     """
     from db import history
-    from pagemill.storage.names import to_key
-    from tasks.runtime.workspace import Workspace
+    from tasks.runtime.workspace import Workspace, as_key
 
     with Workspace() as workspace:
         job = workspace.job(destination)
-        key = to_key(key).removeprefix(f"{job.settings.source}/").rstrip("/")
+        key = as_key(job, key)
         found = workspace.database.run(history.find, job.id, key)
         if found is None:
-            similar = ", ".join(workspace.database.run(history.keys_like, job.id, key))
-            hint = f"Did you mean {similar}?" if similar else "A key is the path below SOURCE."
-            raise SettingsError(f"{job.name} has no document {key!r}. {hint}")
+            raise workspace.no_document(job, key)
     if as_json:
         print_json(found)
     else:

@@ -27,7 +27,7 @@ from pagemill.source.listing import read_keys
 from pagemill.storage import Store
 from pagemill.storage.job_stores import JobStores, absolute, open_stores
 from tasks import reconcile
-from tasks.runtime import checkpoints, failed_start
+from tasks.runtime import checkpoints, failed_start, removal
 from tasks.runtime.interruptible import unless_stopped
 from tasks.runtime.request import RunControl, RunRequest
 from tasks.runtime.workspace import Workspace
@@ -208,6 +208,8 @@ def _record_job(
     owned = ownership.take(destination, settings, workspace.ledger_id, adopt=adopt, marker=marker)
     adopting = adopt or not (earlier or owned.is_new)
     job, before = database.run(jobs.declare, settings, recipe, owned.marker, adopting=adopting)
+    if adopting or is_emptied:
+        removal.reconcile_amendments(database, destination, job)
     if adopting:
         reconcile.adopt(database, stores, job, kind.is_record_file)
     elif is_emptied:

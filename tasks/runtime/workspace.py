@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
-from db import jobs, schema
+from db import documents, history, jobs, schema
 from db.connection import Database
 from pagemill.core.environment import Environment, reveal
 from pagemill.core.errors import SettingsError
@@ -16,6 +16,7 @@ from pagemill.services import LocalServices, backup
 from pagemill.settings import JobSettings
 from pagemill.settings.loading import read_job_file
 from pagemill.storage import normalize
+from pagemill.storage.names import to_key
 from tasks.runtime.interruptible import unless_stopped
 
 logger = logging.getLogger(__name__)
@@ -23,6 +24,11 @@ logger = logging.getLogger(__name__)
 PATIENCE_OF_A_COMMAND = 10
 USUAL_PATIENCE: float = JobSettings.model_fields["patience"].default
 UPGRADE_RETRY_SECONDS = 2
+
+
+def as_key(job: jobs.Job, typed: str) -> str:
+    """A key as a user types it, which may be the file's whole path."""
+    return to_key(typed).removeprefix(f"{job.settings.source}/").removeprefix("./").rstrip("/")
 
 
 class Workspace:
@@ -120,6 +126,18 @@ class Workspace:
             "Check the destination, and that PAGEMILL_DATABASE_URL and PAGEMILL_HOME are as they "
             "were when the job ran."
         )
+
+    def document(self, job: jobs.Job, typed: str) -> documents.DocumentRow:
+        """The job's document with the key that a user typed."""
+        key = as_key(job, typed)
+        if not (found := self.database.run(documents.ids_by_key, job.id, [key])):
+            raise self.no_document(job, key)
+        return self.database.run(documents.load, found.values())[found[key]]
+
+    def no_document(self, job: jobs.Job, key: str) -> SettingsError:
+        similar = ", ".join(self.database.run(history.keys_like, job.id, key))
+        hint = f"Did you mean {similar}?" if similar else "A key is the path below SOURCE."
+        return SettingsError(f"{job.name} has no document {key!r}. {hint}")
 
     def _wait_for_upgrade(self) -> None:
         warned = False

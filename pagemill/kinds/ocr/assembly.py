@@ -9,6 +9,7 @@ from pagemill.core.types import Json
 from pagemill.destination.sidecar_format import ErrorEntry, PageEntry
 from pagemill.kinds.base import Finished
 from pagemill.kinds.ocr.chaining import apply_chunks
+from pagemill.kinds.ocr.edits import unedited
 from pagemill.kinds.ocr.figures import PageFigures
 from pagemill.kinds.ocr.markdown import to_markdown
 from pagemill.kinds.ocr.page import Page
@@ -68,7 +69,7 @@ def document_markdown(entries: Sequence[PageEntry]) -> str:
 
 
 def _marker(entry: PageEntry) -> str:
-    if not entry["error"]:
+    if not entry["error"] or "edit" in entry:
         return ""
     cause = escape_inline(entry["error"]["cause"])
     sequel = _FALLBACKS[entry["fallback"]] if entry["text"] else "Its text is missing."
@@ -82,7 +83,7 @@ def recover_pages(sidecar: Json) -> Iterator[Finished]:
         try:
             if entry["status"] == "done":
                 spec = {"member": entry["member"]} if "member" in entry else {}
-                result = Page.from_json(entry).to_json()
+                result = Page.from_json({**unedited(entry)}).to_json()
                 yield Finished(
                     "page", entry["number"], 0, spec, entry["method"], entry["recipe"], result
                 )

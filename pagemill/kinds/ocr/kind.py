@@ -1,18 +1,22 @@
 """PDFs and images to Markdown."""
 
 import asyncio
+import hashlib
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 
+from pagemill.core.blocks import WHOLE_PAGE
 from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
+from pagemill.destination.amendments import Amendment
 from pagemill.destination.sidecar_format import PageEntry
 from pagemill.documents.pool import DocumentPool
 from pagemill.kinds.base import Assembly, Candidate, Finished, Kind, Source, Stage, UnitPlan
 from pagemill.kinds.correct.stage import CorrectStage
 from pagemill.kinds.ocr import TRAITS, assembly, chaining, figures, planning
 from pagemill.kinds.ocr.check_stage import CheckStage
+from pagemill.kinds.ocr.edits import edited
 from pagemill.kinds.ocr.figures import PageFigures
 from pagemill.kinds.ocr.passwords import pdf_passwords
 from pagemill.kinds.ocr.reader import ModelReader
@@ -111,6 +115,17 @@ class OcrKind(Kind):
 
     def recover(self, published: Mapping[str, bytes], sidecar: Json) -> Sequence[Finished]:
         return list(assembly.recover_pages(sidecar))
+
+    def with_edits(
+        self, key: str, pages: Sequence[PageEntry], edits: Mapping[int, Amendment]
+    ) -> Assembly:
+        entries = [edited(page, edits.get(page["number"])) for page in pages]
+        markdown = assembly.document_markdown(entries).encode()
+        return Assembly({key + _MARKDOWN: markdown}, {"pages": entries})
+
+    async def look_of(self, source: Source, number: int, spec: Json) -> str:
+        image = await self._pool.crop(*await planning.locate(source, number, spec), 0, WHOLE_PAGE)
+        return hashlib.sha256(image.data).hexdigest()
 
     async def close(self) -> None:
         await self._pool.close()
