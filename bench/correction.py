@@ -22,7 +22,7 @@ from rapidfuzz.distance import Levenshtein
 from pagemill.kinds.correct import guard
 from tests.support.text_jobs import FunctionModel, jsonl, last_text, make_kind, run_file
 
-TARGETS = {"open_models": 3.30, "bnf-mistral": 1.30}
+TARGETS = {"open_models": 3.30, "bnf-mistral": 1.30, "boros2024": 2.02}
 COLUMNS = ("OCR", "reply", "best of two", "standard", "strict")
 
 

@@ -35,6 +35,8 @@ _SHAPES = str.maketrans({char: group[0] for group in _LOOK_ALIKE for char in gro
 _DIGITS = re.compile(r"\d")
 _FIGURE = re.compile(r"\d+(?:[.,]\d+)*")
 _ACCENTS = re.compile("[\u0300-\u036f]")
+_MATTER_OF_STYLE = re.compile(r" (?=[?!;:])|(?<=\w)-(?=\w)")
+_LIGATURES = str.maketrans({"œ": "oe", "æ": "ae"})
 _MOST_STRAY_MARKS = 4
 _MOST_LIKELY_COST, _MOST_DOUBTFUL_COST = 3, 6
 
@@ -64,6 +66,8 @@ def assess(old: str, new: str) -> Risk:
     """Rate the risk of writing `new` for `old`. Both have single spaces only."""
     if not old or _adds_markup(old, new):
         return Risk.REWRITE
+    if _without_style(old) == _without_style(new):
+        return Risk.DOUBTFUL
     (before, marks), (after, marks_left) = _letters_and_marks(old), _letters_and_marks(new)
     marks_lost = marks - marks_left
     if before == after:
@@ -71,6 +75,11 @@ def assess(old: str, new: str) -> Risk:
     if not new or _changes_number(before, after):
         return Risk.REWRITE
     return _assess_letters(old, new, before, after, marks_lost)
+
+
+def _without_style(text: str) -> str:
+    """Take out what printers differ in, and a model that edits freely sets its own way."""
+    return _MATTER_OF_STYLE.sub("", text if text.isascii() else text.translate(_LIGATURES))
 
 
 def _assess_letters(old: str, new: str, before: str, after: str, marks_lost: int) -> Risk:

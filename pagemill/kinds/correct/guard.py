@@ -23,7 +23,7 @@ from pagemill.kinds.correct.line_breaks import places, restore_breaks
 Level = Literal["off", "standard", "strict"]
 
 VERSION = 1
-"""Part of the recipe. Raise it with any change to what the chunker or the guard decides."""
+"""Part of the recipe. Raise it only for a change that is worth correcting every text again."""
 
 _THINKING = re.compile(r"\A\s*<think>.*?</think>", re.DOTALL)
 _PRIOR_EDITS = 3

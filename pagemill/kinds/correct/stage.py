@@ -5,6 +5,7 @@ with `CorrectStage.plan`. `outcome.corrected_text` and `outcome.describe` read t
 """
 
 import asyncio
+import logging
 from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
@@ -22,10 +23,13 @@ from pagemill.kinds.known_pages import known_text
 from pagemill.kinds.repetition import is_looping
 from pagemill.settings import CorrectionStage, JobSettings
 
+logger = logging.getLogger(__name__)
+
 _SMALLEST_PIECE = 48
 """In characters. If even this does not fit, the instruction is what fills the context."""
 _LARGEST_JUDGED_INLINE = 8000
 _RETRY_TEMPERATURE_STEP = 0.1
+_ENOUGH_TO_WARN = 10
 
 
 @dataclass(frozen=True)
@@ -56,6 +60,7 @@ class CorrectStage(Stage):
         self._read = read
         self._prompt = Prompt(settings.prompt or INSTRUCTION, settings.language)
         self._sampling = _sampling(settings)
+        self._refusals = _Refusals()
         self.recipe = {
             "task": "correct",
             "model": settings.model,
@@ -84,7 +89,9 @@ class CorrectStage(Stage):
             model, partial(self._request, attempts=unit.attempts), self._settings.guard
         )
         verdicts = await attempt.correct(passage)
-        return outcome.conclude(passage.text, verdicts, attempt.replies)
+        done = outcome.conclude(passage.text, verdicts, attempt.replies)
+        self._refusals.note(done)
+        return done
 
     async def try_known_good(self, unit: Unit, model: Model) -> None:
         words = self._settings.chunk_words
@@ -114,6 +121,31 @@ class CorrectStage(Stage):
             thinking=False,
             loops=None if self._settings.guard == "off" else loops,
         )
+
+
+@dataclass
+class _Refusals:
+    """Warns, once in a run, when the guard refuses most of what the model does."""
+
+    edited: int = 0
+    refused: int = 0
+    has_warned: bool = False
+
+    def note(self, done: Done) -> None:
+        if self.has_warned or done.result["reason"] == "no-edits":
+            return
+        self.edited += 1
+        is_outvoted = done.result["rejected_edits"] > done.result["accepted_edits"]
+        self.refused += done.method == "rejected" or is_outvoted
+        if self.edited >= _ENOUGH_TO_WARN and self.refused > self.edited / 2:
+            self.has_warned = True
+            logger.warning(
+                "The guard refused most of the model's edits in %d of the %d chunks that it has "
+                "edited so far. It rewrites more than it repairs, so this run may gain little. "
+                "Look at its edits with `pagemill review`, and try another model or prompt.",
+                self.refused,
+                self.edited,
+            )
 
 
 @dataclass

@@ -183,3 +183,10 @@ def test_a_reply_that_only_reflows_changes_nothing(chunk):
 def test_recorded_replies_meet_the_targets():
     sets = bench.read_sets(DATA / "correction")
     assert bench.report_accuracy({name: sets[name] for name in bench.TARGETS})
+
+
+@pytest.mark.parametrize(("edits", "is_taken"), [(1, True), (4, False)])
+def test_changes_of_style_are_taken_only_from_a_reply_that_makes_few(edits, is_taken):
+    styles = {"ruis-seau": "ruisseau", "hélas !": "hélas!", "coeur": "cœur", "quoi ?": "quoi?"}
+    old, new = (" et puis ".join(list(side)[:edits]) for side in (styles, styles.values()))
+    assert guarded(f"{NOISY} {old}", f"{TRUTH} {new}") == f"{TRUTH} {new if is_taken else old}"

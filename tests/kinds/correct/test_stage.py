@@ -121,3 +121,12 @@ def test_identity_is_what_is_sent():
 def test_the_recipe_ignores_where_the_model_runs():
     assert stage().recipe == stage(server="http://127.0.0.1:2", concurrency=3).recipe
     assert stage().recipe != stage(guard="strict").recipe
+
+
+@pytest.mark.parametrize(("refusals", "warnings"), [(1, 0), (2, 1)])
+async def test_a_run_is_warned_once_if_most_edits_are_refused(caplog, refusals, warnings):
+    answers = [FIXED, TEXT, TEXT, *["I cannot help with that."] * refusals] * 12
+    correction, model = stage(), FunctionModel(lambda request: answers.pop(0))
+    while answers:
+        await correction.attempt(Unit(1, 1, {"text": TEXT}), None, model)
+    assert caplog.text.count("The guard refused most") == warnings
