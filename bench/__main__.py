@@ -45,6 +45,7 @@ MEASUREMENTS = {
         module.__name__.removeprefix("bench."): (module.measure, module.__doc__.splitlines()[0])
         for module in (busy, correct, start, memory, workers, vllm, server)
     },
+    "checked": (busy.measure_checked, busy.measure_checked.__doc__),
     "ledger": _script("bench.ledger", "--pages", 10_000_000),
     "listing": _script("bench.listing", "--files", 1_000_000),
 }

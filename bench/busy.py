@@ -1,7 +1,9 @@
 """The share of 64 slots kept busy once warm: 4 s a page with a long tail, no --concurrency."""
 
+import json
 import math
 import time
+from dataclasses import replace
 
 from bench.harness import corpora, peers
 from bench.harness.figure import Figure, require
@@ -18,6 +20,7 @@ from bench.harness.session import (
 SLOTS, PAGE_SECONDS, SPREAD = 64, 4, 0.7
 WARM_UP, WINDOW = 20, 30
 SPARE_PAGES = 4 * SLOTS
+H100_PAGES_PER_SECOND = 4.5
 
 
 def _engine():
@@ -53,3 +56,19 @@ def measure(session):
             with Meter() as meter:
                 command = peers.start_peer(session, meter, line)
                 yield _watch("olmOCR", engine, command, corpus, *times)
+
+
+def measure_checked(session):
+    """The same share at one H100's pace, 4.5 pages a second, while the check runs and may lag."""
+    # No scripted reply fits its page, which is the check's worst case: it reads the most lines.
+    times = session.scaled(2 * WARM_UP), session.scaled(2 * WINDOW)
+    pages = sum(times) * H100_PAGES_PER_SECOND + SPARE_PAGES
+    corpus = corpora.page_sets(session.options.data, math.ceil(pages / corpora.SET_PAGES))
+    pace = {"slots": SLOTS, "delay": SLOTS / H100_PAGES_PER_SECOND, "spread": SPREAD}
+    with scripted_engine(**pace) as engine, session.meter() as meter:
+        out = session.new_folder()
+        flags = *attached(engine), *OLMOCR_PROFILE, *NO_TEXT_LAYER, "--verify", "sample"
+        command = session.start(meter, "ocr", corpus.folder, out, *flags)
+        figure = _watch("pagemill", engine, command, corpus, *times, at_least=99)
+        checked = json.loads(session.call("status", out, "--json"))["pages"]["done"]
+        yield replace(figure, note=f"{figure.note}; {checked} pages had passed the check twice")

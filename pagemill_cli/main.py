@@ -16,6 +16,7 @@ from pagemill_cli.commands import (
     chat,
     deploy,
     doctor,
+    doubts,
     engine,
     explain,
     export,
@@ -59,7 +60,7 @@ app = typer.Typer(
 
 _GROUPS: dict[str, list[Callable[..., None]]] = {
     "Run": [jobs.ocr, jobs.correct, jobs.generate, jobs.run],
-    "Watch": [status.status, failures.failures, explain.explain],
+    "Watch": [status.status, failures.failures, doubts.doubts, explain.explain],
     "Mend": [
         failures.retry,
         failures.dismiss,
