@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from db import amendments as ledger_amendments
 from db import jobs, withdrawing
 from db.connection import Database
+from db.documents import DocumentRow
 from db.jobs import Job
 from pagemill.core.errors import SettingsError
 from pagemill.destination import amendments, sidecar
@@ -38,7 +39,7 @@ class Found:
 
 
 def find(workspace: Workspace, job: Job, keys: Sequence[str]) -> Found:
-    database, chosen = workspace.database, {}
+    database, chosen = workspace.database, dict[str, DocumentRow]()
     for key in keys:
         within = database.run(withdrawing.find, job.id, as_key(job, key))
         chosen |= {found.key: found for found in within or [workspace.document(job, key)]}
