@@ -4,23 +4,23 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import cached_property
 from pathlib import Path
-from typing import Any, Literal, cast
+from typing import Literal, cast
 
 import numpy as np
 import pymupdf
+from pymupdf import mupdf
 
 from pagemill.core.blocks import WHOLE_PAGE, Box
 from pagemill.core.errors import InputError
+from pagemill.core.escaping import storable
 from pagemill.documents import limits
 from pagemill.documents.formats import endings, jpeg2000
 from pagemill.documents.formats.page import Pixels, damaged
+from pagemill.documents.formats.painting import Painting, record
+from pagemill.documents.formats.typeface import Typeface
 
-TextLine = dict[str, Any]
-"""A line as PyMuPDF's `dict` and `rawdict` extraction give it."""
-
-_TEXT_FLAGS = pymupdf.TEXT_MEDIABOX_CLIP | pymupdf.TEXT_CLIP | pymupdf.TEXT_PRESERVE_LIGATURES
+_WEB_ADDRESS = re.compile(r"(?:https?://|mailto:)\S")
 # MuPDF draws what it can and only warns of the rest. Healthy files warn too, but not of these.
 _LOST_CONTENT = re.compile(
     r"^(?:\w+ error: |zlib error|read error|premature end|padding truncated|ignoring zlib"
@@ -57,17 +57,19 @@ class Pdf:
         self._refuse_wrappers()
         self._incomplete: set[int] = set()
         """The pages that could not be drawn whole. MuPDF warns of each image only once."""
+        self._faces: dict[int, Typeface] = {}
 
     def page(self, number: int) -> "PdfPage":
         pymupdf.TOOLS.mupdf_warnings(reset=True)
         page = self._document.load_page(number)
         limits.check_content(_content_size(page))
-        return PdfPage(page, self._incomplete)
+        return PdfPage(page, self._incomplete, self._faces)
 
     def is_whole(self) -> bool:
         return endings.is_whole_pdf(self._path)
 
     def close(self) -> None:
+        self._faces.clear()
         self._document.close()
 
     def _refuse_wrappers(self) -> None:
@@ -93,8 +95,11 @@ class PdfPage:
     unit: Literal["pt", "px"] = "pt"
     finest_scale = math.inf
 
-    def __init__(self, page: pymupdf.Page, incomplete: set[int]) -> None:
-        self._page = page
+    def __init__(
+        self, page: pymupdf.Page, incomplete: set[int], faces: dict[int, Typeface]
+    ) -> None:
+        self.source = page
+        self._faces = faces
         self._list: pymupdf.DisplayList = page.get_displaylist()
         self.width: float = page.rect.width
         self.height: float = page.rect.height
@@ -109,7 +114,7 @@ class PdfPage:
 
     @property
     def has_images(self) -> bool:
-        return bool(self._page.get_images())
+        return bool(self.source.get_images())
 
     def draw(self, scale: float, box: Box = WHOLE_PAGE) -> Pixels:
         self._check_images()
@@ -124,29 +129,53 @@ class PdfPage:
         samples = np.frombuffer(pixmap.samples, np.uint8)
         return samples.reshape(pixmap.height, pixmap.width, 3)[:rows, :columns]
 
-    @cached_property
-    def lines(self) -> list[TextLine]:
-        """The embedded text in the order it is painted, as spans of one font."""
-        return _lines(self._text.extractDICT())
+    def painting(self, paths: bool) -> Painting:
+        """What the page paints. Without `paths`, only its text and images."""
+        return record(self._list.this, self._faces, paths)
 
-    @cached_property
-    def glyph_lines(self) -> list[TextLine]:
-        """Like `lines`, with each character's place, which costs more."""
-        return _lines(self._text.extractRAWDICT())
+    def links(self) -> list[tuple[Box, str]]:
+        """The web and mail addresses that parts of the page lead to."""
+        found = []
+        with suppress(mupdf.FzErrorBase):
+            first = mupdf.fz_load_links(self.source.this)
+            link = first.m_internal
+            while link:
+                if _WEB_ADDRESS.match(address := storable(link.uri or "")):
+                    found.append(
+                        ((link.rect.x0, link.rect.y0, link.rect.x1, link.rect.y1), address)
+                    )
+                link = link.next
+        return found
 
-    @cached_property
-    def painted(self) -> list[tuple[Box, str | None]]:
-        """Blocks of text and images (`None`) in the order they are painted, in points."""
-        flags = _TEXT_FLAGS | pymupdf.TEXT_PRESERVE_IMAGES
-        blocks = self._text_page(flags).extractBLOCKS()
-        return [(block[:4], None if block[6] else block[4]) for block in blocks]
+    def check_boxes(self) -> list[tuple[Box, bool]]:
+        """The form's check boxes and radio buttons, and whether each is on."""
+        found = []
+        kinds = mupdf.PDF_WIDGET_TYPE_CHECKBOX, mupdf.PDF_WIDGET_TYPE_RADIOBUTTON
+        unseen = mupdf.PDF_ANNOT_IS_HIDDEN | mupdf.PDF_ANNOT_IS_NO_VIEW
+        widget = mupdf.pdf_first_widget(mupdf.pdf_page_from_fz_page(self.source.this))
+        while widget.m_internal:
+            if (
+                mupdf.pdf_widget_type(widget) in kinds
+                and not mupdf.pdf_annot_flags(widget) & unseen
+            ):
+                field, rect = mupdf.pdf_annot_obj(widget), mupdf.pdf_bound_widget(widget)
+                shown = mupdf.pdf_to_name(mupdf.pdf_dict_gets(field, "AS"))
+                state = shown or mupdf.pdf_field_value(field)
+                found.append(((rect.x0, rect.y0, rect.x1, rect.y1), state not in ("", "Off")))
+            widget = mupdf.pdf_next_widget(widget)
+        return found
 
-    @cached_property
-    def _text(self) -> pymupdf.TextPage:
-        return self._text_page(_TEXT_FLAGS)
-
-    def _text_page(self, flags: int) -> pymupdf.TextPage:
-        return pymupdf.TextPage(self._list.get_textpage(flags))
+    def attachments(self) -> list[str]:
+        """The names of the files that are attached to the page, or on page 1 to the document."""
+        names = []
+        with suppress(mupdf.FzErrorBase, RuntimeError, ValueError):
+            document = self.source.parent
+            for index in range(0 if self._number else document.embfile_count()):
+                info = document.embfile_info(index)
+                names.append(info["filename"] or info["name"])
+            for note in self.source.annots([pymupdf.PDF_ANNOT_FILE_ATTACHMENT]):
+                names.append(note.file_info["filename"])
+        return [storable(name) for name in names]
 
     def _heed_warnings(self) -> None:
         if _LOST_CONTENT.search(pymupdf.TOOLS.mupdf_warnings(reset=True)):
@@ -154,17 +183,16 @@ class PdfPage:
 
     def _drawing(self, scale: float) -> pymupdf.DisplayList:
         """The display list to draw, with JPEG 2000 images reduced where `scale` allows."""
-        if jpeg2000.has_masters(self._page):
-            sides = (
-                max(x1 - x0, y1 - y0) for (x0, y0, x1, y1), text in self.painted if text is None
-            )
+        if jpeg2000.has_masters(self.source):
+            images = (shape.box for shape in self.painting(False).shapes if shape.kind == "image")
+            sides = (max(x1 - x0, y1 - y0) for x0, y0, x1, y1 in images)
             needed = 0.95 * scale * max([self.width, self.height, *sides])
-            if copy := jpeg2000.with_reduced_masters(self._page, needed):
+            if copy := jpeg2000.with_reduced_masters(self.source, needed):
                 return cast(pymupdf.DisplayList, copy[0].get_displaylist())
         return self._list
 
     def _check_images(self) -> None:
-        for _, _, width, height, *_ in self._page.get_images():
+        for _, _, width, height, *_ in self.source.get_images():
             limits.check_image(width, height)
 
 
@@ -172,16 +200,11 @@ def _content_size(page: pymupdf.Page) -> int:
     """Count the page's decompressed drawing instructions in bytes, up to the limit."""
     if not page.get_contents():
         return 0
-    mupdf = pymupdf.mupdf
     own = mupdf.pdf_page_from_fz_page(page.this)
     with suppress(mupdf.FzErrorBase):  # Drawing the page will tell what is wrong.
         stream = mupdf.pdf_open_contents_stream(own.doc(), mupdf.pdf_page_contents(own))
         return int(mupdf.fz_skip(stream, limits.CONTENT_BYTES + 1))
     return 0
-
-
-def _lines(page: dict[str, Any]) -> list[TextLine]:
-    return [line for block in page["blocks"] for line in block.get("lines", ())]
 
 
 def release_caches() -> None:

@@ -1,74 +1,147 @@
-"""What a font's characters stand for."""
+"""A page's glyphs, each with its text and its place in the frame."""
 
-import re
-import unicodedata
-from functools import lru_cache
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import groupby
 
-UNKNOWN = re.compile("[\x00-\x08\x0b\x0e-\x1f\x7f-\x9f\ud800-\uf8ff\ufffd-\uffff]")
-"""What comes out for glyphs that a font does not map to Unicode."""
-MATHS_FONT = re.compile(
-    r"CM(MI|SY|EX|BSY)|MS[AB]M|EU[FS]M|RSFS|Math|MT-?(Extra|MI|SY|EX)|[tp]x(mi|sy|ex)|Euclid|stmary"
-    r"|wasy|esint|STIX(Size|Int|Non)|^Symbol|AdvP4C4E|AdvMT",
-    re.IGNORECASE,
-)
-PICTURE_FONT = re.compile(
-    r"dings|dingbat|awesome|icons|emoji|WP-?(Typo|Icon)|^(Open|Star)Symbol|Pi$", re.IGNORECASE
-)
-BOLD_FONT = re.compile(r"bold|black|heavy|demi|-medi|[-.]bd|\.B$|cmbx|sfbx", re.IGNORECASE)
-MONOSPACED_FONT = re.compile(r"mono(?!type)|courier|consol|menlo|cmtt|sftt|monl", re.IGNORECASE)
+from pagemill.documents.formats.painting import Item, Pen, Point, Run
+from pagemill.documents.formats.typeface import Typeface
+from pagemill.documents.layer import symbols
+from pagemill.documents.layer.fonts import Claim, Verdict
+from pagemill.documents.layer.symbols import UNKNOWN
+from pagemill.documents.layout.frame import Frame
 
-ACCENTS = dict(
-    zip(
-        "´`¨ˆ˜¯˘˙˚˝ˇ¸˛",
-        "\u0301\u0300\u0308\u0302\u0303\u0304\u0306\u0307\u030a\u030b\u030c\u0327\u0328",
-        strict=True,
-    )
-)
-"""TeX and typewriters draw an accent as a character of its own."""
+_LEVEL = 8
+"""Text within this many degrees of the rest counts as level."""
 
 
-# Word processors move the Symbol font's characters into the private use area.
-_SYMBOL = {
-    chr(0xF000 + code): character
-    for first, run in (
-        (0x28, "()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]"),
-        (0x61, "αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼"),
-        (0xA2, "′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…"),
-        (0xD2, "®©™∏√⋅"),
-    )
-    for code, character in enumerate(run, first)
-}
-# Many journals' maths font gives these signs the codes of Icelandic letters.
-_ADVENT = dict(zip("¼þðÞ½", "=+()[", strict=True))
-_PRESENTATION = re.compile("[\u2f00-\u2fdf\ufb00-\ufdff\ufe70-\ufefc]")
-_INVISIBLE = "\u200b\u200e\u200f\u202a\u202b\u202c\u202d\u202e\ufeff"
-_PLAIN_SIGNS = "+<=>|~±×÷≤≥−→←∼≈¬⁄∗∙⋅"
+@dataclass(slots=True, eq=False)
+class Glyph:
+    text: str
+    x0: float
+    x1: float
+    baseline: float
+    size: float
+    pen: Pen
+    step: int
+    """How many shapes were painted before it."""
+    tilt: float = 0
+    """Clockwise degrees. A tilted glyph begins at `x0` and `baseline`, and is `x1 - x0` long."""
+    suspect: Claim | None = None
+    shifted: bool = False
+    """A superscript or a subscript, which has been given its line's baseline and size."""
+    marks: tuple[tuple[str, str], ...] = ()
+    """The kind and target of each `Mark` on it."""
+
+    def point(self, along: float, up: float) -> Point:
+        """The place at a share of its length, and some ems above its baseline."""
+        along, up = along * (self.x1 - self.x0), up * self.size
+        if not self.tilt:
+            return self.x0 + along, self.baseline - up
+        cos, sin = math.cos(math.radians(self.tilt)), math.sin(math.radians(self.tilt))
+        return self.x0 + along * cos + up * sin, self.baseline + along * sin - up * cos
 
 
-@lru_cache(maxsize=8192)
-def meaning(character: str, font: str) -> str:
-    """The text of a glyph, with ligatures spelt out and unmapped ornaments as bullets."""
-    if character in _INVISIBLE:
-        return ""
-    if _PRESENTATION.match(character):
-        return unicodedata.normalize("NFKC", character).strip()
-    if character in _ADVENT and re.search("AdvP4C4E74|TeX_CM|CMSY", font):
-        return _ADVENT[character]
-    if "symbol" in font.lower() and character in _SYMBOL:
-        return _SYMBOL[character]
-    may_be_picture = character != " " and (character < "\u0100" or UNKNOWN.match(character))
-    if may_be_picture and PICTURE_FONT.search(font):
-        return "•"
-    if UNKNOWN.match(character):
-        # In a maths font these are the parts of tall brackets.
-        return "" if MATHS_FONT.search(font) else "\ufffd"
-    return character
+def claims(items: Sequence[Item]) -> list[tuple[Item, Claim]]:
+    """Each glyph of a run, with all of the characters that the PDF gives for it."""
+    found: list[tuple[Item, Claim]] = []
+    for item in items:
+        glyph, code = item[3], item[4]
+        text = chr(code) if 0 <= code <= 0x10FFFF else ""
+        if glyph < 0 and found:
+            first, (glyph, start) = found[-1]
+            found[-1] = first, (glyph, start + text)
+        else:
+            found.append((item, (max(0, glyph), text)))
+    return found
 
 
-@lru_cache(maxsize=8192)
-def is_mathematical(character: str, font: str) -> bool:
-    """Whether a glyph is part of a formula. Signs that prose uses too, like `±`, are not."""
-    sign = unicodedata.category(character[0]) == "Sm" and character not in _PLAIN_SIGNS
-    if sign or "\U0001d400" <= character <= "\U0001d7ff":
-        return True
-    return bool(MATHS_FONT.search(font)) and (character.isalpha() or character == "=")
+def placed(
+    runs: Sequence[tuple[Run, list[tuple[Item, Claim]]]],
+    verdicts: Mapping[Typeface, Mapping[Claim, Verdict]],
+    frame: Frame,
+    vertical: bool,
+) -> list[Glyph]:
+    """The glyphs that no clip removes, in the order of painting."""
+    found: list[Glyph] = []
+    for _, group in groupby(runs, lambda pair: id(pair[0].actual)):
+        glyphs = []
+        for run, claimed in group:
+            glyphs += _placed(run, claimed, verdicts[run.pen.face], frame, vertical)
+        found += _actual(glyphs, run.actual[0]) if run.actual and glyphs else glyphs
+    return [glyph for glyph in found if glyph.text]
+
+
+def _placed(
+    run: Run,
+    claimed: Sequence[tuple[Item, Claim]],
+    verdicts: Mapping[Claim, Verdict],
+    frame: Frame,
+    vertical: bool,
+) -> Iterator[Glyph]:
+    pen, step, (a, b, c, d, e, f) = run.pen, run.step, run.matrix
+    size, stretch, turned = pen.size, pen.stretch, frame.turn or frame.skew
+    tilt = (pen.angle + frame.turn + frame.skew + 180) % 360 - 180
+    # In a column of Chinese or Japanese, a glyph stands across its line.
+    stacked = (vertical or pen.in_columns) and abs(tilt + 90) < _LEVEL
+    tilt = tilt + 90 * pen.in_columns if not stacked else 0
+    tilt = tilt if abs(tilt) > _LEVEL else 0
+    left, top, right, bottom = run.clip
+    if abs(pen.angle) < _LEVEL:
+        left, top, right, bottom = left - size / 2, top, right, bottom + 0.6 * size
+    else:
+        left, top, right, bottom = left - size, top - size, right + size, bottom + size
+    for (u, v, advance, _, _, _), claim in claimed:
+        x, y = a * u + c * v + e, b * u + d * v + f
+        if not (left <= x <= right and top <= y <= bottom):
+            continue
+        if turned:
+            x, y = frame.point(x, y)
+        if stacked:
+            x, y, length = x - 0.88 * size, y - 0.2 * size, size
+        else:
+            length = abs(advance) * stretch
+        verdict = verdicts[claim]
+        suspect = claim if verdict.suspect else None
+        yield Glyph(verdict.text, x, x + length, y, size, pen, step, tilt, suspect)
+
+
+def _actual(glyphs: list[Glyph], actual: str) -> list[Glyph]:
+    """Apply the text that a PDF gives for several glyphs together, unless they say it better."""
+    text, drawn = symbols.cleaned(actual), "".join(glyph.text for glyph in glyphs)
+    unclear = UNKNOWN in drawn or any(glyph.suspect for glyph in glyphs)
+    shaped = any("\u0590" <= character < "\u1d00" for character in text)
+    if UNKNOWN in text or not (unclear or shaped or text == "\u00ad"):
+        return glyphs
+    main = max(glyphs, key=lambda glyph: glyph.x1 - glyph.x0)
+    if not unclear and " " in text.strip() and text.split() == drawn.split():
+        return glyphs
+    x0, x1 = min(glyph.x0 for glyph in glyphs), max(glyph.x1 for glyph in glyphs)
+    text = " ".join(text.split()) or text
+    return [Glyph(text, x0, x1, main.baseline, main.size, main.pen, main.step, main.tilt)]
+
+
+def lines(glyphs: Sequence[Glyph]) -> list[list[Glyph]]:
+    """Group glyphs that are painted one after another along a line."""
+    found: list[list[Glyph]] = []
+    anchor = last = None
+    for glyph in glyphs:
+        if anchor and last and glyph.tilt == last.tilt:
+            size = glyph.size if glyph.size > anchor.size else anchor.size
+            if glyph.tilt:
+                near = math.dist(last.point(1, 0), (glyph.x0, glyph.baseline)) < 0.9 * size
+            else:
+                near = (
+                    -0.7 * size < glyph.baseline - anchor.baseline < 0.7 * size
+                    and last.x0 - 1.2 * size < glyph.x1
+                    and glyph.x0 < last.x1 + 1.2 * size
+                )
+            if near:
+                found[-1].append(glyph)
+                last = glyph
+                anchor = glyph if glyph.size >= 0.9 * anchor.size else anchor
+                continue
+        found.append([glyph])
+        anchor = last = glyph
+    return found

@@ -1,53 +1,97 @@
 """A page's embedded text as a whole: which way it runs, and whether OCR made it."""
 
-import math
-from collections import Counter
+from collections import Counter, defaultdict
 from functools import cached_property
-from statistics import median
-from typing import Any
+from itertools import pairwise
 
-import pymupdf
-
-from pagemill.documents.formats.pdf import PdfPage, TextLine
-from pagemill.documents.layer import glyphs
+from pagemill.documents.formats.painting import Run
+from pagemill.documents.formats.pdf import PdfPage
+from pagemill.documents.formats.typeface import Typeface
+from pagemill.documents.layer import glyphs, paint_order, symbols, words
+from pagemill.documents.layer.fonts import Claim, FontCheck, Verdict
+from pagemill.documents.layer.glyphs import Glyph
 from pagemill.documents.layout.frame import Frame
-from pagemill.documents.layout.pieces import Rect
+from pagemill.documents.layout.pieces import Rect, Text
 from pagemill.documents.writing_systems import is_unspaced
-
-_LEVEL = 8
-_PAINTED = pymupdf.mupdf.FZ_STEXT_FILLED | pymupdf.mupdf.FZ_STEXT_STROKED
 
 
 class Layer:
     """The text that is embedded in one PDF page."""
 
-    def __init__(self, page: PdfPage) -> None:
+    def __init__(self, page: PdfPage, paths: bool = True) -> None:
+        """Without `paths` it is quicker on a drawing, but does not know what covers text."""
         self.page = page
-        texts = ("".join(span["text"] for span in line["spans"]).strip() for line in page.lines)
-        self.lines = [(line, text) for line, text in zip(page.lines, texts, strict=True) if text]
-        self.characters = sum(len(text) for _, text in self.lines)
+        self.painting = page.painting(paths)
+        self._runs = [(run, glyphs.claims(run.items)) for run in self.painting.runs]
+        self.claims: defaultdict[Typeface, Counter[Claim]] = defaultdict(Counter)
+        for run, claimed in self._runs:
+            self.claims[run.pen.face].update([claim for _, claim in claimed])
+        self.characters = sum(len(run.items) for run in self.painting.runs) * any(
+            text.strip() for claims in self.claims.values() for _, text in claims
+        )
+
+    @cached_property
+    def verdicts(self) -> dict[Typeface, dict[Claim, Verdict]]:
+        """What each glyph stands for. Text that is not drawn is taken at its word."""
+        drawn = {run.pen.face for run in self.painting.runs if run.pen.visible and not self.scanned}
+        return {
+            face: FontCheck(face, claims).verdicts()
+            if face in drawn
+            else {claim: Verdict(symbols.cleaned(claim[1])) for claim in claims}
+            for face, claims in self.claims.items()
+        }
+
+    @cached_property
+    def glyphs(self) -> list[Glyph]:
+        """Those that are not painted over, each once, in the order of painting."""
+        found = glyphs.placed(self._runs, self.verdicts, self.frame, self.vertical)
+        if not self.scanned:
+            found = paint_order.uncovered(found, self.painting.shapes, self.frame)
+        return paint_order.once(found)
+
+    @cached_property
+    def lines(self) -> list[Text]:
+        """Stretches of text as they are painted, in the frame, with no layout."""
+        return words.plain_lines(self.glyphs, self.scanned)
 
     @cached_property
     def text(self) -> str:
         """The plain text, in the order that it is painted."""
-        lines = ("".join(map(span_text, line["spans"])).strip() for line, _ in self.lines)
-        return ("" if self.vertical else "\n").join(lines)
+        return ("" if self.vertical else "\n").join(line.text for line in self.lines)
 
     @cached_property
     def vertical(self) -> bool:
         """Whether it is Chinese or Japanese in columns, declared so or placed one by one."""
-        stacked = sum(len(text) for line, text in self.lines if _is_stacked(line, text))
-        return stacked > 0.6 * self.characters
+        runs = self.painting.runs
+        stacked = sum(len(run.items) for run in runs if run.pen.in_columns)
+        if any(is_unspaced(text) for claims in self.claims.values() for _, text in claims):
+            places = [
+                (*run.place(item), run.pen.size)
+                for run, claimed in self._runs
+                for item, (_, text) in claimed
+                if is_unspaced(text) and not run.pen.in_columns and abs(run.pen.angle) < 45
+            ]
+            stacked += sum(
+                abs(next_x - x) < 0.5 * size < next_y - y < 2 * size
+                for (x, y, size), (next_x, next_y, _) in pairwise(places)
+            )
+        return stacked > 0.55 * self.characters
 
     @cached_property
     def frame(self) -> Frame:
         """The turn and skew that make most of the text level."""
+        angles = [(self._angle(run), len(run.items)) for run in self.painting.runs]
         votes: Counter[int] = Counter()
-        for line, text in self.lines:
-            votes[round(-self._angle(line) / 90) % 4 * 90] += len(text)
+        for angle, count in angles:
+            votes[round(-angle / 90) % 4 * 90] += count * (abs((angle + 45) % 90 - 45) < 15)
         turn = max(votes, key=lambda turn: votes[turn] * (1.5 if turn == 0 else 1), default=0)
-        skews = [(self._angle(line) + turn + 180) % 360 - 180 for line, _ in self.lines]
-        skew = median([skew for skew in skews if abs(skew) < 45] or [0])
+        skews = sorted(((angle + turn + 180) % 360 - 180, count) for angle, count in angles)
+        # Anything steeper is a watermark, unless the page has nothing else.
+        skews = [skew for skew in skews if abs(skew[0]) < (15 if votes[turn] else 45)]
+        skew, remaining = 0.0, sum(count for _, count in skews) / 2
+        while remaining > 0:
+            skew, count = skews.pop()
+            remaining -= count
         return Frame(self.page.width, self.page.height, turn, -skew if abs(skew) > 0.1 else 0)
 
     @property
@@ -55,21 +99,9 @@ class Layer:
         """Clockwise degrees that make the page upright. Columns then run down it."""
         return (self.frame.turn + 90 * self.vertical) % 360
 
-    def tilt(self, line: TextLine) -> float:
-        """A line's angle in the frame, in clockwise degrees. Nearly level counts as 0."""
-        tilt = (self._angle(line) + self.frame.turn + self.frame.skew + 180) % 360 - 180
-        return tilt if abs(tilt) > _LEVEL else 0
-
-    def _angle(self, line: TextLine) -> float:
-        """Clockwise degrees from left to right."""
-        dx, dy = line["dir"]
-        single = sum(len(span.get("text") or span["chars"]) for span in line["spans"]) == 1
-        in_column = self.vertical and single and not line["wmode"]
-        return math.degrees(math.atan2(dy, dx)) + 90 * in_column
-
     @cached_property
     def pictures(self) -> list[Rect]:
-        return [Rect(*box) for box, text in self.page.painted if text is None]
+        return [Rect(*shape.box) for shape in self.painting.shapes if shape.kind == "image"]
 
     @cached_property
     def pictured(self) -> float:
@@ -80,29 +112,22 @@ class Layer:
     @cached_property
     def scanned(self) -> bool:
         """Whether the text is hidden behind or over a scan, as OCR programs leave it."""
-        spans = (span for line, _ in self.lines for span in line["spans"])
-        hidden = sum(
-            len(span["text"])
-            for span in spans
-            if not span["alpha"] or not span["char_flags"] & _PAINTED
-        )
-        later: list[Rect] = []
-        for box, text in reversed(self.page.painted if self.pictures else []):
-            rect = Rect(*box)
-            if text is None:
-                later += [rect] * (rect.area > 0.02 * self.page.width * self.page.height)
-            elif any(image.holds(rect) for image in later):
-                hidden += len(text.strip())
-        return bool(self.pictures) and hidden > 0.5 * self.characters
+        large = [
+            (step, Rect(*shape.box))
+            for step, shape in enumerate(self.painting.shapes)
+            if shape.kind == "image"
+            and Rect(*shape.box).area > 0.02 * self.page.width * self.page.height
+        ]
 
+        def is_hidden(run: Run) -> bool:
+            middle = Rect(*run.place(run.items[len(run.items) // 2]) * 2)
+            later = (image for step, image in large if step >= run.step)
+            return not run.pen.visible or any(image.holds(middle) for image in later)
 
-def span_text(span: dict[str, Any]) -> str:
-    raw: str = span["text"] if "text" in span else "".join(c["c"] for c in span["chars"])
-    font = span["font"]
-    if raw.isascii() and raw.isprintable() and not glyphs.PICTURE_FONT.search(font):
-        return raw
-    return "".join(glyphs.meaning(character, font) for character in raw)
+        runs = self.painting.runs if self.pictures else []
+        return sum(len(run.items) for run in runs if is_hidden(run)) > 0.5 * self.characters
 
-
-def _is_stacked(line: TextLine, text: str) -> bool:
-    return bool(line["wmode"]) or (len(text) == 1 and is_unspaced(text))
+    def _angle(self, run: Run) -> float:
+        """Clockwise degrees from left to right, along the run's line."""
+        in_column = run.pen.in_columns or (self.vertical and abs(run.pen.angle) < 45)
+        return run.pen.angle + 90 * in_column

@@ -12,7 +12,6 @@ _VOWELS = frozenset("aeiouy")
 _COMMON_CJK = re.compile(
     "[\u3041-\u30ff的一是不了在人有我他这這个個们們中来來上大为為和国國地到以说說时時要就出会會可也年之与與及其于於]"
 )
-_ORDINARY = re.compile(r"[\s.,;:!?'\"‘’“”„«»()\[\]\-–—/&%$€£*•…_§©®°、。，：；（）「」]")
 _FIGURES = re.compile(r"[-−–+±<>~(\[$€£§#]*\d[\d.,:/-]*[%)\].,;:*]*|[-–—.,*•$%()\[\]_]+")
 _OUTER_PUNCTUATION = re.compile(r"^[(\[\"'‘“„«¿¡*$£€§#]{1,3}|[)\]\"'’”»“.,;:!?*†%\u00ad—–-]{1,4}$")
 _INNER_PUNCTUATION = re.compile(r"[.,;:!?]?[—–]|--|[-'’/]|(?<=\b\w)\.")
@@ -22,14 +21,12 @@ _WHOLE_TOKENS = re.compile(
 _ONE_LETTER_WORDS = "aeiouywzvAIO"
 
 
-def looks_like_language(text: str) -> bool:
+def looks_like_language(counts: Counter[str]) -> bool:
     """Whether letters are mixed as in real text. Wrongly mapped glyphs give odd ones."""
-    worded = "".join(token for token in text.split() if not _FIGURES.fullmatch(token))
-    counts = Counter(_ORDINARY.sub("", worded))
-    letters = {c: count for c, count in counts.items() if unicodedata.category(c)[0] in "LM"}
+    letters = {c: count for c, count in counts.items() if c and unicodedata.category(c)[0] in "LM"}
     total = sum(letters.values())
-    if total <= 0.75 * counts.total() or not total:
-        return not worded
+    if total < 20:
+        return False
     scripts: Counter[str] = Counter()
     for letter, count in letters.items():
         scripts[script(letter)] += count
@@ -37,7 +34,7 @@ def looks_like_language(text: str) -> bool:
     if main == "LATIN":
         return _has_latin_frequencies(letters, total)
     if main == "CJK":
-        return len(_COMMON_CJK.findall(worded)) > 0.12 * share
+        return sum(n for letter, n in letters.items() if _COMMON_CJK.match(letter)) > 0.12 * share
     if main == "CYRILLIC":
         common = sum(n for letter, n in letters.items() if letter.lower() in _COMMON_CYRILLIC)
         return common > 0.72 * share

@@ -1,16 +1,18 @@
 """Reads a page from its text layer, and finds what the layer lacks."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 
+from pagemill.core.blocks import Block
+from pagemill.core.doubts import Doubt
 from pagemill.documents.builtin import words as recognised
 from pagemill.documents.builtin.lines import Line
 from pagemill.documents.builtin.scan import Scan
+from pagemill.documents.formats.page import Pixels, turned_box
 from pagemill.documents.imaging.pixels import grey
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours
 from pagemill.documents.layer.proofreading import ocr_agreement
-from pagemill.documents.layer.words import placed_words
+from pagemill.documents.layer.visible import VisibleText
 from pagemill.documents.layout.edges import straight_edges
 from pagemill.documents.layout.furniture import MARGIN
 from pagemill.documents.layout.graphics import Graphics, drawing_scale
@@ -22,6 +24,10 @@ _LEAST_AGREEMENT = 0.96
 _FORMULA_CHARACTERS = 10
 _MOST_LABELS = 120
 """More words than this in pictures are more than a figure's labels."""
+_UNKNOWN_GLYPHS = (
+    "The page's fonts do not say what some glyphs are, or say it wrongly. "
+    "Words or symbols affected: {}."
+)
 
 
 class LayerReader:
@@ -31,14 +37,36 @@ class LayerReader:
         self._layer = layer
         self.warnings: list[str] = []
         self.labels: list[Line] = []
-        words = placed_words(layer)
-        self._words = _evened(words) if layer.scanned else words
+        self._text = VisibleText(layer)
+        self._words = self._text.words
         self._em = usual_size(self._words)
-        scale = drawing_scale(*layer.frame.size, self._em)
-        self._pixels = layer.frame.image(grey(layer.page.draw(scale)))
-        self._graphics = self._find_graphics(self._words)
-        if not layer.scanned:
-            self._drop_hidden_words()
+        self._graphics = None
+        if not _is_only_text(layer):
+            scale = drawing_scale(*layer.frame.size, self._em)
+            self._graphics = self._find_graphics(
+                layer.frame.image(grey(layer.page.draw(scale))), []
+            )
+            if not layer.scanned:
+                self._drop_hidden_words(self._graphics)
+
+    @property
+    def watermarks(self) -> list[Block]:
+        """One block for each wording, however often it is repeated."""
+        lines = self._text.watermarks
+        wordings = {line.text for line in lines}
+        return [
+            Block("footer", Rect.around(line for line in lines if line.text in text).box, text)
+            for text in sorted(wordings)
+            if not any(text in other for other in wordings - {text})
+        ]
+
+    @property
+    def doubts(self) -> tuple[Doubt, ...]:
+        if not (unsure := self._text.unsure):
+            return ()
+        layer = self._layer
+        box = turned_box(layer.frame.on_page(Rect.around(unsure).box), layer.rotation)
+        return (Doubt("unknown-glyphs", _UNKNOWN_GLYPHS.format(len(unsure)), box),)
 
     @property
     def has_formulas(self) -> bool:
@@ -76,11 +104,13 @@ class LayerReader:
         layer = self._layer
         extra = recognised.placed_words(lines, layer.frame, first=len(self._words) * 2)
         words = self._words + extra
-        graphics = self._find_graphics(words) if extra else self._graphics
+        graphics = self._graphics
+        if graphics and extra:
+            graphics = self._find_graphics(graphics.pixels, extra)
         digital = not layer.scanned and len(extra) < len(self._words)
         width, height = layer.frame.size
         images = [Rect(*layer.frame.box(image.box)) for image in layer.pictures]
-        drawn = graphics.pictures()
+        drawn = graphics.pictures() if graphics else []
         # An image's own edges are truer than those of its ink.
         images = [
             image
@@ -90,14 +120,17 @@ class LayerReader:
         sparse = layer.characters < 200 and nearby.body_size
         body = nearby.body_size if sparse else max(self._em, min(nearby.body_size, 1.5 * self._em))
         size = body if digital else None
-        rules = straight_edges(self._pixels, width, words) if digital else graphics.rules
+        rules = []
+        if graphics:
+            rules = straight_edges(graphics.pixels, width, words) if digital else graphics.rules
         return PageWords(width, height, words, digital, rules, drawn + images, nearby.margins, size)
 
-    def _find_graphics(self, words: Sequence[Text]) -> Graphics:
-        return Graphics(self._pixels, self._layer.frame.size[0], words, not self._layer.scanned)
+    def _find_graphics(self, pixels: Pixels, extra: list[Text]) -> Graphics:
+        words = self._words + extra + self._text.watermarks
+        return Graphics(pixels, self._layer.frame.size[0], words, not self._layer.scanned)
 
-    def _drop_hidden_words(self) -> None:
-        shown = [word for word in self._words if self._graphics.shows(word)]
+    def _drop_hidden_words(self, graphics: Graphics) -> None:
+        shown = [word for word in self._words if graphics.shows(word)]
         hidden = _count(self._words) - _count(shown)
         if shown and hidden:
             self.warnings.append(f"Words that are not visible on the page were left out: {hidden}.")
@@ -106,7 +139,7 @@ class LayerReader:
     def _unread_regions(self) -> list[Rect]:
         width, height = self._layer.frame.size
         regions = []
-        for patch in merged(self._graphics.patches(), reach=2 * self._em):
+        for patch in merged(self._graphics.patches() if self._graphics else (), 2 * self._em):
             marginal = min(patch.y1, height - patch.y0) < MARGIN * height
             logo = marginal and patch.width < 0.3 * width
             if patch.width > 3 * self._em and not logo:
@@ -134,15 +167,9 @@ def _count(words: list[Text]) -> int:
     return sum(any(map(str.isalnum, word.text)) for word in words)
 
 
-def _evened(words: list[Text]) -> list[Text]:
-    """Even out sizes and drop styles, since OCR programs stretch a font to fit each word."""
-    usual = usual_size(words)
-    evened = []
-    for word in words:
-        size = usual if 0.65 < word.size / usual < 1.45 else word.size
-        baseline = word.y1 - 0.2 * word.size
-        top, bottom = (
-            (word.y0, word.y1) if word.tilt else (baseline - 0.8 * size, baseline + 0.2 * size)
-        )
-        evened.append(replace(word, y0=top, y1=bottom, size=size, bold=False, monospaced=False))
-    return evened
+def _is_only_text(layer: Layer) -> bool:
+    """Whether the page paints dark text on white and nothing else, so that it need not be drawn."""
+    painting = layer.painting
+    bare = all(shape.kind != "image" and shape.shade > 0.98 for shape in painting.shapes)
+    plain = all(run.pen.visible and run.pen.shade < 0.9 for run in painting.runs)
+    return bare and plain and not layer.page.incomplete

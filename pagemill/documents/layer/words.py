@@ -1,236 +1,200 @@
-"""A text layer's characters as placed words."""
+"""Glyphs as words."""
 
 import math
 import unicodedata
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median_low
-from typing import Any
 
-import pymupdf
+from pagemill.documents.layer import glyphs, indices, scripts, symbols
+from pagemill.documents.layer.glyphs import Glyph
+from pagemill.documents.layout.pieces import Mark, Text
+from pagemill.documents.writing_systems import has_right_to_left, is_unspaced
 
-from pagemill.documents.formats.pdf import TextLine
-from pagemill.documents.layer import glyphs
-from pagemill.documents.layer.layer import Layer, span_text
-from pagemill.documents.layout.pieces import Text
-from pagemill.documents.writing_systems import SUPERSCRIPTS, has_right_to_left, is_unspaced
-
-
-@dataclass(slots=True)
-class _Style:
-    font: str
-    size: float
-    bold: bool
-    monospaced: bool
+_ACCENTS = dict(
+    zip(
+        "´`¨ˆ˜¯˘˙˚˝ˇ¸˛",
+        "\u0301\u0300\u0308\u0302\u0303\u0304\u0306\u0307\u030a\u030b\u030c\u0327\u0328",
+        strict=True,
+    )
+)
+"""TeX and typewriters draw an accent as a character of its own."""
 
 
-@dataclass(slots=True)
-class _Glyph:
-    text: str
-    x0: float
-    x1: float
-    baseline: float
-    style: _Style
-    shifted: bool = False
-    """A superscript or a subscript, which has been given its line's baseline and size."""
-
-
-def placed_words(layer: Layer) -> list[Text]:
-    """Group glyphs into words, in the order of painting and in the layer's frame."""
-    words: list[Text] = []
-    pending: list[_Glyph] = []
-
-    def finish() -> None:
-        if pending:
-            words.append(_word(pending, len(words)))
-            pending.clear()
-
-    for line in layer.page.glyph_lines:
-        if tilt := layer.tilt(line):
-            finish()
-            words += _tilted(line, layer, tilt, len(words))
+def grouped(lines: Sequence[list[Glyph]], scanned: bool) -> list[list[Glyph]]:
+    """Each word's glyphs in logical order. A tilted line or a right-to-left phrase is one word."""
+    words: list[list[Glyph]] = []
+    tilted = []
+    for line in lines:
+        if line[0].tilt:
+            tilted += [line] * any(glyph.text != " " for glyph in line)
             continue
-        if layer.scanned:
-            finish()
-        found = _glyphs(line, layer, pending[-1] if pending else None)
-        tracking = _tracking(found)
-        for glyph in found:
-            if glyph.text.isspace() or (pending and not _touches(pending[-1], glyph, tracking)):
-                finish()
-            if not glyph.text.isspace():
-                pending.append(glyph)
-    finish()
-    return _without_overprinting(words)
+        if not scanned:
+            indices.settle(line)
+        words += _words(line, scanned)
+    text = "".join({glyph.text for word in words for glyph in word})
+    if max(text, default="") >= "\u0590":
+        if has_right_to_left(text):
+            words = scripts.in_reading_order(words)
+        if scripts.has_visual_order(words):
+            words = [scripts.in_spoken_order(word) for word in words]
+    return words + tilted
 
 
-def _glyphs(line: TextLine, layer: Layer, previous: _Glyph | None) -> list[_Glyph]:
-    frame = layer.frame
-    turned = frame.turn or frame.skew
-    found = []
-    for span in line["spans"]:
-        style = _style(span)
-        for character in span["chars"]:
-            text = glyphs.meaning(character["c"], style.font)
-            # MuPDF's own guesses at spaces also split letter-spaced words.
-            if not text or (character["synthetic"] and not layer.scanned):
-                continue
-            x0, y0, x1, y1 = frame.box(character["bbox"]) if turned else character["bbox"]
-            if layer.vertical:
-                baseline = (y0 + y1) / 2 + 0.3 * style.size
-            else:
-                baseline = (frame.point(*character["origin"]) if turned else character["origin"])[1]
-            found.append(_Glyph(text, x0, x1, baseline, style))
-    if found and not layer.scanned:
-        main = sorted(found, key=lambda glyph: glyph.style.size)[len(found) * 3 // 4]
-        if (
-            previous
-            and abs(found[0].x0 - previous.x1) < main.style.size < previous.style.size
-            and len(found) < 8
-        ):
-            main = previous
-        for small, run in groupby(found, lambda glyph: glyph.style.size < 0.86 * main.style.size):
-            if small:
-                _settle(list(run), main)
+def plain_lines(found: Sequence[Glyph], scanned: bool) -> list[Text]:
+    """A quick reading of glyphs, line by line."""
+    lines = []
+    for line in glyphs.lines(found):
+        if words := grouped([line], scanned):
+            text = spelt([glyph for word in words for glyph in word], len(lines))
+            text.text = " ".join("".join(_texts(word)) for word in words)
+            lines.append(text)
+    return lines
+
+
+def spelt(word: Sequence[Glyph], order: int) -> Text:
+    main = word[len(word) // 2]
+    if main.shifted:
+        main = next((glyph for glyph in word if not glyph.shifted), main)
+    texts = _texts(word)
+    text, size, face = "".join(texts), main.size, main.pen.face
+    if main.tilt:
+        corners = [end.point(x, y) for x, end in ((0, word[0]), (1, word[-1])) for y in (-0.2, 0.8)]
+        xs, ys = zip(*corners, strict=True)
+        text = " ".join(text.split())
+        return Text(min(xs), min(ys), max(xs), max(ys), text, size, order, tilt=round(main.tilt))
+    faces = {glyph.pen.face for glyph in word}
+    maths = 0
+    if not text.isascii() or len(faces) > 1 or len(text) < 4 or symbols.is_maths_font(face.name):
+        is_variable = len(text) < 4 and text[:1].isalpha()
+        maths = sum(
+            symbols.is_mathematical(glyph.text, glyph.pen.face.name)
+            or (is_variable and _is_index(glyph))
+            for glyph in word
+        )
+    marked = len(faces) > 1 or face.bold or face.italic or any(glyph.marks for glyph in word)
+    return Text(
+        min([glyph.x0 for glyph in word]),
+        main.baseline - 0.8 * size,
+        max([glyph.x1 for glyph in word]),
+        main.baseline + 0.2 * size,
+        text,
+        size,
+        order,
+        face.bold,
+        face.monospaced,
+        maths,
+        marks=tuple(_marks(word, texts)) if marked else (),
+    )
+
+
+def _is_index(glyph: Glyph) -> bool:
+    """Whether it is an index in a formula. A raised digit may be a note's mark."""
+    return glyph.shifted and glyph.text.isalnum() and glyph.text not in "⁰¹²³⁴⁵⁶⁷⁸⁹"
+
+
+def _words(line: Sequence[Glyph], scanned: bool) -> list[list[Glyph]]:
+    found: list[list[Glyph]] = []
+    reach = 0.135 + (0 if scanned else _tracking(line))
+    left = right = baseline = math.inf
+    size, spaced = 0.0, False
+    for glyph in line:
+        text = glyph.text
+        if text == " ":
+            spaced = True
+            continue
+        x0, x1 = glyph.x0, glyph.x1
+        em = glyph.size if glyph.size < size or not size else size
+        gap = (x0 - right if x0 >= left else left - x1) / em
+        if spaced:
+            # A space that takes up no room, as inside a ligature, parts nothing.
+            joins = -0.25 < gap < 0.04 and not scanned
+        elif text < "\u0300":
+            joins = gap < reach and abs(glyph.baseline - baseline) < 0.45 * em
+        else:
+            rides = unicodedata.category(text[0])[0] == "M"
+            joins = gap < (0.5 if rides or is_unspaced(text) else reach)
+            joins &= rides or abs(glyph.baseline - baseline) < 0.45 * em
+        if joins and found:
+            found[-1].append(glyph)
+            left, right = x0 if x0 < left else left, x1 if x1 > right else right
+        else:
+            found.append([glyph])
+            left, right, baseline = x0, x1, glyph.baseline
+        size, spaced = glyph.size, False
     return found
 
 
-def _settle(run: list[_Glyph], main: _Glyph) -> None:
-    """Put raised or lowered glyphs on their line, as superscripts so that `10²` is not `102`."""
-    lone = sum(glyph.text.isalpha() for glyph in run) == 1
-    size, baseline, bold = main.style.size, main.baseline, main.style.bold
-    for glyph in run:
-        rise = (baseline - glyph.baseline) / size
-        if 0.1 < abs(rise) < 0.65:
-            if rise > 0.2 and (lone or not glyph.text.isalpha()):
-                glyph.text = glyph.text.translate(SUPERSCRIPTS)
-            glyph.baseline, glyph.shifted = baseline, True
-            glyph.style = _Style(glyph.style.font, size, bold, False)
-
-
-def _style(span: dict[str, Any]) -> _Style:
-    font, size, count = span["font"], span["size"], len(span["chars"])
-    x0, y0, x1, y1 = span["bbox"]
-    if count > 3 and max(x1 - x0, y1 - y0) > 3 * size * count:  # A Type 3 font with its own scale.
-        size = 2 * max(x1 - x0, y1 - y0) / count
-    bold = span["flags"] & pymupdf.TEXT_FONT_BOLD or glyphs.BOLD_FONT.search(font)
-    return _Style(font, max(size, 0.1), bool(bold), bool(glyphs.MONOSPACED_FONT.search(font)))
-
-
-def _tracking(found: list[_Glyph]) -> float:
+def _tracking(line: Sequence[Glyph]) -> float:
     """The space between the letters of a letter-spaced line, in ems."""
     gaps = [
-        (after.x0 - before.x1) / before.style.size
-        for before, after in pairwise(found[:24])
+        (after.x0 - before.x1) / before.size
+        for before, after in pairwise(line[:24])
         if before.text.isalpha() and after.text.isalpha()
     ]
     return min(0.4, max(0, median_low(gaps))) if len(gaps) > 3 else 0
 
 
-def _touches(last: _Glyph, glyph: _Glyph, tracking: float) -> bool:
-    size = min(last.style.size, glyph.style.size)
-    gap = max(glyph.x0 - last.x1, last.x0 - glyph.x1)
-    if abs(glyph.baseline - last.baseline) > 0.45 * size:
-        return False
-    return gap < (0.5 if is_unspaced(glyph.text[0]) else 0.135 + tracking) * size
+def _texts(word: Sequence[Glyph]) -> list[str]:
+    """What each glyph adds to its word's text."""
+    texts = [glyph.text for glyph in word]
+    if word[0].tilt:
+        for place, (last, glyph) in enumerate(pairwise(word), 1):
+            if math.dist(last.point(1, 0), glyph.point(0, 0)) > 0.18 * glyph.size:
+                texts[place] = " " + glyph.text
+        return texts
+    texts[0] = texts[0].lstrip()
+    text = "".join(texts)
+    if text.isascii() and "`" not in text:
+        return texts
+    _combine_accents(word, texts)
+    text = "".join(texts)
+    composed = scripts.with_sara_am(unicodedata.normalize("NFC", text))
+    if composed == text:
+        return texts
+    # Composing shortens a word a little, so a mark on a part of it may be a letter off.
+    cut = min(len(texts), len(composed)) - 1
+    return [*composed[:cut], composed[cut:], *[""] * (len(texts) - cut - 1)]
 
 
-def _word(found: list[_Glyph], order: int) -> Text:
-    main = found[len(found) // 2]
-    text = "".join(glyph.text for glyph in found)
-    if not text.isascii() or "`" in text:
-        text = _right_to_left(found) if has_right_to_left(text) else _with_accents(found)
-    size = main.style.size
-    is_variable = len(text) < 4 and text[:1].isalpha()
-    maths = sum(
-        glyphs.is_mathematical(glyph.text, glyph.style.font)
-        or (is_variable and glyph.shifted and glyph.text.isalnum() and glyph.text.isascii())
-        for glyph in found
-    )
-    return Text(
-        min(glyph.x0 for glyph in found),
-        main.baseline - 0.8 * size,
-        max(glyph.x1 for glyph in found),
-        main.baseline + 0.2 * size,
-        "•" if text == "\ufffd" and not maths else unicodedata.normalize("NFC", text),
-        size,
-        order,
-        main.style.bold,
-        main.style.monospaced,
-        maths,
-    )
-
-
-def _with_accents(found: list[_Glyph]) -> str:
-    """Spell a word, combining each separately drawn accent with the letter under it."""
-    texts = [glyph.text for glyph in found]
-    for place, accent in enumerate(found):
-        if accent.text not in glyphs.ACCENTS:
+def _combine_accents(word: Sequence[Glyph], texts: list[str]) -> None:
+    """Combine each separately drawn accent with the letter under it."""
+    for place, accent in enumerate(word):
+        if accent.text not in _ACCENTS:
             continue
         for other in (place + 1, place - 1):
             if (
-                0 <= other < len(found)
+                0 <= other < len(word)
                 and texts[other].isalpha()
-                and found[other].x0 < (accent.x0 + accent.x1) / 2 < found[other].x1
+                and word[other].x0 < (accent.x0 + accent.x1) / 2 < word[other].x1
             ):
-                texts[other] = texts[other].replace("ı", "i") + glyphs.ACCENTS[accent.text]
+                texts[other] = texts[other].replace("ı", "i") + _ACCENTS[accent.text]
                 texts[place] = ""
                 break
-    return "".join(texts)
 
 
-def _right_to_left(found: list[_Glyph]) -> str:
-    """Spell a right-to-left word by position, because PDFs store it in either order."""
-    bases = sorted(
-        (glyph for glyph in found if not _rides(glyph)), key=lambda glyph: -glyph.x0 - glyph.x1
-    )
-    if not bases:
-        return "".join(glyph.text for glyph in found)
-    clusters = [base.text for base in bases]
-    for rider in filter(_rides, found):
-        # A ligature's later letters have no width, and sit at its right edge.
-        middle = (rider.x0 + rider.x1) / 2
-        x = rider.x0 - 0.05 * rider.style.size if rider.text.isalpha() else middle
-        nearest = min(
-            range(len(bases)), key=lambda place: max(bases[place].x0 - x, x - bases[place].x1)
-        )
-        clusters[nearest] += rider.text
-    runs = groupby(
-        clusters, lambda text: not has_right_to_left(text) and (text.isalnum() or text in ".,/:")
-    )
-    return "".join(_in_place(list(run)) if forwards else "".join(run) for forwards, run in runs)
+def _marks(word: Sequence[Glyph], texts: Sequence[str]) -> Iterator[Mark]:
+    marks = [set(glyph.marks) for glyph in word]
+    for _, group in groupby(range(len(word)), lambda place: word[place].text == " "):
+        places = list(group)
+        for kind in ("bold", "italic"):
+            for place in _emphasised(word, places, kind):
+                marks[place].add((kind, ""))
+    for mark in set().union(*marks):
+        start = 0
+        for has, group in groupby(range(len(word)), lambda place: mark in marks[place]):  # noqa: B023
+            end = start + sum(len(texts[place]) for place in group)
+            if has and end > start:
+                yield Mark(start, end, *mark)
+            start = end
 
 
-def _in_place(run: list[str]) -> str:
-    """Undo the reversal of a number or Latin word, but not of the punctuation after it."""
-    text = "".join(run)
-    core = text.rstrip(".,/:")
-    return core[::-1] + text[len(core) :]
-
-
-def _rides(glyph: _Glyph) -> bool:
-    """Whether a glyph sits on another: a combining mark, or a ligature's later letter."""
-    return glyph.x1 - glyph.x0 < 0.01 * glyph.style.size or unicodedata.combining(glyph.text[0]) > 0
-
-
-def _tilted(line: TextLine, layer: Layer, tilt: float, order: int) -> list[Text]:
-    text = " ".join("".join(map(span_text, line["spans"])).split())
-    size = max(_style(span).size for span in line["spans"])
-    box = layer.frame.box(line["bbox"])
-    return (
-        [Text(*box, text, size, order, tilt=tilt)] if text and all(map(math.isfinite, box)) else []
-    )
-
-
-def _without_overprinting(words: list[Text]) -> list[Text]:
-    """Drop words that are painted again a little aside, for shadows or false bold."""
-    seen: dict[str, list[Text]] = {}
-    kept = []
-    for word in words:
-        same = seen.setdefault(word.text, [])
-        slack = min(0.2 * word.size, 0.4 * word.width)
-        if not any(
-            abs(word.y0 - other.y0) < slack > abs(word.x0 - other.x0) for other in same[-200:]
-        ):
-            same.append(word)
-            kept.append(word)
-    return kept
+def _emphasised(word: Sequence[Glyph], places: list[int], kind: str) -> list[int]:
+    """The places in bold or italics. A variable, or a part of a word, does not count."""
+    styled = [place for place in places if getattr(word[place].pen.face, kind)]
+    letters = [place for place in places if word[place].text.isalnum() and not word[place].shifted]
+    if not styled or symbols.is_maths_font(word[styled[0]].pen.face.name):
+        return []
+    if is_unspaced(word[styled[0]].text) or set(styled).issuperset(letters):
+        return styled
+    return []

@@ -30,7 +30,7 @@ class Graphics:
 
     def __init__(self, pixels: Pixels, width: float, words: Sequence[Text], digital: bool) -> None:
         """`pixels` is a grey image of a page that is `width` wide."""
-        self._pixels = pixels
+        self.pixels = pixels
         self._digital = digital
         self._scale = pixels.shape[1] / width
         self._em = min(30.0, max(7.0, usual_size(words) * self._scale)) if words else 16.0
@@ -71,7 +71,7 @@ class Graphics:
 
     def pictures(self) -> list[Rect]:
         """Drawings, charts and photographs."""
-        rows, columns = self._pixels.shape
+        rows, columns = self.pixels.shape
         drawn = self.unread | self._shapes()
         joined = morphed(drawn, cv2.MORPH_CLOSE, 1.5 * self._em, 1.5 * self._em)
         pictures = []
@@ -88,7 +88,7 @@ class Graphics:
 
     def shows(self, word: Text) -> bool:
         """Whether a word is visible, and not white on white or painted over."""
-        area = self._pixels[self._window(word)]
+        area = self.pixels[self._window(word)]
         return not area.size or int(area.max()) - int(area.min()) > 5
 
     @cached_property
@@ -100,12 +100,12 @@ class Graphics:
 
     def _shapes(self) -> Pixels:
         """Solid areas with hardly a word on them, such as a chart's bars."""
-        paper = float(np.median(self._pixels[::8, ::8]))
-        solid = np.zeros_like(self._pixels)
+        paper = float(np.median(self.pixels[::8, ::8]))
+        solid = np.zeros_like(self.pixels)
         # A light tint must be broad, or it is the shading of a table's rows.
         for shade, breadth in ((0.7, 0.6), (0.93, 2.5))[: 1 + self._digital]:
             side = breadth * self._em
-            solid |= morphed(~ink.above(self._pixels, shade * paper), cv2.MORPH_OPEN, side, side)
+            solid |= morphed(~ink.above(self.pixels, shade * paper), cv2.MORPH_OPEN, side, side)
         count, labels = cv2.connectedComponents(solid)
         sparse = np.asarray(labels, np.int32)[::2, ::2]
         written = np.bincount(sparse[self._fringed[::2, ::2] > 0], minlength=count)

@@ -76,4 +76,4 @@ class Unwrapper:
 
 
 def ends_mid_word(text: str) -> bool:
-    return text.endswith(SOFT_HYPHEN) or _BROKEN.search(text[-60:]) is not None
+    return text.endswith((SOFT_HYPHEN, WORD_JOINER)) or _BROKEN.search(text[-60:]) is not None

@@ -1,8 +1,10 @@
 """What a child can be asked to do. `DocumentPool` describes each."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 
 from pagemill.core.blocks import Block, Box
+from pagemill.core.doubts import Doubt
 from pagemill.core.errors import InputError
 from pagemill.core.messages import Image
 from pagemill.documents.builtin import language_packs
@@ -30,6 +32,7 @@ from pagemill.documents.worker import reading, routing
 _FIGURE_PAGE_SIDE = 2400
 """Figures are cut as if from a page of this many pixels, which is about 200 dpi."""
 _MOST_PICTURED = 0.1
+_MOST_NAMES = 10
 
 
 def inspect(document: OpenDocument) -> DocumentInfo:
@@ -46,7 +49,7 @@ def prepare(
 ) -> Prepared:
     image = PageImage(_page(document, number), view)
     decision = routing.decide(image, mode)
-    text = _reference_text(decision.layer)
+    text = _reference_text(decision.layer) if view else None
     if decision.route == "image" and view:
         return _rendered(image, view, decision.reason, text)
     rotation = decision.layer.rotation if decision.layer else 0
@@ -65,7 +68,8 @@ def read_layer(
     if layer is None or not isinstance(document, Pdf):
         return Reading([], geometry(page, 0)) if force else Reroute(Reason.NO_LAYER)
     nearby = (lambda: neighbours(document, number)) if use_neighbours else Neighbours
-    return reading.from_layer(layer, nearby, has_model, force)
+    found = reading.from_layer(layer, nearby, has_model, force)
+    return _with_attachments(found, page) if isinstance(found, Reading) else found
 
 
 def read_builtin(
@@ -81,8 +85,8 @@ def read_builtin(
     # A layer that is only a stamp on a scan does not tell which way up the scan is.
     is_stamp = layer and layer.pictured >= 0.85 and layer.characters <= 500
     if layer and not (layer.scanned or is_stamp or flaw(layer)):
-        return reading.from_layer_and_image(layer)
-    return reading.from_image(PageImage(page), packs)
+        return _with_attachments(reading.from_layer_and_image(layer), page)
+    return _with_attachments(reading.from_image(PageImage(page), packs), page)
 
 
 def check(
@@ -114,6 +118,20 @@ def _page(document: OpenDocument, number: int) -> DocumentPage:
     if not 0 <= number < document.pages:
         raise InputError("damaged", f"The file has no page {number + 1}. Replace or repair it.")
     return document.page(number)
+
+
+def _with_attachments(found: Reading, page: DocumentPage) -> Reading:
+    return replace(found, doubts=found.doubts + _attachment_doubts(page))
+
+
+def _attachment_doubts(page: DocumentPage) -> tuple[Doubt, ...]:
+    names = page.attachments() if isinstance(page, PdfPage) else []
+    if not names:
+        return ()
+    listed = ", ".join(" ".join(name.split())[:80] for name in names[:_MOST_NAMES])
+    more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
+    message = f"Attached files were not read: {listed}{more}. Extract them to have them read."
+    return (Doubt("attachments", message),)
 
 
 def _rendered(image: PageImage, view: View, reason: str, text: str | None) -> Prepared:

@@ -40,6 +40,8 @@ def from_layer(
     if not force:
         if has_model and reader.has_formulas:
             return Reroute(Reason.FORMULAS)
+        if has_model and reader.doubts:
+            return Reroute(Reason.UNMAPPED_GLYPHS)
         if reader.is_poor_ocr():
             return Reroute(Reason.POOR_OCR)
         if reader.lacks_text():
@@ -48,16 +50,18 @@ def from_layer(
     layout = lay_out(reader.page_words(nearby(), reader.labels))
     if has_model and not force and layout.doubtful_tables:
         return Reroute(Reason.TABLES)
-    return _reading(layer.page, layout.blocks, layer.frame, layer.rotation, warnings)
+    blocks = layout.blocks + reader.watermarks
+    reading = _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
+    return replace(reading, doubts=reader.doubts)
 
 
 def from_layer_and_image(layer: Layer) -> Reading:
     reader = LayerReader(layer)
     sifted = sift(list(reader.pictured_lines()))
-    blocks = lay_out(reader.page_words(Neighbours(), sifted.kept)).blocks
+    blocks = lay_out(reader.page_words(Neighbours(), sifted.kept)).blocks + reader.watermarks
     warnings = sifted.warnings + reader.warnings + _damage(layer.page)
     reading = _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
-    return replace(reading, doubts=sifted.doubts(layer.page, layer.rotation))
+    return replace(reading, doubts=reader.doubts + sifted.doubts(layer.page, layer.rotation))
 
 
 def from_image(image: PageImage, packs: Sequence[str]) -> Reading:

@@ -19,7 +19,7 @@ class Decision:
 
 
 def decide(image: PageImage, mode: TextLayerMode) -> Decision:
-    layer = None if mode == "never" else layer_of(image.page)
+    layer = None if mode == "never" else layer_of(image.page, paths=False)
     if layer is None:
         return _by_image(image, Reason.LAYERS_OFF if mode == "never" else Reason.NO_LAYER)
     if mode == "always":
@@ -35,8 +35,8 @@ def _by_image(image: PageImage, reason: Reason) -> Decision:
     return Decision("blank", Reason.BLANK) if is_blank(image) else Decision("image", reason)
 
 
-def layer_of(page: DocumentPage) -> Layer | None:
-    layer = Layer(page) if isinstance(page, PdfPage) else None
+def layer_of(page: DocumentPage, paths: bool = True) -> Layer | None:
+    layer = Layer(page, paths) if isinstance(page, PdfPage) else None
     return layer if layer and layer.characters else None
 
 

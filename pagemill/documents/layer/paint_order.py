@@ -1,0 +1,152 @@
+"""What later paint does to text: it covers it, repeats it, strikes it out or lies across it."""
+
+from collections import Counter, defaultdict
+from collections.abc import Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from pagemill.documents.formats.painting import THIN, Pen, Shape
+from pagemill.documents.layer.glyphs import Glyph
+from pagemill.documents.layout.frame import Frame
+from pagemill.documents.layout.pieces import Rect, Text
+
+_PALE = 0.55
+
+
+class Index:
+    """Finds glyphs by the place of their middle."""
+
+    def __init__(self, glyphs: Sequence[Glyph]) -> None:
+        self.glyphs = glyphs
+        xs = np.array([(glyph.x0 + glyph.x1) / 2 for glyph in glyphs])
+        ys = np.array([glyph.baseline - 0.3 * glyph.size for glyph in glyphs])
+        for place in [place for place, glyph in enumerate(glyphs) if glyph.tilt]:
+            xs[place], ys[place] = glyphs[place].point(0.5, 0.3)
+        self._order = np.argsort(ys)
+        self._xs, self._ys = xs[self._order], ys[self._order]
+
+    def places(self, x0: float, y0: float, x1: float, y1: float) -> NDArray[np.intp]:
+        """The positions in `glyphs` of those inside a box, in order."""
+        first, last = self._ys.searchsorted((y0, y1))
+        xs = self._xs[first:last]
+        return np.sort(self._order[first:last][(xs >= x0) & (xs <= x1)])
+
+    def inside(self, x0: float, y0: float, x1: float, y1: float) -> list[Glyph]:
+        found = (self.glyphs[place] for place in self.places(x0, y0, x1, y1).tolist())
+        return [glyph for glyph in found if glyph.text != " "]
+
+
+def uncovered(glyphs: list[Glyph], shapes: Sequence[Shape], frame: Frame) -> list[Glyph]:
+    """Leave out the glyphs that an opaque shape is painted over."""
+    first = glyphs[0].step if glyphs else len(shapes)
+    covers = [(step, shape) for step, shape in enumerate(shapes) if shape.opaque and step >= first]
+    if not covers:
+        return glyphs
+    index, steps = Index(glyphs), np.array([glyph.step for glyph in glyphs])
+    back = Frame(*frame.size, -frame.turn, -frame.skew)
+    covered = set()
+    for step, shape in covers:
+        x0, y0, x1, y1 = frame.box(shape.box)
+        places = index.places(x0, y0, x1, y1)
+        for place in places[steps[places] <= step].tolist():
+            points = glyphs[place].point(0.5, 0.12), glyphs[place].point(0.5, 0.5)
+            if all(
+                x0 <= x <= x1 and y0 <= y <= y1 and shape.hides(back.point(x, y)) for x, y in points
+            ):
+                covered.add(place)
+    return [glyph for place, glyph in enumerate(glyphs) if place not in covered]
+
+
+def once(glyphs: list[Glyph]) -> list[Glyph]:
+    """Leave out glyphs that are painted again a little aside, for shadows or false bold."""
+    # Sorted by this key, the copies of a glyph are neighbours, and little else is.
+    keys = np.array([ord(g.text[0]) * 1e6 + g.x0 for g in glyphs])
+    ys = np.array([glyph.baseline for glyph in glyphs])
+    reach = 0.2 * np.array([glyph.size for glyph in glyphs])
+    order = np.argsort(keys, kind="stable")
+    keys, ys, reach = keys[order], ys[order], reach[order]
+    copies = set()
+    for shift in range(1, min(len(glyphs), 200)):
+        beside = keys[shift:] - keys[:-shift] < reach[shift:]
+        if not beside.any():
+            break
+        near = np.flatnonzero(beside & (np.abs(ys[shift:] - ys[:-shift]) < reach[shift:]))
+        for pair in zip(order[near].tolist(), order[near + shift].tolist(), strict=True):
+            first, later = glyphs[min(pair)], glyphs[max(pair)]
+            if _is_copy(first, later):
+                copies.add(max(pair))
+                if later.pen.visible and (
+                    later.pen.shade < first.pen.shade or not first.pen.visible
+                ):
+                    first.pen = later.pen
+    return (
+        [glyph for place, glyph in enumerate(glyphs) if place not in copies] if copies else glyphs
+    )
+
+
+def _is_copy(first: Glyph, later: Glyph) -> bool:
+    alike = first.text == later.text and abs(first.size - later.size) < 0.2 * first.size
+    slack = 0.4 * (first.x1 - first.x0) or 0.05 * first.size
+    return alike and first.tilt == later.tilt and abs(first.x0 - later.x0) < slack
+
+
+def bars(shapes: Sequence[Shape], frame: Frame) -> list[Rect]:
+    """The level lines that a page draws."""
+    found = []
+    turned = frame.turn or frame.skew
+    for shape in shapes:
+        if shape.kind != "pattern" and shape.shade < 0.9:
+            for box in shape.parts:
+                x0, y0, x1, y1 = frame.box(box) if turned else box
+                if y1 - y0 <= THIN and x1 - x0 > max(2, 1.5 * (y1 - y0)):
+                    found.append(Rect(x0, y0, x1, y1))
+    return found
+
+
+def strike(index: Index, lines: Sequence[Rect], em: float) -> None:
+    """Mark the glyphs that a line runs through. A line that runs on past them is a drawing's."""
+    for bar in lines:
+        crossed = [
+            glyph
+            for glyph in index.inside(bar.x0, bar.y - em, bar.x1, bar.y + em)
+            if 0.14 < (glyph.baseline - bar.y) / glyph.size < 0.52 and not glyph.tilt
+        ]
+        if not any(glyph.text.isalnum() for glyph in crossed):
+            continue
+        spare = max(min(g.x0 for g in crossed) - bar.x0, bar.x1 - max(g.x1 for g in crossed))
+        if spare < crossed[0].size:
+            for glyph in crossed:
+                glyph.marks += (("struck", ""),)
+
+
+def watermark_pens(lines: Sequence[tuple[Text, list[Glyph]]], index: Index, em: float) -> set[Pen]:
+    """The pens of text that is slanted or pale, and is repeated, huge or laid across other text."""
+    odd: defaultdict[Pen, list[tuple[Text, list[Glyph]]]] = defaultdict(list)
+    for line, glyphs in lines:
+        odd[glyphs[0].pen].append((line, glyphs))
+    found = set()
+    for pen, own in odd.items():
+        slanted, pale = 10 < own[0][0].tilt % 90 < 80, _PALE < pen.shade < 0.98
+        text, copies = Counter(line.text for line, _ in own).most_common(1)[0]
+        repeated = copies > 2 and copies > 0.3 * len(own) and len(text) > 4
+        glyphs = [glyph for _, line in own for glyph in line if glyph.text != " "]
+        across = sum(_lies_across(glyph, index) for glyph in glyphs[:200])
+        is_over = len(glyphs) > 2 and across > 0.15 * min(200, len(glyphs))
+        huge = pen.size > 2 * em
+        stamped = slanted and (huge or (repeated and (pale or across)))
+        if stamped or (pale and is_over and (slanted or repeated or huge)):
+            found.add(pen)
+    # With nothing under it, it is the page's text.
+    alone = all(glyph.pen in found or glyph.text == " " for glyph in index.glyphs)
+    return set() if alone else found
+
+
+def may_be_watermark(glyph: Glyph) -> bool:
+    return _PALE < glyph.pen.shade < 0.98 or 10 < glyph.tilt % 90 < 80
+
+
+def _lies_across(glyph: Glyph, index: Index) -> bool:
+    (x, y), reach = glyph.point(0.5, 0.3), 0.3 * glyph.size
+    others = index.inside(x - reach, y - reach, x + reach, y + reach)
+    return any(not may_be_watermark(other) for other in others)
