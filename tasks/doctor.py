@@ -12,6 +12,7 @@ from pagemill.core.checks import Check
 from pagemill.core.environment import Environment, reveal
 from pagemill.core.errors import PagemillError
 from pagemill.destination import ownership
+from pagemill.documents.builtin import language_packs
 from pagemill.engines import probe
 from pagemill.engines.backends import registry
 from pagemill.engines.launch import preflight
@@ -39,6 +40,7 @@ def examine(workspace: Workspace, job: JobSettings | None) -> Iterator[Check]:
     else:
         yield from profiles.plugins().checks()
         yield from registry.PLUGINS.checks()
+    yield from language_packs.checks(job.tesseract_languages if job else ())
     yield from engine_checks(environment, job)
 
 

@@ -1,5 +1,6 @@
 """`JobSettings`: all of a job's settings, in groups by subject."""
 
+import re
 from typing import Any, Literal, Self
 from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
@@ -120,6 +121,8 @@ class OcrSettings(Settings):
     """When to take a PDF's embedded text instead of reading the image."""
     verify: Verify = "sample"
     """Check a model's reply against the page: sample reads a few lines, full reads all."""
+    tesseract_languages: Strings = Field(default_factory=list)
+    """Tesseract's packs for scripts that the built-in reader lacks, such as rus+ell or frk."""
     group: Literal["folder"] | None = None
     """folder: a folder of page images is one document."""
     password_file: str | None = None
@@ -134,6 +137,11 @@ class OcrSettings(Settings):
     """A model for the pages that the first one failed, or whose reply is doubtful."""
     correction: CorrectionStage | None = None
     """A model that corrects the text after it is read."""
+
+    @field_validator("tesseract_languages")
+    @classmethod
+    def _one_pack_each(cls, given: list[str]) -> list[str]:
+        return list(dict.fromkeys(re.findall(r"[^\s,;+]+", " ".join(given))))
 
 
 class RecordSettings(Settings):

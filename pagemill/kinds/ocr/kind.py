@@ -37,6 +37,8 @@ class OcrKind(Kind):
             open_timeout=settings.open_timeout,
             render_timeout=settings.render_timeout,
             patience=settings.patience,
+            feeds_engine=settings.uses_model or settings.correction is not None,
+            tesseract_languages=settings.tesseract_languages,
         )
         self._correction = CorrectStage(settings.correction) if settings.correction else None
         self.stages = self._page_stages() + ([self._correction] if self._correction else [])
@@ -46,7 +48,7 @@ class OcrKind(Kind):
         settings, pool, mode = self._settings, self._pool, self._settings.text_layer
         if not settings.uses_model:
             _refuse_model_settings(settings)
-            return [BuiltinStage(pool, mode)]
+            return [BuiltinStage(pool, mode, settings.tesseract_languages)]
 
         def next_stage(candidates: Sequence[Candidate]) -> str:
             return read.next_stage(candidates)

@@ -79,6 +79,11 @@ class BuiltinStage(_PageStage):
 
     name = FIRST_STAGE
 
+    def __init__(self, pool: DocumentPool, text_layer: TextLayerMode, packs: list[str]) -> None:
+        super().__init__(pool, text_layer)
+        if packs:
+            self.recipe |= {"tesseract_languages": packs}
+
     async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
         path, index = await locate(source, unit.number, unit.spec)
         await check_member(self._pool, unit, path)
