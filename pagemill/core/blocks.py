@@ -20,6 +20,6 @@ class Block:
     text: str
     """Plain text, except: a table is an HTML or pipe table, and a formula is LaTeX."""
     level: int | None = None
-    """A title's depth, from 1."""
+    """A title's depth, from 1, or a nested list item's, from 2."""
     markdown: str | None = None
     """The block as Markdown, where its reader wrote that. Otherwise `text` is escaped."""

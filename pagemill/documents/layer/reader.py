@@ -13,6 +13,7 @@ from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours
 from pagemill.documents.layer.proofreading import ocr_agreement
 from pagemill.documents.layer.visible import VisibleText
+from pagemill.documents.layout.bullets import with_drawn_bullets
 from pagemill.documents.layout.edges import straight_edges
 from pagemill.documents.layout.furniture import MARGIN
 from pagemill.documents.layout.graphics import Graphics, drawing_scale
@@ -123,6 +124,7 @@ class LayerReader:
         rules = []
         if graphics:
             rules = straight_edges(graphics.pixels, width, words) if digital else graphics.rules
+            words = with_drawn_bullets(graphics.pixels, width, words) if digital else words
         return PageWords(width, height, words, digital, rules, drawn + images, nearby.margins, size)
 
     def _find_graphics(self, pixels: Pixels, extra: list[Text]) -> Graphics:

@@ -9,7 +9,7 @@ from pagemill.documents.layout import gutters
 from pagemill.documents.layout.gutters import Span
 from pagemill.documents.layout.pieces import AtomicBlock, Piece, Rect, Text, texts
 from pagemill.documents.layout.rows import BULLET, is_number, joined, rows
-from pagemill.documents.writing_systems import word_count
+from pagemill.documents.writing_systems import is_unspaced, word_count
 
 _LIKELY, _BESIDE_BLOCK, _PROSE, _CERTAIN = 1, 2, 3, 4
 
@@ -58,11 +58,17 @@ class Columns:
         lone = len(self._lines) == 2 and min(len(left), len(right)) == 1
         if aligned < 0.5 or lone or all(map(_is_list, near)):
             return _LIKELY
-        numeric = any(
-            sum(is_number(line.text) for line in lines) > len(lines) / 2 for lines in near
-        )
+        if place == 0 and aligned > 0.75 and self._are_names_of_values():
+            return 0
+        numeric = any(map(_are_numbers, near))
         # A table may be painted by columns too, but then every gutter looks the same.
         return _LIKELY if apart and (not numeric or self._only_parting(place)) else 0
+
+    def _are_names_of_values(self) -> bool:
+        """Whether the first column names rows of figures. Forms often paint it before them."""
+        table = rows(piece for column in self._columns[1:] for piece in texts(column))
+        filled = sum(len(row) > 1 and any(is_number(cell.text) for cell in row) for row in table)
+        return filled > max(2, 0.6 * len(table)) and not _are_numbers(self._lines[0])
 
     def _only_parting(self, place: int) -> bool:
         others = [pair for index, pair in enumerate(pairwise(self._lines)) if index != place]
@@ -81,6 +87,10 @@ class Columns:
         return wrapped >= 0.25 * (len(lines) - 1) and wrapped >= 0.6 * lower_case
 
 
+def _are_numbers(lines: Sequence[Text]) -> bool:
+    return sum(is_number(line.text) for line in lines) > len(lines) / 2
+
+
 def _is_mostly_atomic(column: Sequence[Piece], beside: Sequence[Piece]) -> bool:
     blocks = [piece for piece in column if isinstance(piece, AtomicBlock)]
     height = sum(
@@ -94,7 +104,8 @@ def _wraps(above: Text, below: Text, width: float) -> bool:
     letter = below.text[0]
     runs_on = (letter.isalpha() and not letter.isupper()) or above.text[-1] in "-,"
     shouting = above.text.isupper() and word_count(above.text) > 4
-    word = below.width * min(15, len(below.text.split()[0]) + 1) / len(below.text)
+    length = 0 if is_unspaced(letter) else min(15, len(below.text.split()[0]) + 1)
+    word = below.width * length / len(below.text)
     full = above.width > 0.65 * width and above.width + word > width - 2 * above.size
     return (runs_on or shouting) and full and below.y - above.y < 2.6 * above.size
 

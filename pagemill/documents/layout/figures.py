@@ -40,7 +40,9 @@ def _are_labels(labels: Sequence[Text], picture: Rect, em: float) -> bool:
     """Whether text on a picture only labels it. Under sentences it is a background."""
     sentences = sum(word_count(label.text) > 5 for label in labels)
     titled = any(
-        CAPTION.match(label.text) or (label.size > 1.5 * em and len(label.text) > 12)
+        CAPTION.match(label.text)
+        or (label.size > 1.5 * em and sum(map(str.isalpha, label.text)) > 7)
+        or (label.size > 1.3 * em and word_count(label.text) > 4)
         for label in labels
     )
     return (

@@ -1,12 +1,14 @@
-"""Finds furniture: running heads, footers, page and line numbers. In doubt it stays text."""
+"""Finds furniture: running heads, footers and page numbers. In doubt it stays text."""
 
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby
+from math import inf
 
 from pagemill.core.blocks import Block
 from pagemill.documents.layout import gutters
+from pagemill.documents.layout import running_heads as wording
 from pagemill.documents.layout.labels import CAPTION
 from pagemill.documents.layout.pieces import (
     AtomicBlock,
@@ -18,6 +20,7 @@ from pagemill.documents.layout.pieces import (
     usual_size,
 )
 from pagemill.documents.layout.rows import joined, rows
+from pagemill.documents.layout.running_heads import PAGE_NUMBER
 from pagemill.documents.writing_systems import word_count
 
 MARGIN = 0.16
@@ -25,14 +28,11 @@ MARGIN = 0.16
 _SCANNED_MARGIN = 0.22
 """The same for a scan, which may show more than the page."""
 _OUTER = 0.085
-_NUMERAL = r"(?:\d{1,5}|(?=[ivxl])l?x{0,3}(?:ix|iv|v?i{0,3})|[A-Z]-\d{1,3})"
-_PAGE_NUMBER = re.compile(
-    rf"[-–—(\[|· ]*(?:(?:page|seite|página|pagina|p\.|第) ?)?{_NUMERAL}"
-    rf"(?: ?(?:/|of|von|de|sur) ?\d{{1,5}})?[-–—)\]|·页. ]*",
-    re.IGNORECASE,
-)
+_LAST_PAGE = 1000
+"""A larger number among words is no page number, even if it counts up."""
+_FULL_PAGE = 20
+"""Lines. A page with fewer, and no number, may well be the whole document."""
 _NUMBERED_END = re.compile(r"^\d{1,4} \D|\D \d{1,4}$")
-_NOTE = re.compile(r"[⁰¹²³⁴-⁹*†‡]|\d{1,2}\)? ?[A-Z]\S* \S+ \S+ |(?:Source|Note)s?:")
 _DIVISION = re.compile("chap|part|book|kap|section|appendix|exhibit", re.IGNORECASE)
 
 
@@ -61,9 +61,9 @@ class Furniture:
         self.before: list[Block] = []
         self.after: list[Block] = []
         self._take_stamps()
-        self._take_edge("header", self.before)
+        # A page number at the foot makes a head likelier.
         self._take_edge("footer", self.after)
-        self._take_line_numbers()
+        self._take_edge("header", self.before)
 
     def _take(self, pieces: Sequence[Text]) -> None:
         taken = set(pieces)
@@ -105,6 +105,8 @@ class Furniture:
                 stack[0].remove(number)
             else:
                 continue
+            lines = [self._without_facts(line) for line in lines]
+            group = [piece for line in lines for piece in line]
             found = [block for line in lines[::inwards] for block in _blocks(line, label, self._em)]
             blocks[len(blocks) * top : len(blocks) * top] = found
             self._take(group)
@@ -139,34 +141,65 @@ class Furniture:
         pieces = [piece for line in lines for piece in line]
         size = usual_size(pieces) / self._em
         text = " ".join(joined(line).text for line in lines)
-        if _PAGE_NUMBER.fullmatch(text):
+        if PAGE_NUMBER.fullmatch(text):
             apart = edge.reach < 0.3 and edge.gap > 0.6 and edge.others > 4
-            return size < 1.6 and (edge.reach < MARGIN or apart) and not number_taken
+            placed = size < 1.6 and (edge.reach < MARGIN or apart) and not number_taken
+            return placed and self._may_be_page_number(joined(pieces))
         margin = MARGIN if self._page.digital else _SCANNED_MARGIN
         if edge.reach > margin or edge.gap < 0.35 or CAPTION.match(text):
             return False
         parts = [part.text for line in lines for part in _parts(line, self._em)]
-        numbers = list(filter(_PAGE_NUMBER.fullmatch, parts))
+        numbers = list(filter(PAGE_NUMBER.fullmatch, parts))
         numbered = len(numbers) == 1 and len(parts) <= 4 * len(lines) and not number_taken
-        if self._page.digital and all(map(self._is_repeated, pieces)):
-            outer = edge.reach < _OUTER and size < 1.25
+        repeats = [self._repeats(piece) for piece in pieces]
+        if self._page.digital and all(repeats):
+            # A large title is kept where it first stands.
+            seen = all(min(pages) < 0 for pages in repeats)
+            outer = edge.reach < _OUTER and size < (1.7 if seen else 1.25)
             return outer or (edge.gap > 0.8 and (numbered or size < 0.96))
-        large = size > (1.12 if self._page.digital else 1.35)
-        note = not edge.top and any(map(_NOTE.match, parts))
+        parted = any(map(wording.PARTED_NUMBER.search, parts))
+        large = size > (1.12 if self._page.digital and edge.top and not parted else 1.35)
+        note = not edge.top and not parted and any(map(wording.NOTE.match, parts))
         if large or note or edge.others < 4 or word_count(text) > 22 * len(lines):
             return False
-        if numbered and edge.gap > 0.5:
-            return self._is_numbered_head(lines, edge)
+        if numbered and edge.gap > 0.5 and self._is_numbered_head(lines, edge):
+            return True
         if len(lines) == 1 and self._is_book_head(text, size, edge):
             return True
-        aside = size < 0.96 or (size < 1.02 and (len(parts) > len(lines) or "://" in text))
-        aside |= edge.gap > 2 and all(piece.smallish for piece in pieces)
-        return edge.reach < _OUTER and edge.gap > 0.9 and aside and not text[0].islower()
+        small = size < 0.96 or (edge.gap > 2 and all(piece.smallish for piece in pieces))
+        if edge.gap < 0.8 or (numbered and len(lines) == 1):
+            return False
+        if parted or (wording.IMPRINT.search(text) and edge.gap > (1 if edge.reach < 0.1 else 2)):
+            return parted or small or not wording.is_sentence(text)
+        if len(lines) > 2 or wording.is_sentence(text) or text[0].islower() or edge.reach > 0.11:
+            return False
+        if wording.NUMBERED_END.search(text) and edge.others >= 8 and not number_taken:
+            return small or not (edge.top and (pieces[0].bold or not text.isupper()))
+        # With no number and no imprint, only small type on a page of a longer work is a head.
+        paged = any(block.label == "page_number" for block in self.after)
+        longer = paged or edge.others > _FULL_PAGE or not self._page.digital
+        aside = small or (size < 1.2 and len(parts) > len(lines) and edge.reach < _OUTER)
+        plain = edge.top or (len(lines) == 1 and paged and edge.reach < _OUTER)
+        return longer and aside and plain and edge.gap > (0.9 if edge.reach < _OUTER else 1.5)
+
+    def _without_facts(self, line: list[Text]) -> list[Text]:
+        """What may leave the text, of a line of furniture. A fact stays where it first stands."""
+        if any(wording.IMPRINT.search(piece.text) for piece in line):
+            return line
+        for part in _parts(line, self._em):
+            if wording.states_a_fact(part.text) and min(self._repeats(part), default=0) >= 0:
+                alone = [part.box for part in _parts(line, self._em)]
+                return [p for p in line if p.box in alone and PAGE_NUMBER.fullmatch(p.text)]
+        return line
+
+    def _may_be_page_number(self, number: Text) -> bool:
+        """A long number is an identifier, unless it counts the pages."""
+        return not (number.text.isdecimal() and len(number.text) > 4) or bool(self._repeats(number))
 
     def _is_numbered_head(self, lines: list[list[Text]], edge: _Edge) -> bool:
         """Whether a number is the page's, and not a section's beside its bold title."""
         if len(lines) > 1:
-            return not edge.top and bool(_PAGE_NUMBER.fullmatch(joined(lines[-1]).text))
+            return not edge.top and bool(PAGE_NUMBER.fullmatch(joined(lines[-1]).text))
         first, last = lines[0][0], lines[0][-1]
         return not (first.bold and last.bold and last.x0 - first.x1 < 3 * self._em)
 
@@ -184,35 +217,27 @@ class Furniture:
         last = line[-1]
         cornered = edge.reach < _OUTER and last.x0 > 0.88 * self._page.width
         alone = len(line) == 2 and last.x0 - line[0].x1 > 2 * self._em
-        counting = last.text.isdecimal() and self._is_repeated(last)
+        counting = last.text.isdecimal() and self._repeats(last)
         return last if cornered and alone and counting else None
 
-    def _is_repeated(self, piece: Text) -> bool:
-        """Whether a page nearby has the same at this height, apart from its numbers."""
-        level = [
-            other.text for other in self._page.running if abs(other.y - piece.y) < 0.6 * piece.size
-        ]
-        return bool(level) and _shape(piece.text) in "".join(map(_shape, level))
+    def _repeats(self, piece: Text) -> list[int]:
+        """The pages nearby, counted from this one, that have the same at this height.
 
-    def _take_line_numbers(self) -> None:
-        """Numbers down the left margin of a manuscript or a court paper."""
-        pieces = texts(self.body)
-        white = gutters.gaps(pieces, 0.4 * self._em)
-        numbers = sorted(
-            (piece for piece in pieces if white and piece.x < white[0][0]),
-            key=lambda piece: piece.y,
-        )
-        if len(numbers) < 10 or not all(
-            piece.text.isdecimal() and len(piece.text) < 5 for piece in numbers
-        ):
-            return
-        counting = {int(b.text) - int(a.text) for a, b in pairwise(numbers)} == {1}
-        lines = [joined(row) for row in rows(piece for piece in pieces if piece not in numbers)]
-        wrapped = sum(line.text[0].islower() for line in lines) > 0.3 * len(lines)
-        if counting and wrapped and len(white) == 1 and len(numbers) > 0.8 * len(lines):
-            self._take(numbers)
-            text = " ".join(piece.text for piece in numbers)
-            self.after.append(Block("page_number", Rect.around(numbers).box, text))
+        Its numbers must be the same too, except for a page number.
+        """
+        level = [other for other in self._page.running if abs(other.y - piece.y) < 0.6 * piece.size]
+        counts = not wording.states_a_fact(piece.text)
+        largest = inf if PAGE_NUMBER.fullmatch(piece.text) else _LAST_PAGE
+        found = []
+        for distance in {other.order for other in level}:
+            text = " ".join(other.text for other in level if other.order == distance)
+            theirs = wording.numbers(text)
+            if wording.letters(piece.text) in wording.letters(text) and all(
+                number in theirs or (counts and number < largest and number + distance in theirs)
+                for number in wording.numbers(piece.text)
+            ):
+                found.append(distance)
+        return found
 
 
 def _parts(row: list[Text], em: float) -> list[Text]:
@@ -225,10 +250,6 @@ def _parts(row: list[Text], em: float) -> list[Text]:
 
 def _blocks(row: list[Text], label: str, em: float) -> list[Block]:
     return [
-        Block("page_number" if _PAGE_NUMBER.fullmatch(part.text) else label, part.box, part.text)
+        Block("page_number" if PAGE_NUMBER.fullmatch(part.text) else label, part.box, part.text)
         for part in _parts(row, em)
     ]
-
-
-def _shape(text: str) -> str:
-    return "".join(filter(str.isalpha, text)).lower()

@@ -8,7 +8,8 @@ from pagemill.documents.layout.figures import with_figures
 from pagemill.documents.layout.furniture import Furniture
 from pagemill.documents.layout.inline import with_marks
 from pagemill.documents.layout.labels import Labeller
-from pagemill.documents.layout.paragraphs import Column
+from pagemill.documents.layout.line_numbers import line_numbers
+from pagemill.documents.layout.listings import with_listings
 from pagemill.documents.layout.pieces import AtomicBlock, PageWords, Rect, Text, Trust, usual_size
 from pagemill.documents.layout.proposals import Proposal
 from pagemill.documents.layout.regions import Region, regions
@@ -37,6 +38,9 @@ def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = 
     """
     unwrapper = Unwrapper(word.text for word in page.words)
     found = phrases(page.words, page.rules)
+    counters = list(line_numbers(found, page.rules))
+    counting = {number for run in counters for number in run}
+    found = [phrase for phrase in found if phrase not in counting]
     tables = Tables(page, unwrapper)
     furniture, parts = _divided(page, found, tables)
     if propose and tables.need_a_second_opinion(parts) and (proposals := propose()):
@@ -44,18 +48,20 @@ def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = 
         page = replace(page, pictures=[*page.pictures, *charts])
         tables = Tables(page, unwrapper, proposals)
         furniture, parts = _divided(page, found, tables)
-    labeller = Labeller(page)
-    body: list[Block] = []
-    for region in parts:
-        if isinstance(region, AtomicBlock):
-            body.append(region.block())
-        else:
-            column = Column(region, page.digital)
-            body += [
-                labeller.block(lines, column.text(lines, unwrapper))
-                for lines in column.paragraphs()
-            ]
-    blocks = furniture.before + _mended(body, unwrapper, usual_size(page.words)) + furniture.after
+    labeller = Labeller(page, [part for part in parts if isinstance(part, list)], unwrapper)
+    body = [
+        block
+        for part in parts
+        for block in (labeller.blocks(part) if isinstance(part, list) else [part.block()])
+    ]
+    body = _mended(body, unwrapper, usual_size(page.words))
+    # Notes under the first column would interrupt the text that goes on in the second.
+    body.sort(key=lambda block: block.label == "footnote")
+    blocks = furniture.before + body + furniture.after
+    blocks += [
+        Block("page_number", Rect.around(run).box, " ".join(number.text for number in run))
+        for run in counters
+    ]
     blocks = [replace(block, text=block.text.replace(SOFT_HYPHEN, "-")) for block in blocks]
     trusts = [(part.box, part.trust) for part in parts if isinstance(part, AtomicBlock)]
     trusts += [(grid.box, Trust.DOUBTFUL) for grid in tables.irregular]
@@ -67,7 +73,7 @@ def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = 
 
 
 def _divided(page: PageWords, found: list[Text], tables: Tables) -> tuple[Furniture, list[Region]]:
-    furniture = Furniture(page, with_figures(page, tables.framed(found)))
+    furniture = Furniture(page, with_listings(page, with_figures(page, tables.framed(found))))
     return furniture, list(regions(furniture.body, tables, page.digital))
 
 

@@ -12,6 +12,7 @@ from pagemill.documents.writing_systems import is_right_to_left, is_unspaced, wo
 
 LIST_ITEM = re.compile(rf"{BULLET}|(?:[-–*]|{NUMBERING}) +\S")
 _NOTE_MARK = re.compile("[⁰¹²³⁴-⁹ᵃᵇᶜᵈᵉᶠᵍ*∗†‡§]")
+_PAGE_REFERENCES = re.compile(r"[^\W\d]\S* +\d{1,4}(?:[-–,] ?\d{1,4}|[nf]{1,2}\.?)*$")
 _SENTENCE_END = re.compile(r"[.!?:;。！？][\"'”’)\]」⁰¹²³⁴-⁹]*$")
 
 
@@ -20,8 +21,11 @@ class Column:
         self._digital = digital
         lines = {joined(row): row for row in rows(phrases)}
         self._entries = {line for line, row in lines.items() if gaps(row, 3 * line.size)}
-        """Lines with a wide gap in them, as in a form or a list of contents, do not wrap."""
+        """Lines with a wide gap in them, as in a form, and the entries of an index do not wrap."""
         self._lines = list(lines)
+        indexed = {line for line in lines if _PAGE_REFERENCES.search(line.text)}
+        if len(indexed) > max(3, 0.5 * len(lines)):
+            self._entries |= indexed
         backwards = is_right_to_left("".join(line.text for line in self._lines))
         # Mirroring lets one set of rules serve both directions.
         self._places = {
@@ -46,7 +50,10 @@ class Column:
 
     def text(self, paragraph: Sequence[Text], unwrapper: Unwrapper) -> str:
         """Join a paragraph's lines, but keep deliberate breaks, as in a poem or an address."""
-        breaks = [self._is_short(a, b) and not b.text[0].islower() for a, b in pairwise(paragraph)]
+        breaks = [
+            a in self._entries or (self._is_short(a, b) and not b.text[0].islower())
+            for a, b in pairwise(paragraph)
+        ]
         verse = len(breaks) > 1 and sum(breaks) >= 0.5 * len(breaks)
         # An address, whose lines are all of a length.
         verse |= len(breaks) > 1 and all(
@@ -78,12 +85,11 @@ class Column:
             resized = ratio > 1.3 and short and not runs_on
         if resized:
             return True
-        if above.monospaced and line.monospaced and not self._is_typewritten():
-            return False
         if marked:
             first = paragraph[0]
             flush = self._places[line].x0 < self._places[first].x0 + 0.6 * line.size
-            sibling = flush and LIST_ITEM.match(first.text)
+            nested = line.text[0].isalpha() != first.text[0].isalpha() or line.text[0] == "("
+            sibling = (flush or nested) and LIST_ITEM.match(first.text)
             return bool(short or ended or sibling or re.match(BULLET, line.text))
         heading = len(paragraph) == 1 and above.bold and not line.opens_bold
         if short and (above.monospaced != line.monospaced or (heading and not line.bold)):
@@ -93,6 +99,9 @@ class Column:
         if above.bold != line.bold and (short or ended or heading):
             return True
         return self._is_indented(paragraph, line, following, short or ended) or (short and ended)
+
+    def is_entry(self, line: Text) -> bool:
+        return line in self._entries
 
     def _is_indented(
         self, paragraph: list[Text], line: Text, following: Text | None, closed: bool
@@ -117,9 +126,6 @@ class Column:
         word = 2 if is_unspaced(below.text[0]) else len(below.text.split()[0])
         needed = below.width * (word + 1) / len(below.text) + below.size
         return edge - self._places[above].x1 > needed
-
-    def _is_typewritten(self) -> bool:
-        return all(line.monospaced for line in self._lines)
 
     def _size(self, first: Text, second: Text) -> float:
         return (first.size + second.size) / 2

@@ -1,5 +1,6 @@
 """What a layout is made of. Coordinates are in a frame where lines run level."""
 
+import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
@@ -7,6 +8,9 @@ from functools import cached_property
 from typing import NamedTuple, Self
 
 from pagemill.core.blocks import Block, Box
+
+_SYNTAX = re.compile(r"[{}]|^[-+*:!<>=]?=$|\w[(\[=]\S|[a-z]_[a-z]|\);")
+"""What code has and typewritten prose does not."""
 
 
 @dataclass(slots=True, eq=False)
@@ -107,7 +111,7 @@ class Trust(IntEnum):
 
 @dataclass(slots=True, eq=False)
 class AtomicBlock(Rect):
-    """A finished table or figure, which the text flows around."""
+    """A finished table, figure or listing, which the text flows around."""
 
     label: str
     text: str
@@ -132,14 +136,16 @@ class PageWords:
     rules: Sequence[Rect] = ()
     pictures: Sequence[Rect] = ()
     running: Sequence[Text] = ()
-    """Lines in the margins of the pages nearby."""
+    """Lines in the margins of the pages nearby. `order` is how many pages on each one is."""
     body_size: float | None = None
     """The size of ordinary text, where the pages nearby tell it better than this one."""
 
     @cached_property
     def typewritten(self) -> bool:
         """Whether fixed-width type is the page's ordinary type, and so no sign of code."""
-        return sum(word.monospaced for word in self.words) > 0.85 * len(self.words)
+        fixed = [word.text for word in self.words if word.monospaced]
+        syntax = sum(bool(_SYNTAX.search(word)) for word in fixed)
+        return len(fixed) > 0.85 * len(self.words) and syntax < 0.12 * len(fixed)
 
 
 def texts(pieces: Iterable[Piece]) -> list[Text]:

@@ -94,6 +94,8 @@ class Division:
             score += 1
         if pairs and not wrapped and all(self._has_room(above, cell) for above, cell in pairs):
             score += 1
+        if pairs and all(above.phrases[-1].bold > cell.phrases[0].bold for above, cell in pairs):
+            score += 1.5
         if line[0].column > record[0].column and len(pairs) == len(line):
             score -= 1.5
         spare = white - self._tight / self._em

@@ -1,6 +1,7 @@
 """Finds tables: where a model proposes them, by their rules, or by alignment alone."""
 
 import re
+from bisect import bisect
 from collections.abc import Sequence
 from itertools import groupby, pairwise
 from statistics import median
@@ -55,6 +56,8 @@ class Tables:
             if len(inside) < 3 or any(rect.shared_area(done) > 0.2 * done.area for done in found):
                 continue
             inside = self._without_title_and_notes(inside)
+            if isinstance(frame, Proposal):
+                inside += self._heads_above(rect, frame, loose)
             if len(inside) < 3:
                 continue
             if isinstance(frame, Proposal):
@@ -79,7 +82,8 @@ class Tables:
         # Rows that were run together show that the columns were not understood.
         if sum(map(self._has_columns, grid.cells)) > 1:
             return None
-        unclear = bool(self._proposals) or grid.spanning > 0 or grid.fill < 0.75
+        unconfirmed = bool(self._proposals) and len(grid.cells) < len(phrases)
+        unclear = unconfirmed or grid.spanning > 0 or grid.fill < 0.75
         return self._as_block(grid, Trust.DISPUTED if unclear else Trust.LIKELY)
 
     def need_a_second_opinion(self, regions: Sequence[list[Text] | AtomicBlock]) -> bool:
@@ -182,6 +186,17 @@ class Tables:
         while 0 < start < first and not self._is_ruled(lines[start - 1][0], lines[start][0]):
             start += 1
         return [phrase for line in lines[start:stop] for phrase in line]
+
+    def _heads_above(self, rect: Rect, proposal: Proposal, phrases: list[Text]) -> list[Text]:
+        """The column heads just above a proposed table, which the model sometimes leaves out."""
+        above = Rect(rect.x0 - self._em, rect.y0 - 3.5 * self._em, rect.x1 + self._em, rect.y0)
+        lines = rows(p for p in phrases if above.shared_area(p) and not rect.holds(p))
+        if not lines or CAPTION.match(lines[-1][0].text):
+            return []
+        heads, walls = lines[-1], proposal.walls
+        columns = {bisect(walls, x) for head in heads for x in (head.x0 + 2, head.x1 - 2)}
+        fits = len(columns) == len(heads) >= max(2, len(walls))
+        return heads if fits and all(word_count(head.text) < 6 for head in heads) else []
 
     def _is_ruled(self, above: Text, below: Text) -> bool:
         return any(above.y < r.y < below.y and r.x0 < above.x < r.x1 for r in self._page.rules)

@@ -2,8 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import partial
 
-from pagemill.core.blocks import WHOLE_PAGE, Block
+from pagemill.core.blocks import WHOLE_PAGE, Block, Box
+from pagemill.core.doubts import Doubt
 from pagemill.documents.builtin import words as recognised
 from pagemill.documents.builtin.scan import Scan
 from pagemill.documents.builtin.sifting import sift
@@ -13,12 +15,13 @@ from pagemill.documents.imaging import ink
 from pagemill.documents.imaging.page_image import PageImage
 from pagemill.documents.imaging.pixels import grey
 from pagemill.documents.layer.layer import Layer
+from pagemill.documents.layer.layout_model import propose
 from pagemill.documents.layer.neighbours import Neighbours
 from pagemill.documents.layer.reader import LayerReader
 from pagemill.documents.layer.soundness import flaw
 from pagemill.documents.layout.frame import Frame
 from pagemill.documents.layout.graphics import Graphics, drawing_scale
-from pagemill.documents.layout.page import lay_out
+from pagemill.documents.layout.page import Layout, lay_out
 from pagemill.documents.layout.pieces import PageWords, usual_size
 from pagemill.documents.types import Reading, Reason, Reroute
 
@@ -26,6 +29,7 @@ NO_TEXT = "The page is not blank, but the built-in reader found no text on it."
 FORMULAS = "The page has formulas, given here as plain characters. A model would give LaTeX."
 INCOMPLETE = "Part of the page's content is damaged and could not be drawn, so text may be missing."
 
+_UNCLEAR_TABLE = "The cells of a table or form may be wrongly divided. A model would do better."
 _LEAST_SIDE = 900
 _SMALLEST_GLYPH = 5
 """In pixels. A smaller measure comes from dots or dust."""
@@ -47,21 +51,21 @@ def from_layer(
         if reader.lacks_text():
             return Reroute(Reason.TEXT_IN_PICTURES)
     warnings = reader.warnings + [FORMULAS] * reader.has_formulas + _damage(layer.page)
-    layout = lay_out(reader.page_words(nearby(), reader.labels))
-    if has_model and not force and layout.doubtful_tables:
+    layout = lay_out(reader.page_words(nearby(), reader.labels), partial(propose, layer))
+    if has_model and not force and layout.disputed_tables:
         return Reroute(Reason.TABLES)
-    blocks = layout.blocks + reader.watermarks
-    reading = _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
-    return replace(reading, doubts=reader.doubts)
+    layout = replace(layout, blocks=layout.blocks + reader.watermarks)
+    return _reading(layer.page, layout, layer.frame, layer.rotation, warnings, reader.doubts)
 
 
 def from_layer_and_image(layer: Layer) -> Reading:
     reader = LayerReader(layer)
     sifted = sift(list(reader.pictured_lines()))
-    blocks = lay_out(reader.page_words(Neighbours(), sifted.kept)).blocks + reader.watermarks
+    layout = lay_out(reader.page_words(Neighbours(), sifted.kept), partial(propose, layer))
+    layout = replace(layout, blocks=layout.blocks + reader.watermarks)
     warnings = sifted.warnings + reader.warnings + _damage(layer.page)
-    reading = _reading(layer.page, blocks, layer.frame, layer.rotation, warnings)
-    return replace(reading, doubts=reader.doubts + sifted.doubts(layer.page, layer.rotation))
+    doubts = reader.doubts + sifted.doubts(layer.page, layer.rotation)
+    return _reading(layer.page, layout, layer.frame, layer.rotation, warnings, doubts)
 
 
 def from_image(image: PageImage, packs: Sequence[str]) -> Reading:
@@ -85,8 +89,8 @@ def from_image(image: PageImage, packs: Sequence[str]) -> Reading:
     rotation = (
         image.rotation if recognised.is_vertical(lines, frame, image.rotation) else frame.turn
     )
-    reading = _reading(page, lay_out(page_words).blocks, frame, rotation, warnings)
-    return replace(reading, doubts=sifted.doubts(page, rotation))
+    doubts = sifted.doubts(page, rotation)
+    return _reading(page, lay_out(page_words), frame, rotation, warnings, doubts)
 
 
 def _damage(page: DocumentPage) -> list[str]:
@@ -94,12 +98,17 @@ def _damage(page: DocumentPage) -> list[str]:
 
 
 def _reading(
-    page: DocumentPage, blocks: list[Block], frame: Frame, rotation: int, warnings: list[str]
+    page: DocumentPage,
+    layout: Layout,
+    frame: Frame,
+    rotation: int,
+    warnings: list[str],
+    doubts: tuple[Doubt, ...],
 ) -> Reading:
-    placed = []
-    for block in blocks:
-        x0, y0, x1, y1 = (
-            round(float(edge), 5) for edge in turned_box(frame.on_page(block.box), rotation)
-        )
-        placed.append(replace(block, box=(x0, y0, x1, y1)))
-    return Reading(placed, geometry(page, rotation), tuple(warnings))
+    def placed(box: Box) -> Box:
+        x0, y0, x1, y1 = (round(float(e), 5) for e in turned_box(frame.on_page(box), rotation))
+        return x0, y0, x1, y1
+
+    blocks = [replace(block, box=placed(block.box)) for block in layout.blocks]
+    tables = (Doubt("unclear-table", _UNCLEAR_TABLE, placed(b)) for b in layout.doubtful_tables)
+    return Reading(blocks, geometry(page, rotation), tuple(warnings), (*doubts, *tables))

@@ -1,6 +1,7 @@
 """A page's blocks as Markdown. Nothing in a block can become a script or a remote image."""
 
 import re
+import textwrap
 from collections.abc import Mapping, Sequence
 
 from pagemill.core import markup
@@ -17,14 +18,24 @@ def to_markdown(blocks: Sequence[Block], images: Mapping[int, str] | None = None
     """Join blocks, without running heads and page numbers. `images` has URLs by block index."""
     parts: list[str] = []
     previous = None
+    indents: list[int] = []
     for place, block in enumerate(blocks):
         if images and place in images:
             parts += ["\n\n", f"![Figure]({images[place]})"]
             previous = None
         if block.label not in FURNITURE and (markdown := _block_markdown(block)):
-            parts += ["\n" if block.label == previous == "list_item" else "\n\n", markdown]
+            in_list = block.label == previous == "list_item"
+            indents = indents[: (block.level or 1) - 1] if in_list else []
+            # A nested list can begin on the next line only if it counts from 1.
+            tight = in_list and not (indents and _opens_late(markdown, parts[-1], sum(indents)))
+            parts += ["\n" if tight else "\n\n", textwrap.indent(markdown, " " * sum(indents))]
+            indents.append(markdown.find(" ") + 1)
             previous = block.label
     return "".join(parts[1:])
+
+
+def _opens_late(item: str, above: str, indent: int) -> bool:
+    return item[0].isdigit() and item[:2] not in ("1.", "1)") and not above.startswith(" " * indent)
 
 
 def _block_markdown(block: Block) -> str:
