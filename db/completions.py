@@ -57,7 +57,8 @@ class Committed:
 def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -> Committed:
     """Store the completions whose claims still hold, and drop the others."""
     owners = {completion.claimed.document.id for completion in completions}
-    documents.lock(tx, owners)
+    if len(completions) > 20:  # A short list is safe, and saves the round trip.
+        tx.keep_to_indexes()
     # `claim + 0` stops Postgres from choosing the index on claims over the primary key.
     accepted = tx.column(
         """
@@ -66,13 +67,15 @@ def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -
                 id bigint, claim bigint, outcome text, state text, stage text, next_stage text,
                 attempts integer, crashes integer, cause text, message text, delay float8,
                 spec text, method text, recipe text, result text, candidates text[],
-                prompt_tokens integer, completion_tokens integer, seconds real)
+                prompt_tokens integer, completion_tokens integer, seconds real, partition_id bigint)
         ), ended AS (
             UPDATE units u
             SET state = r.state, stage = r.next_stage, attempts = r.attempts, crashes = r.crashes,
                 cause = CASE WHEN r.outcome = 'cut-off' THEN u.cause ELSE r.cause END,
                 message = CASE WHEN r.outcome = 'cut-off' THEN u.message ELSE r.message END,
-                not_before = CASE WHEN r.delay > 0 THEN now() + r.delay * interval '1s' END,
+                not_before = CASE WHEN r.state = 'pending' AND r.outcome <> 'cut-off'
+                                  THEN now() + r.delay * interval '1s' END,
+                partition_id = CASE r.state WHEN 'pending' THEN u.partition_id END,
                 spec = coalesce(r.spec, u.spec), method = r.method, recipe = r.recipe,
                 candidates = CASE r.state WHEN 'pending'
                                           THEN coalesce(r.candidates, u.candidates) END,
@@ -81,12 +84,14 @@ def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -
                 seconds = u.seconds + r.seconds, claim = NULL, worker_id = NULL
             FROM r WHERE u.id = ANY(%(ids)s::bigint[]) AND u.id = r.id AND u.claim + 0 = r.claim
             RETURNING u.id, u.job_id, u.document_id, u.number, u.index, r.stage, r.outcome,
-                      r.cause, r.message, r.prompt_tokens, r.completion_tokens, r.seconds
+                      r.cause, r.message, r.prompt_tokens, r.completion_tokens, r.seconds,
+                      r.partition_id
         ), noted AS (
             INSERT INTO attempts (job_id, document_id, number, index, stage, worker_id, outcome,
-                                  cause, message, prompt_tokens, completion_tokens, seconds)
+                                  cause, message, prompt_tokens, completion_tokens, seconds,
+                                  partition_id)
             SELECT job_id, document_id, number, index, stage, %(worker)s, outcome,
-                   cause, message, prompt_tokens, completion_tokens, seconds
+                   cause, message, prompt_tokens, completion_tokens, seconds, partition_id
             FROM ended
             WHERE outcome <> 'handoff' AND (outcome <> 'cut-off' OR prompt_tokens > 0)
         )
@@ -96,7 +101,7 @@ def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -
         ids=[completion.claimed.id for completion in completions],
         worker=worker_id,
     )
-    return Committed(set(accepted), documents.advance(tx, owners))
+    return Committed(set(accepted), documents.advance(tx, owners, finished_by=worker_id))
 
 
 def _row(completion: Completion) -> dict[str, Any]:
@@ -104,6 +109,7 @@ def _row(completion: Completion) -> dict[str, Any]:
     return {
         "id": completion.claimed.id,
         "claim": completion.claimed.claim,
+        "partition_id": completion.claimed.partition,
         "outcome": completion.outcome,
         "state": completion.state,
         "stage": completion.claimed.stage,

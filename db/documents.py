@@ -16,6 +16,8 @@ DocumentStep = Literal["spool", "plan", "publish"]
 # Lower goes first. What a run discovers gets minus its id, so that fresh work leads.
 RETRY_PRIORITY, BACKFILL_PRIORITY = 0, 1
 ANY_PRIORITY = 2**31 - 1
+SILENT_SECONDS = 6
+"""A worker publishes the documents that it has finished, unless it is silent for this long."""
 LIGHTEST, HEAVIEST = 2**16, 2**20
 
 
@@ -122,10 +124,9 @@ def lock(tx: Transaction, ids: Iterable[int]) -> dict[int, int | None]:
 
 
 def lock_held(tx: Transaction, claimed: Sequence[DocumentRow]) -> set[int]:
-    """Lock documents and their record files, and return those whose claims still hold."""
+    """Lock documents, and return those whose claims still hold."""
     tx.keep_to_indexes()  # What follows is about these documents alone.
-    parents = {document.parent_id for document in claimed if document.parent_id}
-    claims = lock(tx, parents | {document.id for document in claimed})
+    claims = lock(tx, {document.id for document in claimed})
     return {document.id for document in claimed if claims.get(document.id) == document.claim}
 
 
@@ -290,12 +291,16 @@ def set_aside(tx: Transaction, ids: Sequence[int], why: Literal["missing", "excl
     return len(files)
 
 
-CLAIM = """
+CLAIM = f"""
 UPDATE documents SET worker_id = %(worker)s, claim = %(claim)s, fence = fence + 1
 WHERE id = ANY(ARRAY(
     SELECT id FROM documents
     WHERE job_id = %(job)s AND step = %(step)s AND priority BETWEEN %(best)s AND %(worst)s
       AND (SELECT recipe FROM jobs WHERE id = %(job)s) = %(recipe)s
+      AND (step <> 'publish' OR coalesce(finished_by, 0) <> ALL(ARRAY(
+          SELECT id FROM workers
+          WHERE job_id = %(job)s AND state = 'live' AND id <> %(worker)s
+            AND heartbeat_at > now() - interval '{SILENT_SECONDS}s')))
       AND NOT (%(only_files)s AND (spooled OR parent_id IS NOT NULL))
     ORDER BY priority, size DESC, id LIMIT %(limit)s FOR NO KEY UPDATE SKIP LOCKED
 ))
@@ -332,6 +337,8 @@ def claim(
         return sorted(map(_document, rows), key=lambda d: (d.priority, -d.item.entry.size, d.id))
 
     undo_repeated_claim(tx, "documents", scope.job_id, token)
+    if step == "publish":
+        _recheck(tx, scope)
     # Any run may publish any document: it costs no inference, and a record file may be waiting.
     scope = replace(scope, only_priority=None) if step == "publish" else scope
     best, worst = scope.priorities.values()
@@ -352,19 +359,51 @@ def present_claims(tx: Transaction, claimed: Sequence[DocumentRow]) -> set[tuple
     return {(row.id, row.claim) for row in rows}
 
 
-def advance(tx: Transaction, ids: Iterable[int]) -> int:
-    """Make these locked documents ready if no unit or part is left, and return how many."""
+def advance(tx: Transaction, ids: Iterable[int], finished_by: int | None = None) -> int:
+    """Make these documents ready if no unit or part is left, and return how many.
+
+    Workers that share a document must look in turn, or each could miss the other's last unit. None
+    waits for its turn, since the other may be frozen: a locked document is left to `_recheck`.
+    """
+    locked = tx.column(
+        """
+        WITH locked AS (
+            SELECT id FROM documents WHERE id = ANY(%(ids)s::bigint[]) FOR NO KEY UPDATE SKIP LOCKED
+        ), put_off AS (
+            INSERT INTO rechecks (job_id, document_id)
+            SELECT job_id, id FROM documents
+            WHERE id = ANY(ARRAY(SELECT unnest(%(ids)s::bigint[]) EXCEPT SELECT id FROM locked))
+        )
+        SELECT id FROM locked
+        """,
+        ids=list(ids),
+    )
     advanced: int = tx.run(
         """
-        UPDATE documents d SET state = 'ready'
+        UPDATE documents d SET state = 'ready', finished_by = %(worker)s
         WHERE id = ANY(%(ids)s::bigint[]) AND state = 'working'
           AND (SELECT 1 FROM units WHERE document_id = d.id AND state = 'pending' LIMIT 1) IS NULL
           AND (SELECT 1 FROM documents
                WHERE parent_id = d.id AND state IN ('new', 'working', 'ready') LIMIT 1) IS NULL
         """,
-        ids=list(ids),
+        ids=locked,
+        worker=finished_by,
     ).rowcount
     return advanced
+
+
+def _recheck(tx: Transaction, scope: ClaimScope) -> None:
+    """Look again at the documents that `advance` found locked."""
+    ids = tx.column(
+        """
+        DELETE FROM rechecks
+        WHERE id = ANY(ARRAY(SELECT id FROM rechecks WHERE job_id = %(job)s FOR UPDATE SKIP LOCKED))
+        RETURNING document_id
+        """,
+        job=scope.job_id,
+    )
+    if ids:
+        advance(tx, set(ids))
 
 
 def note_dismissals(tx: Transaction, ids: Sequence[int]) -> None:

@@ -51,14 +51,4 @@ def units_in_flight(tx: Transaction, job_id: int) -> int:
 
 def units_waiting(tx: Transaction, scope: ClaimScope, stages: Sequence[str], most: int) -> int:
     """Count the units that a worker could claim now, up to `most` in each stage."""
-    return sum(
-        tx.value(
-            f"SELECT count(*) FROM ({claims.NEXT}) due",
-            **scope.priorities,
-            job=scope.job_id,
-            stage=stage,
-            limit=most,
-        )
-        or int(claims.any_due(tx, scope, stage))
-        for stage in stages
-    )
+    return sum(claims.count_due(tx, scope, stage, most) for stage in stages)

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from db import claims, documents, planning
+from db import documents, partitions, planning
 from db.completions import Completion
 from db.connection import Transaction, recordset
 from db.documents import ClaimScope, DocumentRow
@@ -63,8 +63,12 @@ def more_is_coming(tx: Transaction, scope: ClaimScope, stages: Sequence[str]) ->
         f"""
         SELECT EXISTS (
             SELECT FROM units
-            WHERE job_id = %(job)s AND stage = ANY(%(stages)s) AND {claims.WAITING}
+            WHERE job_id = %(job)s AND stage = ANY(%(stages)s) AND {partitions.FREE}
               AND priority BETWEEN %(best)s AND %(worst)s
+        ) OR EXISTS (
+            SELECT FROM units
+            WHERE partition_id = ANY(ARRAY({partitions.OPEN})) AND stage = ANY(%(stages)s)
+              AND {partitions.UNCLAIMED} AND priority BETWEEN %(best)s AND %(worst)s
         ) OR EXISTS (
             SELECT FROM units
             WHERE job_id = %(job)s AND claim IS NOT NULL AND stage = ANY(%(earlier)s::text[])

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import chain
 from typing import Any
 
-from db import claims, documents, earlier
+from db import documents, earlier, partitions
 from db.connection import Transaction, recordset, storable
 from db.documents import DocumentRow
 from pagemill.core import jsontext
@@ -360,7 +360,8 @@ def priority_needed(
     """The lowest priority worth planning now, so that about `lookahead` units are waiting."""
     last = tx.value(
         f"""
-        SELECT priority FROM units WHERE job_id = %(job)s AND stage = %(stage)s AND {claims.WAITING}
+        SELECT priority FROM units
+        WHERE job_id = %(job)s AND stage = %(stage)s AND {partitions.FREE}
           AND priority BETWEEN %(best)s AND %(worst)s
         ORDER BY priority, id OFFSET %(lookahead)s LIMIT 1
         """,

@@ -125,8 +125,9 @@ def throughput(tx: Transaction, job_id: int, hours: float) -> list[tuple[datetim
     """Pages and chunks ended in each minute of the last hours in which any ended."""
     rows = tx.run(
         """
-        SELECT minute, units FROM throughput
-        WHERE job_id = %(job)s AND minute > now() - %(hours)s * interval '1h' ORDER BY minute
+        SELECT minute, sum(units) AS units FROM throughput
+        WHERE job_id = %(job)s AND minute > now() - %(hours)s * interval '1h'
+        GROUP BY minute ORDER BY minute
         """,
         job=job_id,
         hours=hours,

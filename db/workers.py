@@ -1,13 +1,14 @@
 """Workers and their leases, on the database's clock.
 
-One lease covers all that a worker has claimed. It starts in `join`, and `beat` renews it. It ends
-in `leave`, or in another worker's `reap` once its process is dead or silent for `LEASE_SECONDS`.
+One lease covers a worker's partitions and claims. It starts in `join`, and `beat` renews it. It
+ends in `leave`, or in another worker's `reap` once its process is dead or silent for too long.
 """
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
+from db import partitions
 from db.connection import Transaction
 from db.documents import ClaimScope
 from pagemill.core import jsontext
@@ -116,10 +117,14 @@ def _store_stats(tx: Transaction, scope: ClaimScope, stats: WorkerStats, state: 
     if stats.units_since_last:
         tx.run(
             """
-            INSERT INTO throughput AS t
-            SELECT id, date_trunc('minute', now()), %(units)s FROM jobs WHERE id = %(job)s
-            ON CONFLICT (job_id, minute) DO UPDATE SET units = t.units + excluded.units
+            INSERT INTO throughput AS t (job_id, minute, units, worker_id)
+            SELECT id, date_trunc('minute', now()), %(units)s, CASE
+                WHEN pg_try_advisory_xact_lock(hashtextextended('pagemill throughput', id)) THEN 0
+                ELSE %(worker)s END
+            FROM jobs WHERE id = %(job)s
+            ON CONFLICT (job_id, minute, worker_id) DO UPDATE SET units = t.units + excluded.units
             """,
+            worker=scope.worker_id,
             job=scope.job_id,
             units=stats.units_since_last,
         )
@@ -152,7 +157,8 @@ def reap(tx: Transaction, job_id: int, dead_ids: Sequence[int], *, by_lease: boo
         """
         SELECT id FROM workers WHERE state <> 'live' AND id = ANY(ARRAY(
             SELECT worker_id FROM units WHERE job_id = %(job)s AND claim IS NOT NULL
-            UNION SELECT worker_id FROM documents WHERE job_id = %(job)s AND claim IS NOT NULL))
+            UNION SELECT worker_id FROM documents WHERE job_id = %(job)s AND claim IS NOT NULL
+            UNION SELECT worker_id FROM partitions WHERE job_id = %(job)s AND state = 'open'))
         FOR UPDATE SKIP LOCKED
         """,
         job=job_id,
@@ -163,7 +169,7 @@ def reap(tx: Transaction, job_id: int, dead_ids: Sequence[int], *, by_lease: boo
 
 
 def _release(tx: Transaction, job_id: int, worker_ids: list[int]) -> None:
-    """Free these workers' claims. Each unit of a lost worker counts one crash."""
+    """Free these workers' claims and partitions. A lost worker's claims count one crash each."""
     tx.run(
         """
         UPDATE documents SET claim = NULL, worker_id = NULL
@@ -187,17 +193,18 @@ def _release(tx: Transaction, job_id: int, worker_ids: list[int]) -> None:
             SET claim = NULL, worker_id = NULL, crashes = u.crashes + held.crashed::integer
             FROM held WHERE u.id = held.id
             RETURNING u.job_id, u.document_id, u.number, u.index, u.stage, held.worker_id,
-                      held.crashed
+                      u.partition_id, held.crashed
         )
-        INSERT INTO attempts
-            (job_id, document_id, number, index, stage, worker_id, outcome, cause, message)
-        SELECT job_id, document_id, number, index, stage, worker_id,
+        INSERT INTO attempts (job_id, document_id, number, index, stage, worker_id, partition_id,
+                              outcome, cause, message)
+        SELECT job_id, document_id, number, index, stage, worker_id, partition_id,
                'crash', 'worker-lost', 'The worker that held it was lost.'
         FROM freed WHERE crashed
         """,
         job=job_id,
         workers=worker_ids,
     )
+    partitions.release(tx, job_id, worker_ids)
 
 
 def anyone_discovering(tx: Transaction, job_id: int, but: int) -> bool:

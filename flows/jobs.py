@@ -13,6 +13,7 @@ from flows.cli_context import cli_context
 from flows.dashboard import Dashboard
 from flows.failure_rate import FailureRate
 from flows.lifecycle import FlowRunScope, run_flow_body
+from flows.pipeline import execute_run
 from flows.run_page import RunPage, run_name
 from flows.secrets import load_secrets
 from flows.sweep import sweep
@@ -24,7 +25,7 @@ from pagemill.settings import JobSettings
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.settings.overrides import Overrides
 from tasks.backfill import estimate
-from tasks.pipeline import RunHook, execute_run
+from tasks.pipeline import RunHook
 from tasks.runtime import failed_start
 from tasks.runtime.request import RunRequest
 from tasks.runtime.workspace import USUAL_PATIENCE

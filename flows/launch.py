@@ -37,7 +37,8 @@ def run_untracked(workspace: Workspace, request: RunRequest, control: RunControl
     """Do a run in this thread, with no Prefect at all."""
     from flows.dashboard import Dashboard
     from flows.failure_rate import FailureRate
-    from tasks.pipeline import RunHook, execute_run
+    from flows.pipeline import execute_run
+    from tasks.pipeline import RunHook
 
     hooks: list[RunHook] = [Dashboard(control.links)]
     if request.purpose != "worker":  # The rate is the whole run's, and a worker does only a part.

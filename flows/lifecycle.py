@@ -10,17 +10,18 @@ from uuid import UUID
 
 from prefect import State, get_run_logger, runtime
 from prefect.client.orchestration import PrefectClient
-from prefect.context import AsyncClientContext, FlowRunContext
+from prefect.context import AsyncClientContext, FlowRunContext, TaskRunContext
 from prefect.exceptions import Pause
 from prefect.states import Cancelled
 
 from flows.api import explained
 from flows.cli_context import RunResult, cli_context
+from flows.labels import Labels, count_labels
 from flows.states import asks_to_stop, final_state, suspended
-from pagemill.core.errors import OutageError, PagemillError
+from pagemill.core.errors import OutageError, PagemillError, SettingsError
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.stopping import StopReason
-from tasks.runtime.prefect_tasks import PrefectTracker
+from tasks.prefect_tasks import PrefectTracker, log_to_prefect
 from tasks.runtime.request import RunControl
 from tasks.runtime.workspace import Workspace
 
@@ -63,13 +64,16 @@ class FlowRunScope:
                 if reason := asks_to_stop((await self.client.read_flow_run(self.id)).state):
                     return self.control.stop.make(reason)
 
-    async def wait_for_api(self, state: State[Any], patience: float) -> State[Any]:
-        """Return the state in which to end, once Prefect answers."""
-        if unfinished := self._background | self.tracker.task_runs:
-            await asyncio.wait(unfinished, timeout=LINGER_SECONDS)
+    async def wait_for_api(self, state: State[Any], labels: Labels, patience: float) -> State[Any]:
+        """Label the flow run and return the state in which to end, once Prefect answers."""
+        if self._background:
+            await asyncio.wait(self._background, timeout=LINGER_SECONDS)
         give_up = time.monotonic() + patience
         while True:
             try:
+                if labels:
+                    with suppress(SettingsError), explained():
+                        await self.client.update_flow_run_labels(self.id, labels)
                 with explained():
                     return await self._settle(state)
             except PagemillError as error:
@@ -122,7 +126,8 @@ def run_flow_body(
             state = ending if isinstance(ending, State) else to_state(ending)
             if cli and not isinstance(ending, State):
                 cli.finish(ending, scope.id, state)
-            return await scope.wait_for_api(state, patience)
+            labels = count_labels(ending) if isinstance(ending, Outcome) else {}
+            return await scope.wait_for_api(state, labels, patience)
 
     with ExitStack() as stack:
         if cli:
@@ -145,8 +150,8 @@ def _tasks_go_on_when_paused() -> FlowRunContext:
 
 @contextmanager
 def _logs_in_prefect() -> Iterator[None]:
-    """Send pagemill's log to the current flow run."""
-    # Otherwise each task run logs how it has ended, which its state already says.
+    """Send pagemill's log to the task run that writes it, or else to the flow run."""
+    # Prefect's own lines repeat a task run's state, and its tracebacks may quote a document.
     logging.getLogger("prefect.task_runs").setLevel(logging.CRITICAL)
     handler, loggers = _LogForwarder(), list(map(logging.getLogger, _LOGGED_PACKAGES))
     for package in loggers:
@@ -167,4 +172,7 @@ class _LogForwarder(logging.Handler):
         self._flow_logger = get_run_logger()
 
     def emit(self, record: logging.LogRecord) -> None:
-        self._flow_logger.log(record.levelno, "%s", record.getMessage())
+        if TaskRunContext.get():
+            log_to_prefect(record.levelno, record.getMessage())
+        else:
+            self._flow_logger.log(record.levelno, "%s", record.getMessage())

@@ -7,7 +7,7 @@ from typing import Any
 
 from prefect import State
 from prefect.client.orchestration import PrefectClient
-from prefect.client.schemas.filters import FlowRunFilter
+from prefect.client.schemas.filters import FlowRunFilter, TaskRunFilter
 from prefect.client.schemas.objects import FlowRun
 from prefect.states import Cancelled, Completed, Crashed
 
@@ -85,6 +85,21 @@ async def end(client: PrefectClient, flow_run: FlowRun, state: State[Any]) -> No
         state = Cancelled(message=state.message)
     await client.set_flow_run_state(flow_run.id, state.model_copy(update={"data": None}), True)
     logger.info("Marked the flow run %r as %s", flow_run.name, state.name)
+    await _end_task_runs(client, flow_run, is_crash=state.is_crashed())
+
+
+async def _end_task_runs(client: PrefectClient, flow_run: FlowRun, *, is_crash: bool) -> None:
+    unfinished = {
+        "flow_run_id": {"any_": [flow_run.id]},
+        "state": {"type": {"any_": ["PENDING", "RUNNING"]}},
+    }
+    message = "Its process ended without telling Prefect how this step did."
+    found = await client.read_task_runs(task_run_filter=TaskRunFilter.model_validate(unfinished))
+    for task_run in found:
+        state: State[Any] = (
+            Crashed(message=message) if is_crash else Completed(name="Ended", message=message)
+        )
+        await client.set_task_run_state(task_run.id, state, force=True)
 
 
 def _never_began(flow_run: FlowRun) -> bool:

@@ -1,36 +1,30 @@
-"""The run loop: it starts all the steps, waits for a reason to stop, and ends them in order.
+"""The run loop: it starts the steps that it is given, and ends them in order once the run stops.
 
-The steps run side by side in one event loop, and pass work to each other only through the ledger.
+`flows/pipeline.py` lists the steps. They run side by side in one event loop.
 """
 
 import asyncio
 import logging
 import math
+import os
 import time
-from collections.abc import Awaitable, Callable, Sequence
-from contextlib import closing, suppress
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from contextlib import asynccontextmanager, closing, suppress
 from dataclasses import replace
 from functools import partial
 
-from db import failures, outages, runs, workers
-from pagemill.core.errors import OutageError, PagemillError, SettingsError
+from pagemill.core.errors import OutageError, SettingsError
 from pagemill.destination import ownership
-from pagemill.destination.sidecar import timestamp
 from pagemill.runs.outcome import Outcome
-from pagemill.runs.stopping import StopReason
-from pagemill.runs.summary import counted
-from pagemill.settings.choices import BackfillChoice, FailureChoice
-from tasks import backfill
-from tasks.discover import discover, nothing_to_read
-from tasks.plan import Planner
-from tasks.publish import Publisher
-from tasks.report import record_end, write_reports
+from tasks.report import Report
 from tasks.runtime.checkpoints import flush_changes
 from tasks.runtime.heartbeat import Heartbeat
 from tasks.runtime.job_setup import open_job
+from tasks.runtime.partition import Partition
 from tasks.runtime.progress import ProgressMonitor
-from tasks.runtime.request import RunControl, RunRequest, Step, Tracker
+from tasks.runtime.request import RunControl, RunRequest
 from tasks.runtime.run import Run
+from tasks.runtime.tracker import Step, StepEnd, Steps, Tracker
 from tasks.runtime.wakeups import Loop
 from tasks.runtime.workspace import Workspace
 from tasks.work import Work
@@ -40,9 +34,8 @@ logger = logging.getLogger(__name__)
 UPKEEP_SECONDS = 30
 GRACE_AFTER_ERROR = 15
 """How long the work may drain after an error. Publishing and the report each get a third more."""
-EXAMPLES = 3
 
-Body = Callable[[], Awaitable[None]]
+Body = Callable[[], Awaitable[object]]
 
 
 class RunHook:
@@ -58,51 +51,77 @@ class RunHook:
         """Called once the ledger has the run's end."""
 
 
-async def execute_run(
+@asynccontextmanager
+async def open_pipeline(
     workspace: Workspace,
     request: RunRequest,
     control: RunControl,
-    tracker: Tracker | None = None,
-    hooks: Sequence[RunHook] = (),
-) -> Outcome:
-    """Do a whole run. Raises only if it cannot begin; later errors are in the outcome."""
-    tracker = tracker or Tracker()
+    tracker: Tracker,
+    hooks: Sequence[RunHook],
+) -> AsyncIterator["Pipeline"]:
+    """Open the job and join a run of it, with the heartbeat and the hooks going."""
     workspace.open_ledger()
     opened = await asyncio.to_thread(open_job, workspace, request, control, tracker.flow_run)
     with closing(Run(workspace, opened, request, control, tracker)) as run:
-        return await _Pipeline(run, request, control, hooks).run()
+        pipeline = Pipeline(run, control, hooks, leads=not request.run_id)
+        await pipeline.begin()
+        yield pipeline
 
 
-class _Pipeline:
+class Pipeline:
     def __init__(
-        self, run: Run, request: RunRequest, control: RunControl, hooks: Sequence[RunHook]
+        self, run: Run, control: RunControl, hooks: Sequence[RunHook], *, leads: bool
     ) -> None:
-        self._run, self._request, self._control, self._hooks = run, request, control, hooks
+        """`leads` is false for a fleet's worker, which joins another's run."""
+        self._run, self._control, self._hooks = run, control, hooks
         self._work = Work(run)
         self._heartbeat = Heartbeat(run, self._work)
         self._progress = ProgressMonitor(run, control.show)
-        self._files_found: int | None = None
-        """Set once this run has listed the source."""
-        self._source_error: PagemillError | None = None
-        """What was wrong with the listing. The run works on, and then ends with this error."""
+        conclusions = [hook.conclude for hook in hooks]
+        self._report = Report(run, control, self._heartbeat, self._progress, conclusions, leads)
+        self._background: list[asyncio.Task[None]] = []
+        self._feeding: list[asyncio.Task[None]] = []
+        self._working: list[asyncio.Task[None]] = []
+        self._publishing: list[asyncio.Task[None]] = []
+        self._closing_engines: list[asyncio.Task[None]] = []
         self._error_deadline = math.inf
 
-    async def run(self) -> Outcome:
-        run, work, deadlines = self._run, self._work, self._run.deadlines
-        publisher = Publisher(run)
-
-        # Start every step.
+    async def begin(self) -> None:
         await self._guard(self._heartbeat.beat)
-        fleets = [partial(hook.accompany, run) for hook in self._hooks if hook.does_the_work]
-        observers = [partial(hook.accompany, run) for hook in self._hooks if not hook.does_the_work]
-        background = [self._start(self._heartbeat.keep), *map(self._start, observers)]
-        feeding = [self._start(self._take_in), self._track("plan", Planner(run).plan)]
-        bodies: Sequence[Body] = [] if run.purpose == "plan" else fleets or [work.work]
-        working = list(map(self._start, bodies))
-        publishing = [self._track("publish", publisher.publish)]
-        background += [self._start(self._upkeep), self._start(self._progress.watch)]
+        observers = [partial(h.accompany, self._run) for h in self._hooks if not h.does_the_work]
+        chores: list[Body] = [self._heartbeat.keep, self._work.partitions.keep, self._upkeep]
+        self._background = list(map(self._start, [*chores, *observers, self._progress.watch]))
 
-        # Wait for a deadline, or for a step to call `run.stop` or `run.abort`.
+    def feed(self, step: Step[Run], after: Steps = ()) -> None:
+        """Start a step that adds work. It is stopped as soon as the run drains."""
+        self._feeding.append(self._start(partial(self._run.tracker.run, step, self._run, after)))
+
+    def work_on_each_partition(self, step: Step[Partition], after: Steps) -> None:
+        """Start leasing partitions, with a call of the step for each. A fleet does so instead."""
+        run = self._run
+
+        async def run_step(partition: Partition) -> None:
+            await run.tracker.run(step, partition, after, partition.title)
+
+        if fleet := next((hook for hook in self._hooks if hook.does_the_work), None):
+
+            async def work(run: Run) -> StepEnd:
+                await fleet.accompany(run)
+                message = "Each worker's own flow run has its partitions."
+                return StepEnd(message, "stopped" if run.is_cut_short else "done")
+
+            title = f"workers in {run.settings.work_pool}"
+            self._working.append(self._start(partial(run.tracker.run, work, run, after, title)))
+        else:
+            self._working.append(self._start(partial(self._work.work, run_step)))
+
+    def publish(self, step: Step[Run], after: Steps) -> None:
+        """Start a step that goes on until it has dealt with the last of the work."""
+        self._publishing.append(self._start(partial(self._run.tracker.run, step, self._run, after)))
+
+    async def wait_and_drain(self) -> None:
+        """Wait for a deadline, or for a step to stop or abort the run. Then end the steps."""
+        run, work, deadlines = self._run, self._work, self._run.deadlines
         while not run.draining:
             if reason := deadlines.reason_to_stop():
                 run.stop(reason)
@@ -113,33 +132,45 @@ class _Pipeline:
             logger.info("Stopping (%s): finishing what is in flight", run.stopped_by)
 
         # 1. Stop discovering and planning at once.
-        await self._end(feeding, lambda: 0)
+        await self._end(self._feeding, lambda: 0)
         # 2. Let the requests in flight finish. Attempts that still wait for the engine go back.
         await self._end(
-            working, lambda: deadlines.cut_off_at, partial(work.cut_off, only_waiting=True)
+            self._working, lambda: deadlines.cut_off_at, partial(work.cut_off, only_waiting=True)
         )
-        # 3. Commit the last results, while the engines shut down.
-        closing_engines = self._start(self._close_engines)
+        # 3. Commit the last results and end the partitions, while the engines shut down.
+        self._closing_engines.append(self._start(self._close_engines))
         await self._end([self._start(work.finish)], lambda: deadlines.publish_by)
+        await work.partitions.abandon()
         # 4. Publish what is ready.
-        publisher.finish()
+        run.work_is_over.set()
         self._error_deadline += GRACE_AFTER_ERROR / 3
-        await self._end(publishing, lambda: deadlines.publish_by)
+        await self._end(self._publishing, lambda: deadlines.publish_by)
         # 5. Stop the heartbeat, the hooks and the progress display.
-        await self._end(background, lambda: 0)
+        await self._end(self._background, lambda: 0)
+
+    async def report(self, step: Step[Report], after: Steps) -> Outcome:
+        """Run the last step. If it is cut short, the outcome rests on the last counts seen."""
+        run, report = self._run, self._report
         # 6. Give up the lease, and report.
         self._error_deadline += GRACE_AFTER_ERROR / 3
-        outcome = await self._report_in_time()
+        report.take_stock()
+        if run.error:
+            run.interrupt()
+        reporting = self._start(partial(run.tracker.run, step, report, after))
+        soonest = time.monotonic() + 1
+        await self._end([reporting], lambda: max(run.deadlines.report_by, soonest))
+        if reporting.cancelled():
+            logger.warning("There was no time to finish this run's report in DEST")
+        run.interrupt()
+        seconds = time.time() - self._control.started
+        outcome = replace(report.outcome, error=run.error or run.source_error, seconds=seconds)
         # 7. Wait for the engines, and close the document readers.
-        await self._end([closing_engines], lambda: deadlines.report_by)
+        await self._end(self._closing_engines, lambda: run.deadlines.report_by)
         await run.kind.close()
         return outcome
 
     def _start(self, body: Body) -> asyncio.Task[None]:
         return asyncio.create_task(self._guard(body))
-
-    def _track(self, step: Step, body: Body) -> asyncio.Task[None]:
-        return self._start(partial(self._run.tracker.track, step, step, body))
 
     async def _guard(self, body: Body) -> None:
         """Run `body`. An error in it aborts the run, which then still shuts down in order."""
@@ -166,32 +197,13 @@ class _Pipeline:
         if pending:
             await asyncio.wait(pending, timeout=2)
 
-    async def _take_in(self) -> None:
-        """Put the work in the ledger: a backfill's choice, failures, or the source's files."""
-        run, choice = self._run, self._request.choice
-        if isinstance(choice, BackfillChoice):
-            await run.tracker.track("select", "select", partial(backfill.select, run, choice))
-        elif isinstance(choice, FailureChoice):
-            await run.tracker.track("select", "select", partial(self._reopen_failures, choice))
-        elif run.discovering:
-            await run.tracker.track("discover", "discover", self._discover)
-            await run.ledger(outages.retry_access_faults, run.job.id, run.priority)
-        run.end_discovery()
-
-    async def _discover(self) -> None:
-        self._files_found, self._source_error = await discover(self._run)
-
-    async def _reopen_failures(self, choice: FailureChoice) -> None:
-        if count := await self._run.ledger(failures.retry, self._run.job.id, choice):
-            logger.info("Trying %s again", counted(count, "failure"))
-        else:
-            logger.warning("No failure matches; `pagemill failures` lists the causes and keys")
-
     async def _upkeep(self) -> None:
         """Now and then, check that DEST is still this job's, and write the change lines to it."""
         run = self._run
         while True:
             await asyncio.sleep(UPKEEP_SECONDS)
+            with suppress(OSError):  # Other machines remove a folder that looks abandoned.
+                await run.io(os.utime, run.scratch)
             try:
                 await run.io(ownership.verify, run.destination, run.job.marker)
                 await run.io(flush_changes, run.database, run.destination, run.job.id)
@@ -200,59 +212,3 @@ class _Pipeline:
 
     async def _close_engines(self) -> None:
         await asyncio.gather(*(engine.close() for engine in self._run.engines.values()))
-
-    async def _report_in_time(self) -> Outcome:
-        """Return the outcome. If the report is cut short, it rests on the last counts seen."""
-        run = self._run
-        self._outcome = self._outcome_so_far()
-        if run.error:
-            run.interrupt()
-        report, soonest = self._track("report", self._report), time.monotonic() + 1
-        await self._end([report], lambda: max(run.deadlines.report_by, soonest))
-        if report.cancelled():
-            logger.warning("There was no time to finish this run's report in DEST")
-        run.interrupt()
-        seconds = time.time() - self._control.started
-        return replace(self._outcome, error=run.error or self._source_error, seconds=seconds)
-
-    async def _report(self) -> None:
-        """Leave the ledger and record the run's end. It may be cancelled at any `await`."""
-        run, choice = self._run, self._request.choice
-        await run.ledger(workers.leave, run.claim_scope, self._heartbeat.worker_stats())
-        await self._progress.read_counts()
-        if self._files_found is not None and not self._source_error:
-            documents = self._progress.counts.documents
-            self._source_error = await nothing_to_read(run, self._files_found, documents)
-        self._outcome = outcome = self._outcome_so_far()
-        if self._request.run_id:  # A fleet's worker leaves the rest to the run that started it.
-            return
-        self._outcome = outcome = replace(
-            outcome,
-            stats=await run.ledger(runs.stats, run.id),
-            failures=await run.ledger(failures.groups, run.job.id, FailureChoice(), EXAMPLES),
-        )
-        if isinstance(choice, BackfillChoice) and run.stopped_by is StopReason.CHOICE_DONE:
-            await backfill.finish(run, choice)
-        await record_end(run, outcome)
-        await self._guard(partial(run.io, write_reports, run, outcome))
-        if run.error and not outcome.error:
-            await record_end(run, outcome := replace(outcome, error=run.error))
-        for hook in self._hooks:
-            with suppress(OutageError):
-                await hook.conclude(run, outcome)
-
-    def _outcome_so_far(self) -> Outcome:
-        run, started = self._run, self._control.started
-        return Outcome(
-            run.settings,
-            run.id,
-            run.purpose,
-            run.recipe.hash,
-            timestamp(started),
-            time.time() - started,
-            self._progress.counts,
-            run.stats,
-            stopped_by=run.stopped_by if self._progress.may_have_work_left else None,
-            error=run.error or self._source_error,
-            links=self._control.links,
-        )

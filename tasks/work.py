@@ -1,8 +1,9 @@
-"""Work: a `StageWorker` for each stage, and the commits that they share."""
+"""Work: a `StageWorker` for each stage, and the partitions and commits that they share."""
 
 import asyncio
 import math
 import time
+from functools import partial
 
 from db import completions, documents, outages
 from db.completions import Committed, Completion
@@ -10,6 +11,7 @@ from db.connection import Transaction
 from pagemill.runs.stopping import StopReason
 from tasks.runtime.batching import Batcher
 from tasks.runtime.gpu_turns import share_gpus
+from tasks.runtime.partition import OpenPartitions, RunStep
 from tasks.runtime.run import Run
 from tasks.runtime.stage_worker import StageWorker
 from tasks.runtime.wakeups import Loop
@@ -19,6 +21,7 @@ class Work:
     def __init__(self, run: Run) -> None:
         self._run = run
         self.completions = Batcher(self._commit)
+        self.partitions = OpenPartitions(run)
         gpus = share_gpus(run.kind.stages, run.deadlines.cut_off_at - time.monotonic())
         self._workers = {
             stage.name: StageWorker(
@@ -35,17 +38,17 @@ class Work:
     def holds_gpu(self) -> bool:
         return any(worker.holds_gpu for worker in self._workers.values())
 
-    async def work(self) -> None:
+    async def work(self, run_step: RunStep) -> None:
         async with asyncio.TaskGroup() as group:
             for worker in self._workers.values():
-                group.create_task(worker.work())
+                group.create_task(worker.work(partial(self.partitions.of, run_step)))
 
     def cut_off(self, *, only_waiting: bool = False) -> None:
         for worker in self._workers.values():
             worker.cut_off(only_waiting=only_waiting)
 
     async def finish(self) -> None:
-        """Commit the last attempts, and release the documents that were held back."""
+        """Commit the last attempts, release the documents held back, and end the partitions."""
         await self.completions.drain()
         for worker in self._workers.values():
             # A full streak that there was no time to check counts as an outage.
@@ -53,6 +56,7 @@ class Work:
                 await worker.monitor.give_back()
             worker.monitor.release()
         await self._update_holds()
+        await self.partitions.release()
 
     def _documents_to_hold(self) -> set[int]:
         return set().union(*(worker.monitor.held_documents() for worker in self._workers.values()))
@@ -107,4 +111,4 @@ class Work:
         if completion.outcome != "handoff" and (completion.outcome != "cut-off" or tokens):
             stats.attempts[completion.outcome if accepted else "too late"] += 1
         if accepted and completion.state != "pending":
-            self._run.stats.count_unit(completion.claimed.kind, completion.state, completion.method)
+            self._run.count_unit(completion.claimed, completion.state, completion.method)

@@ -44,8 +44,7 @@ class Fleet(RunHook):
         self._scope, self._limits = scope, limits
 
     async def accompany(self, run: Run) -> None:
-        coordinator = _Coordinator(run, self._scope, self._limits)
-        await run.tracker.track("work", f"workers in {run.settings.work_pool}", coordinator.lead)
+        await _Coordinator(run, self._scope, self._limits).lead()
 
 
 class _Coordinator:

@@ -17,6 +17,7 @@ from flows.api import as_name
 from flows.cli_context import RunResult
 from flows.deploy.deployment_spec import DeploymentSpec
 from flows.lifecycle import FlowRunScope, run_flow_body
+from flows.pipeline import execute_run
 from flows.secrets import load_secrets
 from flows.server import ledger_tag
 from flows.states import failed, final_state, skipped
@@ -27,7 +28,7 @@ from pagemill.runs.stopping import StopRequest
 from pagemill.settings import JobSettings
 from pagemill.settings.fields import Settings
 from pagemill.settings.overrides import Overrides
-from tasks.pipeline import RunHook, execute_run
+from tasks.pipeline import RunHook
 from tasks.runtime.request import RunRequest
 from tasks.runtime.run import Run
 from tasks.runtime.workspace import USUAL_PATIENCE, Workspace

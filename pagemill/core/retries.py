@@ -5,8 +5,10 @@
 
 import random
 
+CRASHES_TO_SUSPECT = 2
+"""After this many crashes a unit is a suspect. Two indexes have it too: change it by migration."""
 SUSPECTS_AT_ONCE = 8
-"""How many units that were in two crashes may be in flight together."""
+"""How many suspects may be in flight together."""
 CRASHES_TO_RUN_ALONE = 3
 """After this many crashes a unit runs alone, and fails if the engine crashes again."""
 CRASHES_TO_GIVE_UP = 8

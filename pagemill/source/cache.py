@@ -45,6 +45,7 @@ class SourceCache:
         folder: Path,
         threads: Executor,
         waited_out: Callable[[Entry, InputError], Awaitable[bool]] | None = None,
+        most_bytes: int | None = None,
     ) -> None:
         """`waited_out` is called for each fetch that fails, and says whether to try it again."""
         self.waited_out = waited_out
@@ -53,7 +54,8 @@ class SourceCache:
         self._folder = folder
         self._threads, self._quick = threads, QuickCalls(threads)
         self._in_place = not source.location.startswith("s3://")
-        self._room = min(MOST_BYTES, shutil.disk_usage(folder).free // 4)
+        usual_room = min(MOST_BYTES, shutil.disk_usage(folder).free // 4)
+        self._room = usual_room if most_bytes is None else most_bytes
         self._copies: OrderedDict[tuple[str, str], _Copy] = OrderedDict()
         self._bytes = 0
         self._numbers = count()
@@ -117,7 +119,7 @@ class SourceCache:
         except OSError as error:
             raise OutageError(
                 f"cannot write to {self._folder} ({error.strerror}); free some space or set "
-                "PAGEMILL_HOME, then run again"
+                "PAGEMILL_CACHE_DIR, then run again"
             ) from None
         return LocalFile(scratch, entry.stamp)
 

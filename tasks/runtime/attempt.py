@@ -191,7 +191,8 @@ class Attempt:
         stats.count_tokens(completion.usage)
         if self._session and self._session.outages:
             stats.attempts["outage"] += self._session.outages
-        return self._completions.submit(completion)
+        # A slow reply can wait a hundredth of its time for others to share its transaction.
+        return self._completions.submit(completion, min(completion.usage.seconds / 100, 0.1))
 
 
 def _done(completion: Completion, done: Done, recipe: str) -> Completion:

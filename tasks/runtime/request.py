@@ -1,7 +1,7 @@
 """What a run is asked to do, and how its caller follows and stops it."""
 
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -10,8 +10,6 @@ from pagemill.runs.deadlines import Deadlines, end_time
 from pagemill.runs.stopping import StopRequest
 from pagemill.settings import JobSettings
 from pagemill.settings.choices import BackfillChoice, FailureChoice
-
-Step = Literal["discover", "select", "plan", "work", "publish", "report"]
 
 
 @dataclass(frozen=True)
@@ -47,13 +45,3 @@ class RunControl:
 
     def deadlines(self, settings: JobSettings) -> Deadlines:
         return Deadlines(self.stop, self.started, end_time(settings, self.started))
-
-
-class Tracker:
-    """Runs each step and records nothing. `PrefectTracker` makes each a Prefect task run."""
-
-    flow_run: str | None = None
-    """The id of the flow run that the steps belong to."""
-
-    async def track(self, step: Step, title: str, body: Callable[[], Awaitable[None]]) -> None:
-        await body()

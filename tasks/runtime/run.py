@@ -4,7 +4,7 @@ import asyncio
 import logging
 import shutil
 import traceback
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
@@ -12,17 +12,20 @@ from pathlib import Path
 from typing import Concatenate, ParamSpec, TypeVar
 
 from db import runs, workers
+from db.claims import Claimed
 from db.connection import POOL_SIZE, Transaction
 from db.documents import BACKFILL_PRIORITY, RETRY_PRIORITY, ClaimScope, DocumentRow, new_claim
 from db.workers import Peer
 from pagemill.core.errors import Fault, OutageError, PagemillError
-from pagemill.runs.machine import Process, is_gone, this_process
+from pagemill.runs.machine import this_process
 from pagemill.runs.stats import RunStats
 from pagemill.runs.stopping import StopReason
 from pagemill.source.cache import SourceCache
 from tasks.runtime.job_setup import OpenJob
-from tasks.runtime.request import RunControl, RunRequest, Tracker
+from tasks.runtime.request import RunControl, RunRequest
+from tasks.runtime.scratch import make_scratch
 from tasks.runtime.source_outage import SourceMonitor
+from tasks.runtime.tracker import Tracker
 from tasks.runtime.wakeups import Loop, Wakeups
 from tasks.runtime.workspace import Workspace
 
@@ -56,7 +59,10 @@ class Run:
         self.source, self.destination = opened.stores.source, opened.stores.destination
         self.purpose, self.tracker, self.process = request.purpose, tracker, this_process()
         self.deadlines = control.deadlines(self.settings)
+        self.choice = request.choice
         self.stats = RunStats()
+        self.partition_counts: defaultdict[int, Counter[tuple[str, str]]] = defaultdict(Counter)
+        """For each open partition, its units that have ended, by kind and state."""
         self.wakeups = Wakeups(self.kind.stages)
 
         self.discovering = request.purpose != "worker"
@@ -65,6 +71,12 @@ class Run:
         """Whether it holds back its work for another run of the job."""
         self.draining = False
         """Whether it has stopped starting new work."""
+        self.work_is_over = asyncio.Event()
+        """Set when the last attempt is in the ledger."""
+        self.files_found: int | None = None
+        """Set once this run has listed the source."""
+        self.source_error: PagemillError | None = None
+        """What was wrong with the listing. The run works on, and then ends with this error."""
         self.stopped_by: StopReason | None = None
         self.error: PagemillError | None = None
         self.suspected_outages: set[str] = set()
@@ -76,7 +88,7 @@ class Run:
         self.worker_id = self.claim_scope.worker_id
         self._ledger_threads = ThreadPoolExecutor(POOL_SIZE, "ledger")
         self._storage_threads = ThreadPoolExecutor(STORAGE_THREADS, "storage")
-        self.scratch = _make_scratch(workspace.environment.home / "cache", self.process, self.id)
+        self.scratch = make_scratch(workspace.environment, self.process, self.id)
         self.source_monitor = SourceMonitor(self)
         self.cache = SourceCache(
             self.source,
@@ -84,6 +96,7 @@ class Run:
             self.scratch,
             self._storage_threads,
             self.source_monitor.waited_out,
+            workspace.environment.cache_size,
         )
 
     def _join(self, run_id: int | None) -> tuple[int, ClaimScope]:
@@ -117,6 +130,11 @@ class Run:
         """Call a function that blocks, off the event loop."""
         call = partial(function, *args, **kwargs)
         return await asyncio.get_running_loop().run_in_executor(self._storage_threads, call)
+
+    def count_unit(self, unit: Claimed, state: str, method: str | None, change: int = 1) -> None:
+        """Count a unit that is done or has failed, for this worker and for the unit's partition."""
+        self.stats.count_unit(unit.kind, state, method, change)
+        self.partition_counts[unit.partition][unit.kind, state] += change
 
     def end_discovery(self) -> None:
         self.discovering = False
@@ -195,19 +213,3 @@ def _bug(error: Exception) -> str:
     return (
         f"pagemill hit a bug ({type(error).__name__} in {Path(frame.filename).name}:{frame.lineno})"
     )
-
-
-def _make_scratch(cache: Path, me: Process, run_id: int) -> Path:
-    """Make this process's folder for downloads, and remove those of killed processes."""
-    machine = cache / me.machine
-    try:
-        machine.mkdir(parents=True, exist_ok=True, mode=0o700)
-        for folder in machine.glob("[0-9]*-*"):
-            if is_gone(folder.stem):
-                shutil.rmtree(folder, ignore_errors=True)
-        (mine := machine / f"{me.process}.{run_id}").mkdir(exist_ok=True)
-    except OSError as error:
-        raise OutageError(
-            f"Cannot write to {cache} ({error.strerror}). Free some space or set PAGEMILL_HOME."
-        ) from None
-    return mine

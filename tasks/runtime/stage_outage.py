@@ -161,10 +161,10 @@ class StageMonitor:
         run, suspects = self._run, self._suspects()
         reopened = await run.ledger(outages.give_back, suspects)
         ended = (s.last for s in suspects if s.last.state != "pending" or s.last.outcome == "done")
-        counted = {last.claimed.id for last in ended}
+        counted = {last.claimed.id: last.claimed for last in ended}
         for unit in reopened:
             if unit.id in counted:
-                run.stats.count_unit(unit.kind, unit.state, unit.method, -1)
+                run.count_unit(counted[unit.id], unit.state, unit.method, -1)
         run.stats.wasted_tokens += sum(s.last.usage.tokens for s in self._streak.repeats)
         self._reset()
 

@@ -1,14 +1,13 @@
 """Feeding one stage, by claiming just enough units to keep its engine or CPUs full.
 
-The units that are claimed in a row make a partition, which Prefect shows as one task run.
+It claims from the worker's partitions, and leases the next one as soon as those fall short. So
+partitions overlap, and a later stage that lags holds up none of this.
 """
 
 import asyncio
 import time
 from collections import deque
 from collections.abc import Awaitable, Callable
-from functools import partial
-from itertools import count
 
 from db import claims, documents
 from db.claims import Claimed, ClaimRequest
@@ -17,12 +16,12 @@ from pagemill.kinds.base import Stage
 from tasks.runtime.attempt import Attempt
 from tasks.runtime.batching import Batcher
 from tasks.runtime.gpu_turns import GpuTurns
+from tasks.runtime.partition import SIZES, Partition
 from tasks.runtime.run import Run
 from tasks.runtime.stage_outage import StageMonitor
 
-PARTITION_UNITS = {"page": 1000, "chunk": 10_000}
-PARTITION_SECONDS = 120
-PARTITION_IDLE_SECONDS = 3
+IDLE_SECONDS_TO_TAKE_ANY = 2
+"""Before that, a few units of another worker's are not worth fetching their file again."""
 IDLE_SECONDS_TO_SWAP = 3
 IDLE_SECONDS_TO_STOP = 60
 CLAIM_AHEAD_SECONDS = 0.2
@@ -44,20 +43,25 @@ class StageWorker:
         self._engine = run.engines.get(stage.name)
         self._attempts: dict[asyncio.Task[None], Attempt] = {}
         self._ended_at: deque[float] = deque(maxlen=2000)
-        self._busy_at = time.monotonic()
+        self._busy_at = self._full_at = time.monotonic()
+        names = [other.name for other in run.kind.stages]
+        self._earlier_stages = names[: names.index(stage.name)]
         self.holds_gpu = False
 
-    async def work(self) -> None:
-        """Work until the run drains. Each partition opens as the last one stops claiming."""
-        numbers = count(1)
-        async with asyncio.TaskGroup() as partitions:
+    async def work(self, partition_of: Callable[[Claimed], Awaitable[Partition]]) -> None:
+        """Work until the run drains, and then until the attempts in flight have ended."""
+        try:
             while not self._run.draining:
-                if first := await self._claim():
-                    title = f"{self._stage.name} {next(numbers)}, from {first[0].document.key}"
-                    closed = asyncio.Event()
-                    body = partial(self._partition, first, closed)
-                    partitions.create_task(self._run.tracker.track("work", title, body))
-                    await closed.wait()
+                for claimed in await self._claim():
+                    partition = await partition_of(claimed)
+                    if not self._run.draining:
+                        self._start(claimed, partition)
+            await self._wait_for_attempts()
+        except BaseException:
+            for task in self._attempts:
+                task.cancel()
+            await self._wait_for_attempts()
+            raise
         await self._free_gpu()
 
     def cut_off(self, *, only_waiting: bool = False) -> None:
@@ -66,24 +70,17 @@ class StageWorker:
             if attempt.waits_for_engine or not (only_waiting or attempt.is_decided):
                 task.cancel()
 
-    async def _partition(self, claimed: list[Claimed], closed: asyncio.Event) -> None:
-        room = PARTITION_UNITS[self._stage.unit_kind]
-        closes_at = time.monotonic() + PARTITION_SECONDS
-        async with asyncio.TaskGroup() as group:
-            while not self._run.draining:
-                self._start(claimed, group)
-                room -= len(claimed)
-                if room <= 0 or time.monotonic() > closes_at or self._idle(PARTITION_IDLE_SECONDS):
-                    break
-                claimed = await self._claim()
-            closed.set()
+    def _start(self, claimed: Claimed, partition: Partition) -> None:
+        attempt = Attempt(self._run, self._stage, claimed, self._completions)
+        task = partition.start(claimed, attempt.execute())
+        self._attempts[task] = attempt
+        task.add_done_callback(self._ended)
+        if len(self._attempts) >= self._slots:
+            self._full_at = time.monotonic()
 
-    def _start(self, claimed: list[Claimed], group: asyncio.TaskGroup) -> None:
-        for unit in claimed:
-            attempt = Attempt(self._run, self._stage, unit, self._completions)
-            task = group.create_task(attempt.execute())
-            self._attempts[task] = attempt
-            task.add_done_callback(self._ended)
+    async def _wait_for_attempts(self) -> None:
+        if self._attempts:
+            await asyncio.wait(list(self._attempts))
 
     def _ended(self, task: asyncio.Task[None]) -> None:
         self._attempts.pop(task).release()
@@ -96,21 +93,38 @@ class StageWorker:
 
     async def _claim(self) -> list[Claimed]:
         """Claim the next units. With no room or no work, wait a moment and return none."""
-        run, model = self._run, self._stage.model
-        claimed = None
+        run, claimed = self._run, None
         if self.monitor.needs_check:
             await self._check_for_outage()
         elif await self._may_work() and (room := self._room()):
-            recipes = list(run.recipe.hashes.values())
-            request = ClaimRequest(self._stage.name, room, recipes, bool(model and model.server))
             claimed = await run.ledger(
-                claims.claim, run.claim_scope, documents.new_claim(), request
+                claims.claim, run.claim_scope, documents.new_claim(), self._request(room)
             )
         if claimed is None:
             if await self.monitor.should_release(is_idle=not self._attempts):
                 await self._release_documents()
             await run.wakeups.wait(self._stage)
         return claimed or []
+
+    def _request(self, room: int) -> ClaimRequest:
+        stage, now = self._stage, time.monotonic()
+        if len(self._attempts) >= self._slots:
+            self._full_at, worth_taking = now, None
+        else:
+            worth_taking = 1 if now > self._full_at + IDLE_SECONDS_TO_TAKE_ANY else room
+        return ClaimRequest(
+            stage.name,
+            room,
+            list(self._run.recipe.hashes.values()),
+            shared_engine=bool(stage.model and stage.model.server),
+            partition_size=SIZES[stage.unit_kind],
+            earlier_stages=self._earlier_stages,
+            worth_taking=worth_taking,
+        )
+
+    @property
+    def _slots(self) -> int:
+        return self._engine.limit if self._engine else self._stage.cpu_slots
 
     async def _check_for_outage(self) -> None:
         """Wait until the monitor has checked its streak of failures, or the run drains."""
@@ -128,8 +142,7 @@ class StageWorker:
 
     async def _end_attempts(self) -> None:
         self.cut_off()
-        if self._attempts:
-            await asyncio.wait(list(self._attempts))
+        await self._wait_for_attempts()
         await self._completions.drain()
 
     async def _release_documents(self) -> None:
@@ -140,7 +153,7 @@ class StageWorker:
         """How many to claim now. 0 until enough have ended to be worth a transaction."""
         while self._ended_at and self._ended_at[0] < time.monotonic() - CLAIM_AHEAD_SECONDS:
             self._ended_at.popleft()
-        slots = self._engine.limit if self._engine else self._stage.cpu_slots
+        slots = self._slots
         spare = max(self._stage.cpu_slots + 1, slots // 8) if self._engine else 1
         spare += min(len(self._ended_at), 1000)
         room = slots + spare - len(self._attempts)
@@ -159,7 +172,9 @@ class StageWorker:
         if self.holds_gpu:
             if self._idle(IDLE_SECONDS_TO_SWAP if gpu.is_wanted else IDLE_SECONDS_TO_STOP):
                 await self._free_gpu()
-        elif await run.ledger(claims.any_due, run.claim_scope, self._stage.name):
+        elif await run.ledger(
+            claims.any_due, run.claim_scope, self._stage.name, self._earlier_stages
+        ):
             await gpu.take()
             self.holds_gpu, self._busy_at = True, time.monotonic()
         return self.holds_gpu and not run.draining

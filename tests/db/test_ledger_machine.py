@@ -17,6 +17,7 @@ from db import (
     documents,
     failures,
     jobs,
+    partitions,
     planning,
     publishing,
     runs,
@@ -36,7 +37,7 @@ from pagemill.storage import Entry
 from pagemill.storage.item import Item
 
 VITALS = workers.WorkerStats({}, [], holds_gpu=False, discovering=False, units_since_last=0)
-WANT = claims.ClaimRequest("read", 3, ["r"], shared_engine=True)
+WANT = claims.ClaimRequest("read", 3, ["r"], shared_engine=True, partition_size=4)
 
 keys, worker_numbers, picks = st.sampled_from("abc"), st.integers(0, 1), st.integers(0, 99)
 contents = st.text("wxyz", max_size=4)
@@ -135,6 +136,16 @@ class Ledger(RuleBasedStateMachine):
     def mend(self, mend):
         self.run(mend, self.job, FailureChoice())
 
+    @rule(worker=worker_numbers)
+    def end_finished_partitions(self, worker):
+        self.run(partitions.end_finished, self.workers[worker], spared=[])
+
+    @invariant()
+    def only_pending_units_are_in_partitions_and_only_in_open_ones(self):
+        assert not self.sql("""
+            SELECT u.id FROM units u JOIN partitions p ON p.id = u.partition_id
+            WHERE u.job_id = %(job)s AND (u.state <> 'pending' OR p.state <> 'open')""")
+
     @rule()
     def add_up(self):
         self.run(counts.add_up, self.job)
@@ -158,6 +169,9 @@ class Ledger(RuleBasedStateMachine):
             while self.units:
                 self.finish_unit(0, "done")
             self.sql("UPDATE units SET not_before = NULL WHERE job_id = %(job)s RETURNING id")
+            self.sql("""
+                UPDATE workers SET heartbeat_at = now() - interval '10s'
+                WHERE job_id = %(job)s RETURNING id""")
             self.claim_documents(0, "plan")
             self.claim_documents(0, "publish")
             self.claim_units(0)

@@ -1,8 +1,20 @@
 """The queries on a run's path read only the rows that they are about, however large the ledger."""
 
+from dataclasses import replace
+
 import pytest
 
-from db import claims, counts, documents, failures, planning, publishing, schema, workers
+from db import (
+    claims,
+    counts,
+    documents,
+    failures,
+    partitions,
+    planning,
+    publishing,
+    schema,
+    workers,
+)
 from db.connection import Database
 from pagemill.kinds.base import UnitPlan
 from pagemill.settings.choices import FailureChoice
@@ -53,7 +65,7 @@ def test_claiming_completing_and_publishing(ledger, frugal):
     me = ledger[1]
     assert frugal(claims.any_due, me, "read")
     assert not frugal(claims.any_due, me, "text")
-    claimed = frugal(ledgers.claim, me, 20)
+    claimed = frugal(ledgers.claim, me, 20, partition_size=100)
     assert frugal(ledgers.complete, me, claimed).ready_documents == 2
     ready = frugal(documents.claim, me, documents.new_claim(), "publish", 16)
     contents = frugal(publishing.contents, ready).values()
@@ -79,5 +91,15 @@ def test_status_and_heartbeats(ledger, frugal):
     me = ledger[1]
     assert frugal(counts.read, me.job_id).pages.pending > FEW
     assert frugal(failures.groups, me.job_id, FailureChoice(), 3) == []
-    frugal(ledgers.claim, me, 20)
+    frugal(ledgers.claim, me, 20, partition_size=100)
     assert frugal(workers.reap, me.job_id, [me.worker_id], by_lease=True) == 1
+
+
+def test_a_claim_from_a_large_partition_reads_only_its_start(ledger, frugal):
+    database, me = ledger[0], replace(ledger[1], only_priority=-1)
+    database.run(ledgers.claim, me, 20, partition_size=5 * FEW)
+    database.run(ledgers.claim, me, 20)  # It clears the leased units from the index of free ones.
+    assert len(frugal(ledgers.claim, me, 20)) == 20
+    assert frugal(claims.count_due, me, "read", 100) == 100
+    assert not frugal(claims.any_due, me, "text", ["read"])
+    frugal(partitions.end_finished, me, spared=[])

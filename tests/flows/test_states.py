@@ -6,11 +6,11 @@ import signal
 import pytest
 
 from flows.failure_rate import FailureRate
+from flows.pipeline import execute_run
 from flows.states import final_state
 from pagemill.core.errors import OutageError
 from pagemill.runs.stopping import StopReason
 from pagemill.services import LocalServices
-from tasks.pipeline import execute_run
 from tasks.runtime.request import RunControl, RunRequest
 from tests.support import deployments
 from tests.support.deployments import Api, pause
@@ -98,9 +98,9 @@ def test_task_runs_and_logs_outlast_a_local_server_that_stops_at_once(tmp_path, 
         logs = api.logs(flow_run["id"])
     assert flow_run["id"] in said["links"]["run"]
     assert (flow_run["name"].split()[0], flow_run["state_name"]) == (job.name, "Done")
-    steps = ["discover", "plan", "correction 1, from a.txt", "publish", "report"]
+    steps = ["discover", "plan", "partition 1, from a.txt", "publish", "report"]
     assert tasks == dict.fromkeys(steps, "Completed")
-    assert 1 <= len(logs) <= 5, logs
+    assert len(steps) < len(logs) <= len(steps) + 6, logs
 
 
 def running(pagemill, api, job, engine):
@@ -125,11 +125,17 @@ def test_cancelling_drains_a_command(pagemill, api, job, engine):
 @pytest.mark.slow
 def test_the_next_run_marks_a_killed_one_as_crashed(pagemill, api, job, engine):
     process, flow_run = running(pagemill, api, job, engine)
+    wait_for(lambda: "partition" in str(api.task_runs(flow_run)) or pause())
     process.send_signal(signal.SIGKILL)
     pagemill.finish(process)
     engine.fault = None
     pagemill("run", job.file)
     wait_for(lambda: api.state(flow_run)["type"] == "CRASHED" or pause())
+
+    def endings():
+        return {task["name"]: task["state_type"] for task in api.task_runs(flow_run)}
+
+    wait_for(lambda: endings()["partition 1, from a.txt"] == "CRASHED" or pause())
 
 
 @pytest.mark.slow

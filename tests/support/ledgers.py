@@ -47,8 +47,8 @@ def join(database, job):
     return ClaimScope(job.id, worker, job.recipe)
 
 
-def claim(tx, me, limit):
-    want = claims.ClaimRequest("read", limit, ["r"], shared_engine=True)
+def claim(tx, me, limit, **changes):
+    want = claims.ClaimRequest("read", limit, ["r"], shared_engine=True, **changes)
     return claims.claim(tx, me, documents.new_claim(), want) or []
 
 

@@ -7,11 +7,12 @@ from prefect.settings import temporary_settings
 
 from db import failures
 from flows.dashboard import Dashboard, dashboard_url, hook, refresh_dashboards
+from flows.pipeline import execute_run
 from pagemill.reports.dashboard.address import job_key, known_link, overview_key
 from pagemill.settings.choices import FailureChoice
-from tasks.pipeline import execute_run
 from tasks.report import report_name
-from tasks.runtime.request import RunControl, RunRequest, Tracker
+from tasks.runtime.request import RunControl, RunRequest
+from tasks.runtime.tracker import Tracker
 from tests.support.mill import failing, text_of, write_texts
 
 

@@ -1,0 +1,52 @@
+"""The folder in which a worker keeps its downloads."""
+
+import os
+import shutil
+import tempfile
+import time
+from contextlib import suppress
+from pathlib import Path
+
+from pagemill.core.environment import Environment
+from pagemill.core.errors import OutageError, SettingsError
+from pagemill.runs.machine import Process, is_gone
+
+ABANDONED_SECONDS = 24 * 3600
+"""A live worker touches its folder twice a minute, so one of this age is a dead worker's."""
+
+
+def make_scratch(environment: Environment, me: Process, run_id: int) -> Path:
+    """Make this process's folder, and remove those that killed processes have left."""
+    cache = cache_folder(environment)
+    try:
+        cache.mkdir(parents=True, exist_ok=True, mode=0o700)
+        # In a folder that all may write to, another user could have made it first.
+        if cache != environment.home / "cache" and cache.lstat().st_uid != os.getuid():
+            raise SettingsError(f"{cache} belongs to another user. Set PAGEMILL_CACHE_DIR.")
+        (cache / me.machine).mkdir(exist_ok=True, mode=0o700)
+        for folder in cache.glob("*/[0-9]*-*"):
+            if _is_abandoned(folder, me):
+                shutil.rmtree(folder, ignore_errors=True)
+        (mine := cache / me.machine / f"{me.process}.{run_id}").mkdir(exist_ok=True)
+    except OSError as error:
+        raise OutageError(
+            f"Cannot write to {cache} ({error.strerror}). "
+            "Free some space or set PAGEMILL_CACHE_DIR."
+        ) from None
+    return mine
+
+
+def cache_folder(environment: Environment) -> Path:
+    """Under Slurm it is on the node's own disk, since the home is shared and has a quota."""
+    parent = environment.cache_dir
+    if parent is None and "SLURM_JOB_ID" in os.environ:
+        parent = Path(os.environ.get("SLURM_TMPDIR") or tempfile.gettempdir())
+    return parent / f"pagemill-cache-{os.getuid()}" if parent else environment.home / "cache"
+
+
+def _is_abandoned(folder: Path, me: Process) -> bool:
+    if folder.parent.name == me.machine:
+        return is_gone(folder.stem)
+    with suppress(OSError):
+        return folder.stat().st_mtime < time.time() - ABANDONED_SECONDS
+    return False
