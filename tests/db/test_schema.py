@@ -3,8 +3,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from alembic.script import ScriptDirectory
 
-from db import counts, schema
+from db import counts, doubts, schema
 from db.connection import Database
+from pagemill.core import jsontext
 from pagemill.core.errors import OutageError, SettingsError
 from tests.support.old_ledger import make_old_ledger
 
@@ -65,3 +66,22 @@ def test_an_upgraded_ledger_keeps_its_rows_and_suits_logical_replication(workspa
       AND NOT EXISTS (SELECT FROM pg_index WHERE indrelid = c.oid AND indisprimary)
     """
     assert database.run(lambda tx: tx.column(without_keys)) == []
+
+
+def test_an_upgraded_ledger_counts_old_warnings_as_doubts(workspace):
+    database = workspace.unchecked_database
+    database.run(make_old_ledger)
+    add = """
+    INSERT INTO units (job_id, document_id, kind, stage, number, index, identity, spec, state,
+                       priority, method, result)
+    VALUES (1, 1, 'page', 'read', %(number)s, 0, gen_random_uuid(), '{}', 'done', 0, 'builtin',
+            %(result)s)
+    """
+    for number, warnings in enumerate([[], ['No "blocks": here.']], 1):
+        result = jsontext.dumps({"warnings": warnings, "blocks": [{"text": "\0"}]})
+        database.run(lambda tx, **row: tx.run(add, **row), number=number, result=result)
+    workspace.migrate()
+    pages = database.run(counts.read, 1).pages
+    [page] = database.run(doubts.worst, 1, 5)
+    assert (pages.done, pages.doubtful, page["page"], page["confidence"]) == (2, 1, 2, None)
+    assert page["doubts"] == [{"cause": "warning", "message": 'No "blocks": here.'}]

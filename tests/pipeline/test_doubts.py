@@ -19,6 +19,10 @@ SKIPPED = Doubt("skipped-text", "Lines are missing.", (0.1, 0.5, 0.9, 0.6))
 CONFIDENCE = {"good": 0.99, "poor": 0.8, "awful": 0.3}
 
 
+def slow(*values):
+    return pytest.param(*values, marks=pytest.mark.slow)
+
+
 def verdict(blocks):
     confidence = CONFIDENCE.get(blocks[0].text.split()[0] if blocks else "awful", 0.5)
     return Verdict(confidence, () if confidence > 0.9 else (SKIPPED,), confidence)
@@ -62,7 +66,7 @@ def first_page(mill, key="a.pdf"):
 @pytest.mark.parametrize(
     ("said", "kept"),
     [
-        (["good"], ("good", 0.99, [])),
+        slow(["good"], ("good", 0.99, [])),
         (["poor", "good"], ("good", 0.99, [])),
         (["poor", "awful"], ("poor", 0.8, ["skipped-text"])),
     ],
@@ -92,13 +96,14 @@ def test_the_second_model_is_asked_with_the_first_reply_as_its_draft(mill, engin
     assert mill.counts().documents.outdated == 0
 
 
+@pytest.mark.slow
 def test_a_first_draft_is_what_the_cpu_reads(mill, engine, read):
     scan_image(mill.source / "a.png", "The mill stands by the river")
     read(prompt="Draft: {draft}", verify="off")
     assert [*map(last_text, engine.requests)] == ["Draft: The mill stands by the river"]
 
 
-@pytest.mark.parametrize("fault", [Status(400), Loop()])
+@pytest.mark.parametrize("fault", [slow(Status(400)), Loop()])
 def test_a_page_keeps_its_reply_when_asking_again_fails(mill, engine, read, fault):
     text_pdf(mill.source / "a.pdf", ["One"])
     replies(engine, "poor")
@@ -108,7 +113,9 @@ def test_a_page_keeps_its_reply_when_asking_again_fails(mill, engine, read, faul
     assert first_page(mill) == ("poor", 0.8, ["skipped-text"])
 
 
-@pytest.mark.parametrize("error", [InputError("reader-crash", "It died."), OutageError("No room.")])
+@pytest.mark.parametrize(
+    "error", [InputError("reader-crash", "It died."), slow(OutageError("No room."))]
+)
 def test_a_check_that_breaks_fails_no_page(mill, engine, read, monkeypatch, error):
     async def broken(*arguments):
         raise error
@@ -132,7 +139,9 @@ def stop_at_the_check(monkeypatch, run):
         assert run().exit_code == 1
 
 
-@pytest.mark.parametrize("meanwhile", ["touched", "renamed", "copied", "recipe", "unchecked"])
+@pytest.mark.parametrize(
+    "meanwhile", ["renamed", *map(slow, ["touched", "copied", "recipe", "unchecked"])]
+)
 def test_a_reply_that_waits_for_its_check_is_not_paid_for_again(
     mill, engine, read, monkeypatch, meanwhile
 ):
@@ -152,6 +161,7 @@ def test_a_reply_that_waits_for_its_check_is_not_paid_for_again(
     assert outcome.counts.documents.outdated == (meanwhile == "recipe")
 
 
+@pytest.mark.slow
 def test_a_waiting_reply_follows_its_page_in_a_folder(mill, engine, read, monkeypatch):
     scan_image(mill.source / "book" / "2.png", "Two")
     replies(engine, "good")
@@ -179,7 +189,11 @@ def test_identical_replies_are_still_an_outage_and_none_is_kept(mill, engine, re
 
 @pytest.mark.parametrize(
     ("reply", "causes"),
-    [("good captains study the wind", ["dropped-text"]), ("This page is blank.", []), ("", [])],
+    [
+        ("good captains study the wind", ["dropped-text"]),
+        slow("This page is blank.", []),
+        slow("", []),
+    ],
 )
 def test_a_page_without_writing_gets_no_text(mill, engine, read, reply, causes):
     scan_image(mill.source / "plate.png", "o")
@@ -197,6 +211,7 @@ def test_an_empty_reply_to_a_page_with_writing_still_spends_an_attempt(mill, eng
     assert (outcome.exit_code, engine.count, outcome.failures[0].cause) == (3, 2, "empty-reply")
 
 
+@pytest.mark.slow
 def test_the_check_outdates_nothing_and_corrects_only_the_reply_that_is_kept(
     mill, engine, read, second
 ):
@@ -211,7 +226,7 @@ def test_the_check_outdates_nothing_and_corrects_only_the_reply_that_is_kept(
     assert first_page(mill, "old.pdf") == ("The", None, [])
 
 
-@pytest.mark.parametrize("is_compacted", [False, True])
+@pytest.mark.parametrize("is_compacted", [False, slow(True)])
 def test_a_backfill_redoes_only_doubtful_pages_and_keeps_the_better_reply(
     mill, engine, read, is_compacted
 ):
@@ -244,6 +259,19 @@ def test_a_backfill_redoes_only_doubtful_pages_and_keeps_the_better_reply(
     assert (read().counts.pages.doubtful, engine.count) == (0, 3)
 
 
+@pytest.mark.slow
+def test_another_ledger_adopts_doubts_without_asking_again(mill, engine, read):
+    text_pdf(mill.source / "a.pdf", ["One"])
+    replies(engine, "poor")
+    read()
+    mill.workspace.database.run(
+        lambda tx: tx.run("TRUNCATE jobs, documents, units, tallies CASCADE")
+    )
+    assert (read(adopt=True).counts.pages.doubtful, engine.count) == (1, 2)
+    assert mill.query(doubts.worst, 1)[0]["confidence"] == 0.8
+
+
+@pytest.mark.slow
 def test_a_backfill_takes_doubtful_pages_straight_to_a_new_second_model(mill, engine, read, second):
     text_pdf(mill.source / "a.pdf", ["One"])
     replies(engine, "poor")

@@ -83,12 +83,14 @@ def test_unfinished_jobs_are_finished_with_no_inference_repeated(versions, engin
     assert stop_midway(old, engine, *correct)["chunks"]["pending"]
     before = files_in(tmp_path / "read")
 
-    read = new(*ocr, "--json").json
+    read = new(*ocr, "--verify", "sample", "--json").json
     assert (read["pages"]["done"], read["documents"]["outdated"]) == (24, 0)
     corrected = new(*correct, "--json").json
     assert (corrected["documents"]["done"], corrected["documents"]["outdated"]) == (62, 0)
     images = [url for body in engine.requests for url in image_urls(body)]
-    assert len(images) == len(set(images)) == 24
+    # No scripted reply fits its page, so each new one is doubted and asked for once more.
+    assert read["pages"]["doubtful"] == read["run"]["pages_asked_again"] == len(images) - 24
+    assert (len(set(images)), read["run"]["pages_done"]) == (24, len(images) - 24)
     texts = asked(engine, "This is record")
     assert len(texts) == len(set(texts)) == 60
     assert before.items() <= files_in(tmp_path / "read").items()
