@@ -54,9 +54,8 @@ class CheckStage(Stage):
         checked = await self._check(unit, source, pages)
         if isinstance(checked, Fault):
             doubt = Doubt("unchecked", f"The reply could not be checked ({checked.cause}).")
-            return _with_page(
-                unit.candidates[0], replace(pages[0], doubts=[*pages[0].doubts, doubt])
-            )
+            doubts = list(dict.fromkeys([*pages[0].doubts, doubt]))
+            return _with_page(unit.candidates[0], replace(pages[0], doubts=doubts))
         if checked.no_writing:
             return _with_page(unit.candidates[-1], _without_text(pages[-1]))
         candidates = [

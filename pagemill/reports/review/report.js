@@ -37,7 +37,7 @@ function zoomIn(figure, [left, top, width, height], middle = null) {
   const sheet = figure.firstElementChild;
   figure.style.height = `${Math.min(figure.offsetHeight, innerHeight - 16)}px`;
   figure.classList.add("zoomed");
-  sheet.style.width = `${Math.min(400, Math.max(200, 94 / width))}%`;
+  sheet.style.width = `${Math.min(400, Math.max(150, 94 / width))}%`;
   const [across, down] = [sheet.offsetWidth, sheet.offsetHeight];
   const { clientWidth, clientHeight } = figure;
   // A box that does not fit is shown from its start.
