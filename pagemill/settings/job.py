@@ -129,6 +129,8 @@ class OcrSettings(Settings):
     """A file of PDF passwords to try, one a line."""
     figures: bool = False
     """Save figures as images, and link them from the Markdown."""
+    keep_running_heads: bool = False
+    """Keep running heads, footers, page numbers and line numbers in the Markdown."""
     open_timeout: Duration = 60
     """How long opening a file may take."""
     render_timeout: Duration = 120

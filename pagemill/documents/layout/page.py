@@ -73,7 +73,9 @@ def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = 
 
 
 def _divided(page: PageWords, found: list[Text], tables: Tables) -> tuple[Furniture, list[Region]]:
-    furniture = Furniture(page, with_listings(page, with_figures(page, tables.framed(found))))
+    pieces = tables.framed(found)
+    pieces = with_figures(replace(page, pictures=[*page.pictures, *tables.charts]), pieces)
+    furniture = Furniture(page, with_listings(page, pieces))
     return furniture, list(regions(furniture.body, tables, page.digital))
 
 

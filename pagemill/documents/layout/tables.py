@@ -41,6 +41,8 @@ class Tables:
         self._em = usual_size(page.words)
         self.irregular: list[Rect] = []
         """Grids, such as a form's, that no table could be made of."""
+        self.charts: list[Rect] = []
+        """Grids that are a chart's."""
         self._passed_over = False
 
     def framed(self, phrases: Sequence[Text]) -> list[Piece]:
@@ -62,8 +64,13 @@ class Tables:
                 continue
             if isinstance(frame, Proposal):
                 table = self._proposed(inside, frame)
+            elif self._is_chart(rect, inside):
+                self.charts.append(rect)
+                continue
             else:
                 table = self._gridded(inside) if frame in grids else self._between_rules(inside)
+                if table and not table.trust and self._has_a_row_beside(rect, loose):
+                    table.trust = Trust.LIKELY
             if table:
                 found.append(table)
                 taken = set(inside)
@@ -98,7 +105,25 @@ class Tables:
 
     def _looks_like_a_row(self, line: list[Text]) -> bool:
         parted = gutters.gaps(line, self._em)
-        return bool(parted) and median(word_count(phrase.text) for phrase in line) < 4
+        justified = 2 * sum(phrase.text[0].islower() for phrase in line) > len(line)
+        brief = median(word_count(phrase.text) for phrase in line) < 4
+        return bool(parted) and brief and not justified
+
+    def _has_a_row_beside(self, rect: Rect, phrases: Sequence[Text]) -> bool:
+        """Whether the table may go on above or below its rules."""
+        near = [p for p in phrases if rect.x0 < p.x < rect.x1 and not rect.holds(p)]
+        lines = rows(p for p in near if rect.shared_height(p) > -2 * self._em)
+        return any(map(self._looks_like_a_row, lines))
+
+    def _is_chart(self, rect: Rect, phrases: Sequence[Text]) -> bool:
+        """Whether a frame holds a drawing, or scattered figures, with little text."""
+        if sum(phrase.area for phrase in phrases) > 0.1 * rect.area:
+            return False
+        drawn = any(p.shared_area(rect) > 0.3 * rect.area for p in self._page.pictures)
+        if not drawn and sum(is_number(phrase.text) for phrase in phrases) < 0.7 * len(phrases):
+            return False
+        grid = Grid(Division(phrases, self._page.rules).cells)
+        return grid.fill < 0.6 or not grid.is_table or grid.spanning > 0.25 * len(grid.cells)
 
     def _proposed(self, phrases: list[Text], proposal: Proposal) -> AtomicBlock | None:
         division = Division(phrases, self._page.rules, proposal)
@@ -125,7 +150,8 @@ class Tables:
             return None
         crowded = sum(len(c.phrases) for c in grid.cells if self._has_columns(c)) / len(phrases)
         prose = any(map(_is_page_of_prose, grid.cells))
-        regular = grid.is_table and grid.fill > 0.7 and not (grid.spanning or crowded or prose)
+        regular = grid.is_table and grid.fill > 0.7 and not (crowded or prose)
+        regular &= grid.spanning < 0.15 * len(grid.cells)
         if regular and division.drawn:
             return self._as_block(grid, Trust.SURE)
         regular &= division.drawn_columns and division.ruled_rows > 2

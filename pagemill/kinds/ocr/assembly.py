@@ -1,9 +1,11 @@
 """Builds the pages of KEY.json and the text of KEY.md from finished units, and reads them back."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import cast
 
+from pagemill.core.blocks import Block
 from pagemill.core.escaping import escape_inline, storable
 from pagemill.core.types import Json
 from pagemill.destination.sidecar_format import ErrorEntry, PageEntry
@@ -13,6 +15,7 @@ from pagemill.kinds.ocr.edits import unedited
 from pagemill.kinds.ocr.figures import PageFigures
 from pagemill.kinds.ocr.markdown import to_markdown
 from pagemill.kinds.ocr.page import Page
+from pagemill.kinds.ocr.page_breaks import Flow
 
 _FALLBACKS = {
     "text-layer": "The text below is a fallback, from the page's embedded text.",
@@ -21,7 +24,11 @@ _FALLBACKS = {
 
 
 def page_entry(
-    unit: Finished, chunks: Sequence[Finished] | None, figures: PageFigures, usual_method: str
+    unit: Finished,
+    chunks: Sequence[Finished] | None,
+    figures: PageFigures,
+    usual_method: str,
+    running_heads: bool = False,
 ) -> PageEntry:
     """Build one page of KEY.json.
 
@@ -29,6 +36,7 @@ def page_entry(
     """
     page = Page.from_json(unit.result)
     page = replace(page, warnings=[*page.warnings, *figures.warnings])
+    write = partial(to_markdown, images=figures.links, running_heads=running_heads)
     fault = unit.error
     error = ErrorEntry(cause=fault.cause, message=storable(fault.message)) if fault else None
     fields = {
@@ -38,19 +46,22 @@ def page_entry(
         "recipe": unit.recipe,
         "error": error,
         **({"member": unit.spec["member"]} if "member" in unit.spec else {}),
-        "text": to_markdown(page.blocks, figures.links),
+        "text": write(page.blocks),
         **page.content(),
     }
     entry = cast(PageEntry, fields)
     if chunks is not None:
-        _add_correction(entry, page, chunks, figures)
+        _add_correction(entry, page, chunks, write)
     for place, link in figures.links.items():
         entry["blocks"][place]["image"] = link
     return entry
 
 
 def _add_correction(
-    entry: PageEntry, page: Page, chunks: Sequence[Finished], figures: PageFigures
+    entry: PageEntry,
+    page: Page,
+    chunks: Sequence[Finished],
+    write: Callable[[Sequence[Block]], str],
 ) -> None:
     corrected, decisions = apply_chunks(page.blocks, chunks)
     blocks = replace(page, blocks=corrected).content()["blocks"]
@@ -59,13 +70,19 @@ def _add_correction(
             block["uncorrected"] = before["text"]
             if "markdown" in before:
                 block["uncorrected_markdown"] = before["markdown"]
-    text = to_markdown(corrected, figures.links)
+    text = write(corrected)
     entry |= {"text": text, "uncorrected": entry["text"], "blocks": blocks, "chunks": decisions}
 
 
 def document_markdown(entries: Sequence[PageEntry]) -> str:
-    parts = [part for entry in entries for part in (_marker(entry), entry["text"]) if part]
-    return "\n\n".join(parts) + "\n" if parts else ""
+    """The pages' text, with what runs over a page's end joined. An edit stays as it was typed."""
+    flow = Flow()
+    for entry in entries:
+        if entry["error"] or "edit" in entry:
+            flow.add_apart(_marker(entry), entry["text"])
+        else:
+            flow.add(entry)
+    return flow.markdown
 
 
 def _marker(entry: PageEntry) -> str:

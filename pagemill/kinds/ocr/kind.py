@@ -111,7 +111,13 @@ class OcrKind(Kind):
         method = "model" if self._settings.uses_model else "builtin"
         is_corrected = bool(self._correction or chunks)
         return [
-            assembly.page_entry(page, chunks[page.number] if is_corrected else None, crop, method)
+            assembly.page_entry(
+                page,
+                chunks[page.number] if is_corrected else None,
+                crop,
+                method,
+                self._settings.keep_running_heads,
+            )
             for page, crop in zip(pages, crops, strict=True)
         ]
 

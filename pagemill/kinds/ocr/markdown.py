@@ -14,8 +14,10 @@ _FENCE_LANGUAGE = re.compile(r"```([\w+#-]+)\n")
 _PIPE_RULE = re.compile(r"^[ |:]*-[ |:-]*$", re.MULTILINE)
 
 
-def to_markdown(blocks: Sequence[Block], images: Mapping[int, str] | None = None) -> str:
-    """Join blocks, without running heads and page numbers. `images` has URLs by block index."""
+def to_markdown(
+    blocks: Sequence[Block], images: Mapping[int, str] | None = None, running_heads: bool = False
+) -> str:
+    """Join blocks, with their furniture only if `running_heads`. `images` has URLs by index."""
     parts: list[str] = []
     previous = None
     indents: list[int] = []
@@ -23,7 +25,7 @@ def to_markdown(blocks: Sequence[Block], images: Mapping[int, str] | None = None
         if images and place in images:
             parts += ["\n\n", f"![Figure]({images[place]})"]
             previous = None
-        if block.label not in FURNITURE and (markdown := _block_markdown(block)):
+        if (running_heads or block.label not in FURNITURE) and (markdown := _block_markdown(block)):
             in_list = block.label == previous == "list_item"
             indents = indents[: (block.level or 1) - 1] if in_list else []
             # A nested list can begin on the next line only if it counts from 1.
