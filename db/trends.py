@@ -28,6 +28,17 @@ def runs_in_play(tx: Transaction, job_id: int) -> int:
     )
 
 
+def pending_pages(tx: Transaction, job_id: int, stage: str) -> int:
+    return tx.integer(
+        """
+        SELECT coalesce(sum(count), 0) FROM tallies
+        WHERE job_id = %(job)s AND (subject, state, detail) = ('page', 'pending', %(stage)s)
+        """,
+        job=job_id,
+        stage=stage,
+    )
+
+
 def last_success(tx: Transaction, job_id: int) -> datetime | None:
     """When a run last did the job's work, or as much of it as its budget allowed."""
     moment: datetime | None = tx.value(

@@ -159,13 +159,15 @@ def _check_form(request: RunRequest, job: JobSettings) -> None:
 
 
 async def _estimate(destination: str, choice: BackfillChoice, scope: FlowRunScope) -> State[Any]:
-    async with RunPage(scope, destination):
+    async with RunPage(scope, destination) as page:
         job = scope.workspace.job(destination)
         _check_form(RunRequest("backfill", destination, choice=choice), job.settings)
         lines = estimate(scope.workspace.database, job, choice, None).lines()
-    sizes = " ".join(f"{name}: {value}." for name, value in lines.items())
-    message = f"Nothing was changed. This backfill would redo: {sizes} Chosen: {choice.in_words()}."
-    return _completed("Estimated", message)
+        lines["Chosen"] = choice.in_words()
+        sizes = " ".join(f"{name}: {value}." for name, value in lines.items())
+        state = _completed("Estimated", f"Nothing was changed. This backfill would redo: {sizes}")
+        await page.stay_for_log()
+    return state
 
 
 async def _dismiss(destination: str, choice: FailureChoice, scope: FlowRunScope) -> State[Any]:

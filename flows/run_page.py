@@ -19,6 +19,8 @@ from tasks.runtime.run import Run
 logger = logging.getLogger(__name__)
 
 CATCH_UP_SECONDS = 15
+LOG_SECONDS = 12
+"""The UI asks for a run's state every 5 s, and for its log 5 s later if it was Running."""
 
 
 def run_name(timezone: str | None = None) -> str:
@@ -44,20 +46,29 @@ class RunPage(RunHook):
     """
 
     def __init__(self, scope: FlowRunScope, job: JobSettings | str) -> None:
-        self._scope, self._has_begun = scope, False
+        self._scope, self._is_linked = scope, False
         self._destination = job if isinstance(job, str) else job.destination
 
     async def __aenter__(self) -> Self:
         return self
 
     async def accompany(self, run: Run) -> None:
-        self._has_begun = True
+        self._is_linked = True
         self._scope.spawn_background(self._introduce(run.settings))
 
+    async def stay_for_log(self) -> None:
+        """Keep a short run going until a page that was open from its start shows its log."""
+        await self._catch_up()
+        self._is_linked = True
+        if self._scope.is_deployed:
+            await asyncio.sleep(LOG_SECONDS)
+
     async def __aexit__(self, *_: object) -> None:
+        if not (self._is_linked or self._scope.control.stop.reason):
+            await self._catch_up()
+
+    async def _catch_up(self) -> None:
         workspace = self._scope.workspace
-        if self._has_begun or self._scope.control.stop.reason:
-            return
         # The job may be unknown, or the ledger away. The flow run's own state says so.
         with suppress(Exception):
             workspace.unchecked_database.interrupt()

@@ -33,7 +33,8 @@ def take_snapshot(tx: Transaction, job: Job) -> Snapshot:
         trends.first_failures(tx, job.id, FAILURES_READ, EXAMPLES) if has_failures else [],
         trends.last_success(tx, job.id),
     )
-    return replace(snapshot, history=history)
+    to_check = trends.pending_pages(tx, job.id, "check")
+    return replace(snapshot, history=history, pages_to_check=to_check)
 
 
 def take_overview(tx: Transaction) -> list[Snapshot]:

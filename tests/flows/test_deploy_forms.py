@@ -3,7 +3,7 @@
 import pytest
 
 from tests.support import deployments
-from tests.support.browser import chromium, prefect_tab
+from tests.support.browser import add_to_list, chromium, prefect_tab
 from tests.support.mill import files_in, write_texts
 
 api, job, up = deployments.api, deployments.job, deployments.up
@@ -16,12 +16,8 @@ def test_the_jobs_settings_can_be_edited_in_its_form(pagemill, prefect_server, a
     up()
     with chromium() as browser:
         tab = prefect_tab(browser, prefect_server)
-        tab.goto(
-            f"{prefect_server.ui_url}/deployments/deployment/{said['deployed'][0]['deployment_id']}/run"
-        )
-        exclude = tab.locator(".p-label", has_text="Exclude (Optional)").last
-        exclude.get_by_role("button", name="Add item").click()
-        exclude.get_by_role("textbox").fill("b.*")
+        tab.goto(f"{said['deployed'][0]['url']}/run")
+        add_to_list(tab, "Exclude", "b.*")
         with tab.expect_response("**/create_flow_run"):
             tab.get_by_role("button", name="Submit").click()
     (started,) = api.runs_of(job.name)

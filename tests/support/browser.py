@@ -1,5 +1,6 @@
 """Real Chromium, for tests of what users see."""
 
+import re
 import shutil
 from contextlib import contextmanager
 
@@ -22,6 +23,16 @@ def prefect_tab(browser, access, **options):
     size = {"width": 1280, "height": 900}
     tab = browser.new_page(**{"viewport": size} | options)
     tab.set_default_timeout(90_000)
-    tab.route(lambda url: not url.startswith(f"{access.ui_url}/"), lambda route: route.abort())
-    tab.add_init_script(f"localStorage.setItem('prefect-password', btoa({access.auth!r}))")
+    tab.context.route(
+        lambda url: not url.startswith(f"{access.ui_url}/"), lambda route: route.abort()
+    )
+    tab.context.add_init_script(f"localStorage.setItem('prefect-password', btoa({access.auth!r}))")
     return tab
+
+
+def add_to_list(tab, label, value):
+    """In a run's form, add a value to the list that has this label."""
+    title = tab.get_by_text(re.compile(rf"^{label}( \(Optional\))?$")).first
+    field = title.locator("xpath=ancestor::div[.//button[.='Add item']][1]")
+    field.get_by_role("button", name="Add item").click()
+    field.get_by_role("textbox").fill(value)

@@ -28,7 +28,14 @@ def progress(snapshot: Snapshot) -> dict[str, str]:
         lines["Next run"] = next_run(snapshot)
     if snapshot.deployment and snapshot.deployment.schedule:
         lines["Schedule"] = snapshot.deployment.schedule
-    return lines | count_lines(snapshot.counts) | snapshot.current_stats.left_out_lines()
+    lines |= count_lines(snapshot.counts)
+    if snapshot.pages_to_check:
+        lines["Check"] = f"{counted(snapshot.pages_to_check, 'pending page')} read, not yet checked"
+    return lines | snapshot.current_stats.left_out_lines()
+
+
+def last_run(snapshot: Snapshot) -> str:
+    return snapshot.when(snapshot.runs[0].started_at) if snapshot.runs else "none"
 
 
 def next_run(snapshot: Snapshot) -> str:
@@ -146,7 +153,7 @@ def overview(snapshots: Sequence[Snapshot]) -> Table:
             f"{(health := assess(snapshot)).level}: {health.state}",
             progress_in_words(snapshot),
             finish_in_words(snapshot),
-            snapshot.when(snapshot.runs[0].started_at) if snapshot.runs else _NOTHING,
+            last_run(snapshot),
             next_run(snapshot),
             snapshot.settings.destination,
         ]

@@ -1,11 +1,12 @@
 """A job's dashboard, and the overview of all jobs, as Markdown."""
 
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from pagemill.reports.dashboard import charts, facts
 from pagemill.reports.dashboard.failure_table import safe_message
-from pagemill.reports.dashboard.forecast import forecast, progress_in_words
+from pagemill.reports.dashboard.forecast import finish_in_words, forecast, progress_in_words
 from pagemill.reports.dashboard.health import Level, assess
 from pagemill.reports.dashboard.markdown import code, image, pasteable, table, text
 from pagemill.reports.dashboard.series import breakdowns, timelines
@@ -67,15 +68,27 @@ def overview_page(snapshots: Sequence[Snapshot], dashboards: Mapping[str, str]) 
     """The page of all jobs. `dashboards` has the URL of each job's own page, by destination."""
     if not snapshots:
         return "## All jobs\n\nNo job has been run or deployed yet.\n"
-    snapshots = facts.worst_first(snapshots)
-    listed, rows = facts.overview(snapshots), []
-    for snapshot, (name, health, *others) in zip(snapshots, listed.rows, strict=True):
-        url = dashboards.get(snapshot.settings.destination)
-        title = f"[{text(name)}]({url})" if url else text(name)
-        rows.append([title, f"{_LIGHTS[assess(snapshot).level]} {health}", *map(text, others)])
+    names, rows = Counter(snapshot.settings.job_name for snapshot in snapshots), []
+    for snapshot in facts.worst_first(snapshots):
+        settings, health = snapshot.settings, assess(snapshot)
+        title = text(settings.job_name)
+        if url := dashboards.get(settings.destination):
+            title = f"[{title}]({url})"
+        if names[settings.job_name] > 1:
+            title += f" {code(settings.destination)}"
+        # The UI leaves room for only a few columns.
+        progress = progress_in_words(snapshot)
+        if forecast(snapshot).units_left:
+            progress += f". Finish: {finish_in_words(snapshot)}"
+        runs = f"Last: {facts.last_run(snapshot)}<br>Next: {facts.next_run(snapshot)}"
+        rows.append(
+            [title, f"{_LIGHTS[health.level]} {health.level}: {health.state}", progress, runs]
+        )
     updated = f"Updated {snapshots[0].taken_at.astimezone():%Y-%m-%d %H:%M:%S %Z}."
     note = "A job's name leads to its dashboard."
-    return f"## All jobs\n\n{updated} {note}\n\n{table(listed.headings, rows)}\n"
+    return (
+        f"## All jobs\n\n{updated} {note}\n\n{table(('Job', 'Health', 'Progress', 'Runs'), rows)}\n"
+    )
 
 
 def _health(snapshot: Snapshot) -> Iterator[str]:

@@ -35,7 +35,7 @@ def nights(snapshot: Snapshot) -> list[Night]:
         done[day] += run.units_done
         if run.backlog is not None:
             backlogs[day] = run.backlog
-    if not done:
+    if not done or snapshot.is_unlisted:
         return []
     backlogs[last := max(done)] = snapshot.counts.documents.pending
     found, backlog = [], 0

@@ -118,6 +118,8 @@ class Snapshot:
     """Empty in an overview."""
     vacuum_blocker: VacuumBlocker | None = None
     deployment: Deployment | None = None
+    pages_to_check: int = 0
+    """Those among the pending pages whose replies wait for the check, and need no engine."""
 
     @property
     def next_run(self) -> datetime | None:

@@ -16,3 +16,10 @@ def prefect_api(prefect_server, tmp_path, monkeypatch):
         ) as api,
     ):
         yield api
+
+
+@pytest.fixture
+def prefect_home(prefect_server, tmp_path_factory, worker_id):
+    """The home whose local server the suite's is."""
+    folder = tmp_path_factory.getbasetemp()
+    return (folder if worker_id == "master" else folder.parent) / "shared-prefect"

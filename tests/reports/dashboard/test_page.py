@@ -1,5 +1,6 @@
 import base64
 import re
+from dataclasses import replace
 from datetime import timedelta
 from xml.etree import ElementTree
 
@@ -90,6 +91,16 @@ def test_cost_follows_gpu_hours_and_the_price():
     assert rows["GPU hours"] == ["2.00", "10.00"]
     assert rows["Cost per 1,000 pages"] == ["1.50", "0.60"]
     assert rows["Wasted tokens"][0] == "9 (10%)"
+
+
+def test_doubts_show_with_what_they_cost_and_what_to_run():
+    stats = {"prompt_tokens": 100, "pages_asked_again": 2, "asked_again_tokens": 25}
+    counts = counted(9, pending=4)
+    counts = replace(counts, pages=replace(counts.pages, doubtful=3))
+    job = snapshot(run("done", **stats), counts=counts, history=History(RunStats(**stats)))
+    page = job_page(replace(job, pages_to_check=4), Links())
+    for words in ("3 doubtful", "2 pages, 25% of the tokens", "4 pending pages", "pagemill doubts"):
+        assert words in page
 
 
 def test_a_large_fleet_shows_its_troubled_workers_first():
