@@ -97,13 +97,13 @@ def read_line(pixels: Pixels, trace: Trace) -> Line:
     clock.restart()
     strip = trace.strip(pixels)
     ink = LineInk(strip)
-    transcript = _first_look(strip, ink)
+    transcript = first_look(strip, ink)
     if transcript.confidence < (0.97 if abs(trace.direction[1]) > 0.5 else 0.7):
         other = trace.reversed().strip(pixels)
-        if _is_far_better(flipped := _first_look(other, ink), transcript):
+        if _is_far_better(flipped := first_look(other, ink), transcript):
             trace, strip, transcript, ink = trace.reversed(), other, flipped, LineInk(other)
     if transcript.confidence < _SURE and ink.contrast < _FAINT:
-        mirrors = (_first_look(np.flip(strip, axis), ink) for axis in (1, 0))
+        mirrors = (first_look(np.flip(strip, axis), ink) for axis in (1, 0))
         if any(_is_far_better(mirror, transcript) for mirror in mirrors):
             return replace(_measured(trace, transcript, ink), mirrored=True)
     return _measured(trace, ink.with_indices(_second_look(strip, transcript, ink)), ink)
@@ -113,7 +113,7 @@ def _is_far_better(other: Transcript, first: Transcript) -> bool:
     return other.confidence > 0.9 and other.evidence > 1.2 * first.evidence + 1
 
 
-def _first_look(strip: Pixels, ink: LineInk) -> Transcript:
+def first_look(strip: Pixels, ink: LineInk) -> Transcript:
     """Read a line quickly, at the least width where its letters stay apart."""
     share = np.clip(_STROKE_PITCH / (ink.pitch or _STROKE_PITCH), 0.65, 1.3)
     return recognise(resized(strip[3:-3], round(share * strip.shape[1]), HEIGHT))

@@ -53,14 +53,14 @@ class Raster:
         self.pages = len(self._frames)
 
     def page(self, number: int) -> "RasterPage":
-        image = self._frame(number, 1)
+        image = self.frame(number, 1)
         # Pillow applies a TIFF's orientation itself.
         orientation = 1 if self._tiff else _orientation(image)
-        return RasterPage(self, number, image.size, _TRANSPOSE.get(orientation))
+        return RasterPage(self, number, image.size, orientation)
 
     def decode(self, number: int, scale: float) -> Image.Image:
         """The page in grey or RGB, at no less than about this share of its full size."""
-        image = self._frame(number, scale)
+        image = self.frame(number, scale)
         wanted = self._frames[number][0][1] * scale * _NEARLY
         try:
             if self.format == "jpeg2000":
@@ -98,7 +98,8 @@ class Raster:
         image.filename = ""
         return image
 
-    def _frame(self, number: int, scale: float) -> Image.Image:
+    def frame(self, number: int, scale: float) -> Image.Image:
+        """The page's image, not yet decoded."""
         if not self._tiff:
             return self._open()
         frames = self._frames[number]
@@ -125,11 +126,10 @@ class RasterPage:
     unit: Literal["pt", "px"] = "px"
     finest_scale = 1.0
 
-    def __init__(
-        self, file: Raster, number: int, size: tuple[int, int], transpose: Image.Transpose | None
-    ) -> None:
-        self._file, self._number, self._transpose = file, number, transpose
-        swapped = transpose in [_TRANSPOSE[orientation] for orientation in (5, 6, 7, 8)]
+    def __init__(self, file: Raster, number: int, size: tuple[int, int], orientation: int) -> None:
+        self._file, self._number, self._transpose = file, number, _TRANSPOSE.get(orientation)
+        self.orientation = orientation if orientation in _TRANSPOSE else 1
+        swapped = self.orientation > 4
         self.width: float = size[swapped]
         self.height: float = size[not swapped]
         self._decoded: Pixels | None = None

@@ -4,17 +4,23 @@ It finds lines that are roughly level, whether straight or curved. It cannot tel
 other small marks that stand in a row, and it misses vertical writing.
 """
 
+import math
+
 import cv2
 import numpy as np
 from numpy.typing import NDArray
 
 from pagemill.documents.builtin.detection import Trace
-from pagemill.documents.formats.page import Pixels
+from pagemill.documents.formats.page import DocumentPage, Pixels
 from pagemill.documents.imaging import ink
-from pagemill.documents.imaging.pixels import morphed
+from pagemill.documents.imaging.pixels import grey, morphed, turned
 
 Numbers = NDArray[np.float64]
 
+_PIXELS = 1_900_000
+_MOST_PIXELS = 24_000_000
+_SMALL_GLYPH, _GLYPH = 8, 11
+"""Heights of a small letter in pixels: too small to check, and what such a page is redrawn for."""
 _SMALLEST = 4
 """The least height of a letter, in pixels."""
 _CELL = 16
@@ -24,6 +30,22 @@ _LEVEL = 0.006
 """On a page with more slope than this, a narrow gutter is not upright."""
 _MARGIN = 0.14
 _KNOTS = np.linspace(0, 1, 12)
+
+
+def drawn_lines(page: DocumentPage, rotation: int) -> tuple[Pixels, list[Trace], float]:
+    """Draw the page large enough for its print, and find its lines. Also give a letter's height."""
+    scale = min(math.sqrt(_PIXELS / (page.width * page.height)), 3 * page.finest_scale)
+    finest = min(math.sqrt(_MOST_PIXELS / (page.width * page.height)), 2 * page.finest_scale)
+    for is_last in (False, True):
+        pixels = turned(grey(page.draw(scale)), rotation)
+        found = ink.mask(ink.darkness(pixels))
+        traces = find_text_lines(found)
+        heights = [trace.height for trace in traces if trace.length > 4 * trace.height]
+        glyph = 0.42 * float(np.median(heights)) if heights else _GLYPH
+        if is_last or glyph >= _SMALL_GLYPH or finest < 1.2 * scale:
+            break
+        scale = min(finest, scale * _GLYPH / glyph)
+    return pixels, traces, glyph
 
 
 def find_text_lines(found: Pixels) -> list[Trace]:
