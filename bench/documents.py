@@ -89,6 +89,8 @@ async def read_page(pool: DocumentPool, path: Path, page: int) -> tuple[str, Rea
         reading = await pool.read_layer(path, page, has_model=False)
         if isinstance(reading, Reading):
             return "text-layer", reading
+        if reading.reading:
+            return "builtin", reading.reading
     return "builtin", await pool.read_builtin(path, page, keep_layer=True)
 
 

@@ -1,6 +1,6 @@
 """What goes into the document pool and what comes out. Light enough for any process to import."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from enum import StrEnum
 from typing import Literal
 
@@ -24,7 +24,6 @@ class Reason(StrEnum):
     SOUND_OCR = "sound OCR layer"
     POOR_OCR = "the text layer is poor OCR"
     UNMAPPED_GLYPHS = "the text layer has characters that its fonts do not map to Unicode"
-    REVERSED_LIGATURES = "the text layer reverses its right-to-left ligatures"
     WRONG_LETTERS = "the text layer's letters are not those on the page"
     STAMPED_SCAN = "most of the page's text is in pictures"
     TEXT_IN_PICTURES = "the page has text in pictures or outlines"
@@ -108,3 +107,5 @@ class Reroute:
     """On a closer look, the page must be read from its image."""
 
     reason: Reason
+    reading: Reading | None = field(default=None, compare=False)
+    """What the built-in reader makes of the page, if finding the reason did half of that work."""

@@ -9,6 +9,7 @@ import pytest
 
 from pagemill.core.environment import Environment
 from pagemill.kinds import build_kind
+from pagemill.kinds.ocr import stages
 from pagemill.kinds.recipes import Recipe
 from pagemill.settings import JobSettings
 from tests.release import interface
@@ -38,3 +39,12 @@ def test_a_recipe_changes_only_on_purpose(name):
     recipe = Recipe.of(build_kind(settings, Environment()).stages)
     assert recipe.hash == (pinned.get("now") or pinned["released"])
     assert ("now" in pinned) == ("why" in pinned)
+
+
+@pytest.mark.parametrize("name", RECIPES)
+def test_the_readers_version_hides_no_change_to_what_a_model_is_asked(name, monkeypatch):
+    monkeypatch.setattr(stages, "READERS_VERSION", 1)
+    pinned = RECIPES[name]
+    settings = JobSettings(source="in", destination="out", **pinned["job"])
+    recipe = Recipe.of(build_kind(settings, Environment()).stages)
+    assert recipe.hash == (pinned.get("with_first_readers") or pinned["released"])

@@ -44,11 +44,6 @@ class Typeface:
         """The size of its letters at a font size of 1. A Type 3 font may have any scale."""
         self._flipped = flipped and self._is_type3
 
-    @cached_property
-    def has_table(self) -> bool:
-        """Whether the program has its own table of Latin letters. A subset may have lost it."""
-        return sum(self.glyph(letter) > 0 for letter in "aeinotAEINOT") > 1
-
     def glyph(self, character: str) -> int:
         """The glyph that the program itself has for a character, or 0."""
         if self._is_type3:

@@ -7,7 +7,7 @@ shape. Where the first two agree on text that looks like language, no shape is n
 import re
 import unicodedata
 from collections import Counter
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from weakref import WeakKeyDictionary
 
@@ -16,6 +16,7 @@ from pagemill.documents.layer import likeness, symbols
 from pagemill.documents.layer.likeness import Look
 from pagemill.documents.layer.plausibility import looks_like_language
 from pagemill.documents.layer.symbols import UNKNOWN
+from pagemill.documents.writing_systems import is_unspaced
 
 Claim = tuple[int, str]
 """A glyph, and the text that the PDF gives for it."""
@@ -36,7 +37,12 @@ class Verdict:
     suspect: bool = False
     """The glyph does not look like its text, and only reading it among others can tell."""
     passable: bool = False
-    """A suspect that is near enough to its text to be believed, if reading it tells nothing."""
+    """A suspect that is near enough to its text to be believed, unless its word is oddly spelt."""
+
+    @property
+    def is_wrong(self) -> bool:
+        """Whether the PDF's text is probably the wrong letter or digit."""
+        return (self.suspect and not self.passable) or (self.mended and self.text.isalnum())
 
 
 class _Evidence:
@@ -60,6 +66,7 @@ class FontCheck:
         self._is_maths = symbols.is_maths_font(face.name)
         self._is_pictures = bool(symbols.PICTURE_FONT.search(face.name))
 
+    @cached_property
     def verdicts(self) -> dict[Claim, Verdict]:
         known = self._evidence.verdicts
         plain = {claim: verdict for claim in self._claims if (verdict := self._plain(*claim))}
@@ -69,8 +76,13 @@ class FontCheck:
         known.update({claim: self._by_shape(*claim) for claim in new})
         found = {claim: known[claim] for claim in asked}
         letters = [claim for claim in asked if claim[1].isalpha()]
-        if self._is_ornate([claim for claim in letters if found[claim].suspect]):
-            found |= {claim: Verdict(claim[1]) for claim in asked if claim[1].isalnum()}
+        if len(plain) > 2 * len(letters):
+            # The program's table bears out most letters, so it speaks against the others.
+            for claim in letters:
+                if found[claim].passable and self._face.glyph(claim[1]) != claim[0]:
+                    found[claim] = replace(found[claim], passable=False)
+        if self._is_ornate([claim for claim in letters if found[claim].is_wrong]):
+            found |= {c: Verdict(c[1]) for c in asked if c[1].isalnum() and not found[c].mended}
         foreign = [
             claim for claim in letters if _is_unexampled(claim[1]) and not found[claim].mended
         ]
@@ -79,10 +91,11 @@ class FontCheck:
         return plain | found
 
     @cached_property
-    def _is_language(self) -> bool:
+    def is_language(self) -> bool:
+        """Whether its text reads as language, so that at most a few glyphs can be wrong."""
         letters: Counter[str] = Counter()
         for (_, text), count in self._claims.items():
-            letters[text[:1]] += count
+            letters[symbols.cleaned(text)[:1]] += count
         return not (self._is_maths or self._is_pictures) and looks_like_language(letters)
 
     def _plain(self, glyph: int, claimed: str) -> Verdict | None:
@@ -97,7 +110,7 @@ class FontCheck:
             return Verdict(text)
         if UNKNOWN in text or self._face.glyph(claimed) != glyph:
             return None
-        ordinary = self._is_language and (text.isalpha() or text in ".,-")
+        ordinary = self.is_language and (text.isalpha() or text in ".,-")
         return Verdict(text) if ordinary or text == " " or _is_unexampled(text) else None
 
     def _by_shape(self, glyph: int, claimed: str) -> Verdict:
@@ -125,7 +138,8 @@ class FontCheck:
             return Verdict(nearest, mended=True)
         if self._is_maths and text != UNKNOWN:
             return Verdict(text)
-        if self._is_maths and look.place[1] - look.place[2] > 1.05:
+        _, top, bottom, _ = look.place
+        if self._is_maths and (top - bottom > 1.05 or bottom < -0.45):
             return Verdict("")  # Part of a tall bracket.
         if self._is_pictures:
             is_symbol = text > "\u2000" and text != UNKNOWN and not text.isalnum()
@@ -134,27 +148,26 @@ class FontCheck:
             return Verdict(text)
         if recognised or misfit > _OTHER:
             return Verdict(nearest if recognised else text, suspect=True)
-        # A program that has other letters in its table, and not this one, speaks against it.
-        disowned = self._face.glyph(claimed) != glyph and self._face.has_table
-        odd = text.isalpha() and misfit > (_SAME if disowned else 2 * _SAME)
-        return Verdict(text, suspect=odd, passable=True)
+        return Verdict(text, suspect=text.isascii() and text.isalpha(), passable=True)
 
     def _own(self, glyph: int) -> str | None:
         """What the font program calls a glyph."""
         for character in self._face.characters(glyph):
             text = symbols.listed(character, self._face.name) or symbols.cleaned(character)
-            if text.strip() and text != UNKNOWN:
+            # Some subsets number their table by glyph, which says nothing.
+            if text.strip() and text != UNKNOWN and ord(character) != glyph:
                 return text
         return None
 
     def _is_ornate(self, suspects: list[Claim]) -> bool:
         """Whether sound text is in a type whose letters are unlike any example."""
         share = sum(self._claims[claim] for claim in suspects) / self._claims.total()
-        return len(suspects) > 4 and share > 0.25 and self._is_language
+        return len(suspects) > 4 and share > 0.25 and self.is_language
 
     def _is_misnamed(self, foreign: list[Claim]) -> bool:
         """Whether glyphs that claim a script without examples are probably something else."""
-        if len(foreign) > _SAMPLE and self._claims.total() > 24 and not self._is_language:
+        chinese = sum(self._claims[claim] for claim in foreign if is_unspaced(claim[1]))
+        if chinese > 24 and not self.is_language:
             return True
         sample = sorted(foreign, key=lambda claim: -self._claims[claim])[:_SAMPLE]
         self._draw([glyph for glyph, _ in sample])

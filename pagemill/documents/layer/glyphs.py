@@ -1,9 +1,11 @@
 """A page's glyphs, each with its text and its place in the frame."""
 
 import math
+import sys
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import groupby
+from typing import NamedTuple
 
 from pagemill.documents.formats.painting import Item, Pen, Point, Run
 from pagemill.documents.formats.typeface import Typeface
@@ -43,43 +45,50 @@ class Glyph:
         return self.x0 + along * cos + up * sin, self.baseline + along * sin - up * cos
 
 
-def claims(items: Sequence[Item]) -> list[tuple[Item, Claim]]:
-    """Each glyph of a run, with all of the characters that the PDF gives for it."""
-    found: list[tuple[Item, Claim]] = []
-    for item in items:
-        glyph, code = item[3], item[4]
-        text = chr(code) if 0 <= code <= 0x10FFFF else ""
-        if glyph < 0 and found:
-            first, (glyph, start) = found[-1]
-            found[-1] = first, (glyph, start + text)
+class Claimed(NamedTuple):
+    """A run's glyphs, each with all of the characters that the PDF gives for it."""
+
+    run: Run
+    items: Sequence[Item]
+    claims: Sequence[Claim]
+
+
+def claimed(run: Run) -> Claimed:
+    _, _, _, numbers, codes, _ = zip(*run.items, strict=True)
+    if min(numbers) >= 0 and min(codes) >= 0 and max(codes) <= sys.maxunicode:
+        return Claimed(run, run.items, list(zip(numbers, map(chr, codes), strict=True)))
+    items: list[Item] = []
+    claims: list[Claim] = []
+    for item, glyph, code in zip(run.items, numbers, codes, strict=True):
+        text = chr(code) if 0 <= code <= sys.maxunicode else ""
+        if glyph < 0 and claims:
+            claims[-1] = claims[-1][0], claims[-1][1] + text
         else:
-            found.append((item, (max(0, glyph), text)))
-    return found
+            items.append(item)
+            claims.append((max(0, glyph), text))
+    return Claimed(run, items, claims)
 
 
 def placed(
-    runs: Sequence[tuple[Run, list[tuple[Item, Claim]]]],
+    runs: Sequence[Claimed],
     verdicts: Mapping[Typeface, Mapping[Claim, Verdict]],
     frame: Frame,
     vertical: bool,
 ) -> list[Glyph]:
     """The glyphs that no clip removes, in the order of painting."""
     found: list[Glyph] = []
-    for _, group in groupby(runs, lambda pair: id(pair[0].actual)):
-        glyphs = []
-        for run, claimed in group:
-            glyphs += _placed(run, claimed, verdicts[run.pen.face], frame, vertical)
-        found += _actual(glyphs, run.actual[0]) if run.actual and glyphs else glyphs
+    for _, group in groupby(runs, lambda each: id(each.run.actual)):
+        glyphs: list[Glyph] = []
+        for each in group:
+            glyphs += _placed(each, verdicts[each.run.pen.face], frame, vertical)
+        found += _actual(glyphs, each.run.actual[0]) if each.run.actual and glyphs else glyphs
     return [glyph for glyph in found if glyph.text]
 
 
 def _placed(
-    run: Run,
-    claimed: Sequence[tuple[Item, Claim]],
-    verdicts: Mapping[Claim, Verdict],
-    frame: Frame,
-    vertical: bool,
+    each: Claimed, verdicts: Mapping[Claim, Verdict], frame: Frame, vertical: bool
 ) -> Iterator[Glyph]:
+    run, items, claims = each
     pen, step, (a, b, c, d, e, f) = run.pen, run.step, run.matrix
     size, stretch, turned = pen.size, pen.stretch, frame.turn or frame.skew
     tilt = (pen.angle + frame.turn + frame.skew + 180) % 360 - 180
@@ -92,7 +101,7 @@ def _placed(
         left, top, right, bottom = left - size / 2, top, right, bottom + 0.6 * size
     else:
         left, top, right, bottom = left - size, top - size, right + size, bottom + size
-    for (u, v, advance, _, _, _), claim in claimed:
+    for (u, v, advance, _, _, _), claim in zip(items, claims, strict=True):
         x, y = a * u + c * v + e, b * u + d * v + f
         if not (left <= x <= right and top <= y <= bottom):
             continue

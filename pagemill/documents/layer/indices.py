@@ -30,7 +30,8 @@ def settle(line: Sequence[Glyph]) -> None:
     sizes = [glyph.size for glyph in line]
     if min(sizes) >= _SMALL * max(sizes):
         return
-    ranked = sorted([g for g in line if g.text.isalnum()] or line, key=lambda glyph: glyph.size)
+    written = [glyph for glyph in line if glyph.text.isalnum() or glyph.text == " "]
+    ranked = sorted(written or line, key=lambda glyph: glyph.size)
     main = ranked[-1 if len(ranked) < 8 else len(ranked) * 3 // 4]
     size, baseline = main.size, main.baseline
 

@@ -22,21 +22,26 @@ class Layer:
         """Without `paths` it is quicker on a drawing, but does not know what covers text."""
         self.page = page
         self.painting = page.painting(paths)
-        self._runs = [(run, glyphs.claims(run.items)) for run in self.painting.runs]
         self.claims: defaultdict[Typeface, Counter[Claim]] = defaultdict(Counter)
-        for run, claimed in self._runs:
-            self.claims[run.pen.face].update([claim for _, claim in claimed])
+        self._runs = [glyphs.claimed(run) for run in self.painting.runs]
+        for run, _, claims in self._runs:
+            self.claims[run.pen.face].update(claims)
         self.characters = sum(len(run.items) for run in self.painting.runs) * any(
             text.strip() for claims in self.claims.values() for _, text in claims
         )
 
     @cached_property
+    def fonts(self) -> dict[Typeface, FontCheck]:
+        """A check for each font that the page draws with."""
+        drawn = {run.pen.face for run in self.painting.runs if run.pen.visible and not self.scanned}
+        return {face: FontCheck(face, self.claims[face]) for face in drawn}
+
+    @cached_property
     def verdicts(self) -> dict[Typeface, dict[Claim, Verdict]]:
         """What each glyph stands for. Text that is not drawn is taken at its word."""
-        drawn = {run.pen.face for run in self.painting.runs if run.pen.visible and not self.scanned}
         return {
-            face: FontCheck(face, claims).verdicts()
-            if face in drawn
+            face: self.fonts[face].verdicts
+            if face in self.fonts
             else {claim: Verdict(symbols.cleaned(claim[1])) for claim in claims}
             for face, claims in self.claims.items()
         }
@@ -67,8 +72,8 @@ class Layer:
         if any(is_unspaced(text) for claims in self.claims.values() for _, text in claims):
             places = [
                 (*run.place(item), run.pen.size)
-                for run, claimed in self._runs
-                for item, (_, text) in claimed
+                for run, items, claims in self._runs
+                for item, (_, text) in zip(items, claims, strict=True)
                 if is_unspaced(text) and not run.pen.in_columns and abs(run.pen.angle) < 45
             ]
             stacked += sum(

@@ -22,10 +22,13 @@ _ONE_LETTER_WORDS = "aeiouywzvAIO"
 
 
 def looks_like_language(counts: Counter[str]) -> bool:
-    """Whether letters are mixed as in real text. Wrongly mapped glyphs give odd ones."""
+    """Whether letters are mixed as in real text. Wrongly mapped glyphs give odd ones.
+
+    It knows Latin, Cyrillic, Chinese and Japanese, and says no to any other script.
+    """
     letters = {c: count for c, count in counts.items() if c and unicodedata.category(c)[0] in "LM"}
     total = sum(letters.values())
-    if total < 20:
+    if total < max(20, 5 * counts["\ufffd"]):
         return False
     scripts: Counter[str] = Counter()
     for letter, count in letters.items():
@@ -38,7 +41,7 @@ def looks_like_language(counts: Counter[str]) -> bool:
     if main == "CYRILLIC":
         common = sum(n for letter, n in letters.items() if letter.lower() in _COMMON_CYRILLIC)
         return common > 0.72 * share
-    return share + scripts["LATIN"] > 0.9 * total
+    return False
 
 
 def _has_latin_frequencies(letters: dict[str, int], total: int) -> bool:

@@ -4,6 +4,7 @@ import re
 import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
+from itertools import pairwise
 
 from rapidfuzz.distance import Levenshtein
 
@@ -66,11 +67,20 @@ def mend(layer: Layer, found: Sequence[Word]) -> None:
     """Learn what each suspect glyph is from words that hold it, and correct it everywhere."""
     suspects = [word for word in found if any(glyph.suspect for glyph in word)]
     is_symbol = symbol_test(suspects)
+
+    def is_passable(glyph: Glyph) -> bool:
+        return not glyph.suspect or layer.verdicts[glyph.pen.face][glyph.suspect].passable
+
     votes: defaultdict[tuple[Typeface, Claim], Counter[str]] = defaultdict(Counter)
     spare = _MOST_READ
     for word in sorted(suspects, key=lambda word: -len(word)):
         keys = [(glyph.pen.face, glyph.suspect) for glyph in word if glyph.suspect]
         if is_symbol(word) or all(max(votes[key].values(), default=0) > 1 for key in keys):
+            continue
+        capitals = any(
+            a.text.islower() and b.suspect and b.text.isupper() for a, b in pairwise(word)
+        )
+        if all(map(is_passable, word)) and not capitals:
             continue
         if (spare := spare - 1) < 0:
             break
@@ -85,7 +95,7 @@ def mend(layer: Layer, found: Sequence[Word]) -> None:
                 # Out of its line, a letter such as `s` does not show its case.
                 is_claim = text.lower() == glyph.text.lower()
                 glyph.text, glyph.suspect = glyph.text if is_claim else text, None
-            elif layer.verdicts[glyph.pen.face][claim].passable:
+            elif is_passable(glyph):
                 glyph.suspect = None
 
 

@@ -1,6 +1,7 @@
 """Reads a page from its text layer, and finds what the layer lacks."""
 
 from collections.abc import Iterator, Sequence
+from itertools import tee
 
 from pagemill.core.blocks import Block
 from pagemill.core.doubts import Doubt
@@ -8,6 +9,7 @@ from pagemill.documents.builtin import words as recognised
 from pagemill.documents.builtin.lines import Line
 from pagemill.documents.builtin.scan import Scan
 from pagemill.documents.formats.page import Pixels, turned_box
+from pagemill.documents.formats.painting import THIN
 from pagemill.documents.imaging.pixels import grey
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours
@@ -25,6 +27,7 @@ _LEAST_AGREEMENT = 0.96
 _FORMULA_CHARACTERS = 10
 _MOST_LABELS = 120
 """More words than this in pictures are more than a figure's labels."""
+_MOST_PLAIN_RULES = 30
 _UNKNOWN_GLYPHS = (
     "The page's fonts do not say what some glyphs are, or say it wrongly. "
     "Words or symbols affected: {}."
@@ -42,13 +45,15 @@ class LayerReader:
         self._words = self._text.words
         self._em = usual_size(self._words)
         self._graphics = None
-        if not _is_only_text(layer):
+        self._rules = _plain_rules(layer, self._words, self._em)
+        if self._rules is None:
             scale = drawing_scale(*layer.frame.size, self._em)
             self._graphics = self._find_graphics(
                 layer.frame.image(grey(layer.page.draw(scale))), []
             )
             if not layer.scanned:
                 self._drop_hidden_words(self._graphics)
+        self._pictured = self._read_regions()
 
     @property
     def watermarks(self) -> list[Block]:
@@ -96,9 +101,9 @@ class LayerReader:
         return False
 
     def pictured_lines(self) -> Iterator[Line]:
-        """Read by OCR the parts of the page whose ink the layer does not explain."""
-        for region in self._unread_regions():
-            yield from self._read(region)
+        """Read by OCR the parts of the page whose ink the layer does not explain, each once."""
+        self._pictured, lines = tee(self._pictured)
+        return lines
 
     def page_words(self, nearby: Neighbours, lines: Sequence[Line]) -> PageWords:
         """The layer's words, and those of lines that were read from the image."""
@@ -121,7 +126,7 @@ class LayerReader:
         sparse = layer.characters < 200 and nearby.body_size
         body = nearby.body_size if sparse else max(self._em, min(nearby.body_size, 1.5 * self._em))
         size = body if digital else None
-        rules = []
+        rules = self._rules or []
         if graphics:
             rules = straight_edges(graphics.pixels, width, words) if digital else graphics.rules
             words = with_drawn_bullets(graphics.pixels, width, words) if digital else words
@@ -132,11 +137,16 @@ class LayerReader:
         return Graphics(pixels, self._layer.frame.size[0], words, not self._layer.scanned)
 
     def _drop_hidden_words(self, graphics: Graphics) -> None:
-        shown = [word for word in self._words if graphics.shows(word)]
+        unseen = graphics.hidden()
+        shown = [word for word in self._words if word not in unseen]
         hidden = _count(self._words) - _count(shown)
         if shown and hidden:
             self.warnings.append(f"Words that are not visible on the page were left out: {hidden}.")
             self._words = shown
+
+    def _read_regions(self) -> Iterator[Line]:
+        for region in self._unread_regions():
+            yield from self._read(region)
 
     def _unread_regions(self) -> list[Rect]:
         width, height = self._layer.frame.size
@@ -169,9 +179,21 @@ def _count(words: list[Text]) -> int:
     return sum(any(map(str.isalnum, word.text)) for word in words)
 
 
-def _is_only_text(layer: Layer) -> bool:
-    """Whether the page paints dark text on white and nothing else, so that it need not be drawn."""
+def _plain_rules(layer: Layer, words: Sequence[Text], em: float) -> list[Rect] | None:
+    """The rules of a page with only dark text and a few level lines, which needs no drawing."""
     painting = layer.painting
-    bare = all(shape.kind != "image" and shape.shade > 0.98 for shape in painting.shapes)
-    plain = all(run.pen.visible and run.pen.shade < 0.9 for run in painting.runs)
-    return bare and plain and not layer.page.incomplete
+    inked = [shape for shape in painting.shapes if shape.kind == "image" or shape.shade <= 0.98]
+    if len(inked) > _MOST_PLAIN_RULES or any(shape.kind in ("image", "pattern") for shape in inked):
+        return None
+    if not all(run.pen.visible and run.pen.shade < 0.9 for run in painting.runs):
+        return None
+    rects = [Rect(*layer.frame.box(shape.box)) for shape in inked]
+    if any(rect.height > THIN or rect.width < 0.5 * em for rect in rects):
+        return None
+    rules = []
+    for rect in merged(rects, 0.2 * em):
+        # An underline is no rule.
+        under = sum(max(0, word.shared_width(rect)) for word in words if word.y0 < rect.y < word.y1)
+        if rect.width >= 2 * em and under < 0.5 * rect.width:
+            rules.append(rect)
+    return rules

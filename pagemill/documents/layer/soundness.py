@@ -19,14 +19,17 @@ def flaw(layer: Layer) -> Reason | None:
             return Reason.UNMAPPED_GLYPHS
         poor = word_count(layer.text) < 5 or noise(layer.text) > _MOST_NOISE
         return Reason.POOR_OCR if poor else None
-    unmapped = mended = suspect = 0
-    for face, claims in layer.claims.items():
-        for claim, verdict in layer.verdicts[face].items():
-            is_mended = verdict.mended and verdict.text.isalnum()
-            mended += claims[claim] * is_mended
-            suspect += claims[claim] * verdict.suspect
-            unmapped += claims[claim] * ((is_mended or verdict.suspect) and _is_unmapped(claim[1]))
     most = _MOST_WRONG * layer.characters
+    odd = [face for face, font in layer.fonts.items() if not font.is_language]
+    if sum(layer.claims[face].total() for face in odd) <= most:
+        return None
+    unmapped = mended = suspect = 0
+    for face in odd:
+        for claim, verdict in layer.fonts[face].verdicts.items():
+            count = layer.claims[face][claim] * verdict.is_wrong
+            mended += count * verdict.mended
+            suspect += count * verdict.suspect
+            unmapped += count * (UNKNOWN in cleaned(claim[1]))
     if mended + suspect <= most:
         return None
     # A map's symbols do not count, nor do glyphs whose text the PDF gives for a whole syllable.
@@ -36,7 +39,3 @@ def flaw(layer: Layer) -> Reason | None:
     if unmapped > (mended + suspect) / 2:
         return Reason.UNMAPPED_GLYPHS
     return None if mended <= most and proofreading.confirms(layer, words) else Reason.WRONG_LETTERS
-
-
-def _is_unmapped(claimed: str) -> bool:
-    return UNKNOWN in cleaned(claimed)

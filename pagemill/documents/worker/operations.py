@@ -17,6 +17,7 @@ from pagemill.documents.imaging.page_image import PageImage
 from pagemill.documents.imaging.pixels import turned, without_idle_colour
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours, neighbours
+from pagemill.documents.layer.reader import LayerReader
 from pagemill.documents.layer.soundness import flaw
 from pagemill.documents.types import (
     DocumentInfo,
@@ -69,7 +70,9 @@ def read_layer(
         return Reading([], geometry(page, 0)) if force else Reroute(Reason.NO_LAYER)
     nearby = (lambda: neighbours(document, number)) if use_neighbours else Neighbours
     found = reading.from_layer(layer, nearby, has_model, force)
-    return _with_attachments(found, page) if isinstance(found, Reading) else found
+    if isinstance(found, Reading):
+        return _with_attachments(found, page)
+    return replace(found, reading=found.reading and _with_attachments(found.reading, page))
 
 
 def read_builtin(
@@ -82,10 +85,9 @@ def read_builtin(
     packs = language_packs.chosen(languages, hint)
     page = _page(document, number)
     layer = routing.layer_of(page) if keep_layer else None
-    # A layer that is only a stamp on a scan does not tell which way up the scan is.
-    is_stamp = layer and layer.pictured >= 0.85 and layer.characters <= 500
-    if layer and not (layer.scanned or is_stamp or flaw(layer)):
-        return _with_attachments(reading.from_layer_and_image(layer), page)
+    if layer and reading.keeps_words(layer):
+        found = reading.from_layer_and_image(layer, LayerReader(layer), Neighbours())
+        return _with_attachments(found, page)
     return _with_attachments(reading.from_image(PageImage(page), packs), page)
 
 

@@ -49,7 +49,10 @@ def from_layer(
         if reader.is_poor_ocr():
             return Reroute(Reason.POOR_OCR)
         if reader.lacks_text():
-            return Reroute(Reason.TEXT_IN_PICTURES)
+            # With no model the built-in reader comes next, and it would read the same lines again.
+            goes_on = not has_model and keeps_words(layer)
+            whole = from_layer_and_image(layer, reader, nearby()) if goes_on else None
+            return Reroute(Reason.TEXT_IN_PICTURES, whole)
     warnings = reader.warnings + [FORMULAS] * reader.has_formulas + _damage(layer.page)
     layout = lay_out(reader.page_words(nearby(), reader.labels), partial(propose, layer))
     if has_model and not force and layout.disputed_tables:
@@ -58,10 +61,16 @@ def from_layer(
     return _reading(layer.page, layout, layer.frame, layer.rotation, warnings, reader.doubts)
 
 
-def from_layer_and_image(layer: Layer) -> Reading:
-    reader = LayerReader(layer)
+def keeps_words(layer: Layer) -> bool:
+    """Whether a layer's exact words are worth keeping beside what is read from the image."""
+    # A layer that is only a stamp on a scan does not tell which way up the scan is.
+    is_stamp = layer.pictured >= 0.85 and layer.characters <= 500
+    return not (layer.scanned or is_stamp or flaw(layer))
+
+
+def from_layer_and_image(layer: Layer, reader: LayerReader, nearby: Neighbours) -> Reading:
     sifted = sift(list(reader.pictured_lines()))
-    layout = lay_out(reader.page_words(Neighbours(), sifted.kept), partial(propose, layer))
+    layout = lay_out(reader.page_words(nearby, sifted.kept), partial(propose, layer))
     layout = replace(layout, blocks=layout.blocks + reader.watermarks)
     warnings = sifted.warnings + reader.warnings + _damage(layer.page)
     doubts = reader.doubts + sifted.doubts(layer.page, layer.rotation)

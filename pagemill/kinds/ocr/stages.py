@@ -28,7 +28,7 @@ from pagemill.kinds.ocr.retries import Approach
 from pagemill.kinds.recipes import Recipe
 from pagemill.settings.job import Verify
 
-READERS_VERSION = 1
+READERS_VERSION = 2
 """Raise it when routing, the text-layer reader or the built-in reader changes results.
 
 That outdates the pages that the CPU read, and none that a model read.
@@ -96,6 +96,8 @@ class BuiltinStage(_PageStage):
             if isinstance(reading, Reading):
                 return _done("text-layer", _page(reading), reason)
             reason = reading.reason
+            if reading.reading:
+                return _done("builtin", _page(reading.reading), reason)
         reading = await self._pool.read_builtin(path, index, keep_layer=self._text_layer != "never")
         return _done("builtin", _page(reading), reason)
 
