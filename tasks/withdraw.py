@@ -11,11 +11,12 @@ from db.jobs import Job
 from pagemill.core.errors import SettingsError
 from pagemill.destination import amendments, sidecar
 from pagemill.destination.amendments import Amendment
+from pagemill.runs.machine import this_process
 from pagemill.runs.summary import command
 from pagemill.storage import Store
 from pagemill.storage.job_stores import destination_of
 from tasks import reconcile
-from tasks.runtime import removal
+from tasks.runtime import removal, scratch
 from tasks.runtime.checkpoints import advance
 from tasks.runtime.removal import Work
 from tasks.runtime.workspace import Workspace, as_key
@@ -48,10 +49,11 @@ def find(workspace: Workspace, job: Job, keys: Sequence[str]) -> Found:
 
 
 def withdraw(workspace: Workspace, found: Found) -> None:
-    """Remove the works from the job and from its trials."""
+    """Remove the works from the job, from its trials and from this machine's caches."""
     database, job = workspace.database, found.job
     removal.remove(database, _destination(workspace, job), job, found.works)
     removal.remove_from_trials(database, workspace.environment, job, found.keys)
+    scratch.remove_abandoned(scratch.cache_folder(workspace.environment), this_process())
 
 
 def _destination(workspace: Workspace, job: Job) -> Store:

@@ -24,9 +24,7 @@ def make_scratch(environment: Environment, me: Process, run_id: int) -> Path:
         if cache != environment.home / "cache" and cache.lstat().st_uid != os.getuid():
             raise SettingsError(f"{cache} belongs to another user. Set PAGEMILL_CACHE_DIR.")
         (cache / me.machine).mkdir(exist_ok=True, mode=0o700)
-        for folder in cache.glob("*/[0-9]*-*"):
-            if _is_abandoned(folder, me):
-                shutil.rmtree(folder, ignore_errors=True)
+        remove_abandoned(cache, me)
         (mine := cache / me.machine / f"{me.process}.{run_id}").mkdir(exist_ok=True)
     except OSError as error:
         raise OutageError(
@@ -42,6 +40,12 @@ def cache_folder(environment: Environment) -> Path:
     if parent is None and "SLURM_JOB_ID" in os.environ:
         parent = Path(os.environ.get("SLURM_TMPDIR") or tempfile.gettempdir())
     return parent / f"pagemill-cache-{os.getuid()}" if parent else environment.home / "cache"
+
+
+def remove_abandoned(cache: Path, me: Process) -> None:
+    for folder in cache.glob("*/[0-9]*-*"):
+        if _is_abandoned(folder, me):
+            shutil.rmtree(folder, ignore_errors=True)
 
 
 def _is_abandoned(folder: Path, me: Process) -> bool:

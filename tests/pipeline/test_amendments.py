@@ -1,6 +1,7 @@
 """`edit`, `withdraw`, and results that were changed by hand."""
 
 import json
+import os
 import shutil
 
 import psycopg
@@ -10,6 +11,7 @@ from pagemill.core.environment import reveal
 from pagemill.core.errors import SettingsError
 from pagemill.reading import Results
 from pagemill.reports.export.exporting import export
+from pagemill.runs.machine import this_process
 from pagemill.settings.choices import BackfillChoice
 from tasks import compact, withdraw
 from tasks.edit import edit
@@ -173,7 +175,10 @@ def test_withdraw_removes_a_record_files_parts_and_segments_and_names_copies(mil
     correct()
     found = withdraw.find(mill.workspace, mill.job, ["a.jsonl", "b.txt"])
     assert found.out_of_reach[0].startswith("c.txt, a copy: pagemill withdraw")
+    left = mill.workspace.environment.home / f"cache/{this_process().machine}/{os.getpid()}-1.1"
+    left.mkdir(parents=True)  # As a killed run leaves it: no live process began at that time.
     withdraw.withdraw(mill.workspace, found)
+    assert not left.exists()
     write_lines(mill.source / "a.jsonl", numbered_records(4))
 
     assert correct().exit_code == 0
