@@ -1,106 +1,94 @@
-"""pagemill's Markdown beside that of pymupdf4llm with Tesseract. Needs chromium and tesseract.
+"""Scores the reading of digital PDFs with no model, on a set such as DP-Bench or ICDAR 2013.
 
-    python -m bench.layout SCANS [--pages 12] [--first 0]
+python -m bench.layout FOLDER [--against CHECKOUT] [--markdown OUT]
 
-The pages have one to three columns, four kinds of table, and a running head and foot. Their words
-come from the true texts in SCANS. Each is read as a digital PDF, and again as a scan.
+FOLDER has pdfs/NAME.pdf and truth/NAME.md. Each score is a mean over documents. CHECKOUT is another
+version of pagemill with its own .venv. The two take turns, file by file, so that their CPU times
+can be compared on a busy machine.
 """
 
 import argparse
-import asyncio
-import re
-import tempfile
+import json
+import os
+import subprocess
+import sys
 from collections import Counter
-from itertools import pairwise
+from contextlib import ExitStack
 from pathlib import Path
+from statistics import fmean, median
 
-import pymupdf4llm
-from pymupdf4llm.ocr.tesseract_api import exec_ocr
-from rapidfuzz import fuzz
+from bench.harness.structure import scores
 
-from bench.documents import comparable, new_pool, read_page
-from bench.harness.typeset import scanned, typeset
-from bench.scans import normalised
-from pagemill.kinds.ocr.markdown import to_markdown
-
-LIKENESS = 80
-PASSAGE_WORDS = 8
+ROOT = Path(__file__).resolve().parents[1]
 
 
-def by_pagemill(pages):
-    async def read():
-        async with new_pool() as pool:
-            return [(await read_page(pool, page.path, 0))[1].blocks for page in pages]
+class Reader:
+    """One version of pagemill, in a process of its own."""
 
-    return map(to_markdown, asyncio.run(read()))
+    def __init__(self, python: Path, checkout: Path, stack: ExitStack) -> None:
+        command = [python, "-P", ROOT / "bench/harness/page_reader.py"]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
+        environment = {**os.environ, "PYTHONPATH": str(checkout)}
+        self._process = stack.enter_context(
+            subprocess.Popen(command, cwd=checkout, env=environment, **pipes)
+        )
+        self.results: dict[str, dict] = {}
 
-
-def by_peer(pages):
-    options = {"header": False, "footer": False, "ocr_function": exec_ocr, "ocr_dpi": 300}
-    return (pymupdf4llm.to_markdown(page.path, **options) for page in pages)
-
-
-def words(text):
-    return re.findall(r"[^\W_]+", comparable(text))
-
-
-def table_rows(markdown):
-    lines = re.sub(r"</t[dh]>", "|", re.sub(r"\s*<tr>\s*", "\n|", markdown)).splitlines()
-    rows = (line.split("|") for line in lines if line.startswith("|"))
-    return [[cell for cell in map(words, row) if cell] for row in rows]
+    def read(self, path: Path) -> None:
+        print(path.resolve(), file=self._process.stdin, flush=True)
+        if not (line := self._process.stdout.readline()):
+            sys.exit(f"The reader ended at {path.name}.")
+        self.results[path.stem] = json.loads(line)
 
 
-def passages(page):
-    for paragraph in map(words, page.paragraphs):
-        for at in range(0, len(paragraph) - PASSAGE_WORDS + 1, PASSAGE_WORDS):
-            yield " ".join(paragraph[at : at + PASSAGE_WORDS])
-
-
-def judge(page, markdown):
-    """For each measure, what was right and what could have been."""
-    found = words(markdown)
-    text, rows = " ".join(found), table_rows(markdown)
-    truth = Counter(words(" ".join([*page.paragraphs, *map(" ".join, page.table)])))
-    places = [fuzz.partial_ratio_alignment(passage, text) for passage in passages(page)]
-    in_order = [
-        min(a.score, b.score) >= LIKENESS and a.dest_start < b.dest_start
-        for a, b in pairwise(places)
-    ]
-    dropped = [fuzz.partial_ratio(" ".join(words(f)), text) < LIKENESS for f in page.furniture]
-    return {
-        "words found": ((truth & Counter(found)).total(), truth.total()),
-        "pages in order": (all(in_order), 1),
-        "table rows exact": (sum([*map(words, r)] in rows for r in page.table), len(page.table)),
-        "heads and feet dropped": (sum(dropped), len(dropped)),
+def report(name: str, results: dict[str, dict], truth: Path) -> tuple[float, float]:
+    """Print a reader's figures, and return the median and the mean CPU seconds of a page."""
+    print(name)
+    scored = {
+        stem: scores((truth / f"{stem}.md").read_text(), result["markdown"])
+        for stem, result in results.items()
     }
+    for measure in ("text", "tables", "headings"):
+        if ranked := sorted((s[measure], stem) for stem, s in scored.items() if measure in s):
+            worst = ", ".join(f"{stem} {score:.2f}" for score, stem in ranked[:5])
+            print(f"  {measure} {fmean(score for score, _ in ranked):.3f}; worst: {worst}")
+    doubts = [causes for result in results.values() for causes in result["doubts"]]
+    by_cause = dict(Counter(cause for causes in doubts for cause in causes))
+    print(f"  {sum(map(bool, doubts))} of {len(doubts)} pages have a doubt or warning: {by_cause}")
+    seconds = [page for result in results.values() for page in result["seconds"]]
+    middle, mean = median(seconds), fmean(seconds)
+    print(f"  CPU for a page: median {1000 * middle:.0f} ms, mean {1000 * mean:.0f} ms")
+    return middle, mean
 
 
-def compare(name, pages):
-    for reader, read in (("pagemill", by_pagemill), ("pymupdf4llm", by_peer)):
-        right, possible = Counter(), Counter()
-        for page, markdown in zip(pages, read(pages), strict=True):
-            for measure, (got, of) in judge(page, markdown).items():
-                right[measure] += got
-                possible[measure] += of
-        scores = (f"{measure} {right[measure]}/{of}" for measure, of in possible.items())
-        print(f"{name}, {reader}: {', '.join(scores)}", flush=True)
-
-
-def main():
-    parser = argparse.ArgumentParser(description=__doc__)
+def main() -> None:
+    parser = argparse.ArgumentParser(
+        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
+    )
     parser.add_argument("folder", type=Path)
-    parser.add_argument("--pages", type=int, default=12)
-    parser.add_argument("--first", type=int, default=0, help="the first page's seed")
+    parser.add_argument("--against", type=Path, metavar="CHECKOUT")
+    parser.add_argument("--markdown", type=Path, metavar="OUT", help="save the Markdown here")
     options = parser.parse_args()
-    texts = sorted(options.folder.glob("en_*.txt"))
-    if not texts:
-        parser.error(f"{options.folder} holds no en_*.txt")
-    prose = normalised(" ".join(text.read_text() for text in texts)).split()
-    with tempfile.TemporaryDirectory() as scratch:
-        seeds = range(options.first, options.first + options.pages)
-        pages = [typeset(seed, prose, Path(scratch)) for seed in seeds]
-        compare("digital", pages)
-        compare("scanned", [scanned(page) for page in pages])
+    if not (files := sorted(options.folder.glob("pdfs/*.pdf"))):
+        parser.error(f"{options.folder} holds no pdfs/*.pdf")
+    with ExitStack() as stack:
+        readers = [Reader(Path(sys.executable), ROOT, stack)]
+        if options.against:
+            checkout = options.against.resolve()
+            readers.append(Reader(checkout / ".venv/bin/python", checkout, stack))
+        # The last file is read first too, so that starting the processes counts for no page.
+        for path in [files[-1], *files]:
+            for reader in readers:
+                reader.read(path)
+    truth = options.folder / "truth"
+    middle, mean = report("This version", readers[0].results, truth)
+    if options.against:
+        other_middle, other_mean = report(str(options.against), readers[1].results, truth)
+        print(f"CPU ratio: median {middle / other_middle:.2f}, mean {mean / other_mean:.2f}")
+    if options.markdown:
+        options.markdown.mkdir(parents=True, exist_ok=True)
+        for stem, result in readers[0].results.items():
+            (options.markdown / f"{stem}.md").write_text(result["markdown"])
 
 
 if __name__ == "__main__":
