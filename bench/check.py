@@ -133,7 +133,7 @@ def honest(check, data):
     """Modern pages as scans, with their true Markdown and with their text in each markup."""
     folder = data / "layout" / "dp-bench"
     for part, own in parted(sorted((folder / "pdfs").glob("*.pdf"))):
-        true, marked, judged, seconds = [], [], [], []
+        true, marked, judged, caught, seconds = [], [], [], [], []
         for number, pdf in list(enumerate(own))[:: check.options.every]:
             scan = as_scan(pdf, number, check.options.scratch)
             markdown = (folder / "truth" / f"{pdf.stem}.md").read_text()
@@ -141,12 +141,17 @@ def honest(check, data):
             true.append(bool(verdict.doubts))
             judged.append(verdict.confidence is not None)
             seconds.append(check.seconds[-1])
+            other = (folder / "truth" / f"{own[number - 7].stem}.md").read_text()
+            draw = random.Random(f"{pdf.name}{check.options.seed}")
+            name, reply = draw.choice(list(spoilt(markdown, other, draw).items()))
+            caught.append(check.doubts(scan, reply, name))
             reading = operations.read_layer(check.documents.get(pdf), 0, False, True, False)
             blocks = [block for block in reading.blocks if block.label not in FURNITURE]
             markup = list(WRITERS)[(number + number // 10) % len(WRITERS)]
             marked.append(check.doubts(scan, through_markup(markup, blocks), markup))
         yield share(f"{part}: true Markdown doubted", true, at_most=5)
         yield share(f"{part}: in markup, no heads, doubted", marked, at_most=5)
+        yield share(f"{part}: with one of the faults, doubted", caught)
         yield share(f"{part}: given a confidence", judged)
         yield Figure(f"{part}: CPU to check a true text", 1000 * mean(seconds), "ms")
 

@@ -5,6 +5,7 @@ anchors as the page has between those pieces, the stretch is taken to agree with
 """
 
 import math
+from collections import Counter
 from dataclasses import dataclass
 from enum import IntEnum
 from itertools import pairwise
@@ -49,6 +50,7 @@ class Alignment:
         """`optional` marks the pieces that the reply may leave out."""
         self._witness, self._claim, self._optional = witness, claim, optional
         self.sizes = witness.sizes
+        self._weakness = witness.weakness
         self._before = np.r_[0, np.cumsum(self.sizes)]
         self._free = claim.letters
         """The reply, blanked out where a piece has been found."""
@@ -57,8 +59,11 @@ class Alignment:
         self.states = np.full(len(self.sizes), State.OPEN)
         self.covered = np.zeros(len(claim.letters), bool)
         """The reply's letters that print accounts for."""
+        self.joints: Counter[int] = Counter()
+        """On how many sides each piece borders a stretch that agrees."""
         self._locate()
         self._join()
+        self._recover()
         self.gaps = self._spread()
 
     def _locate(self) -> None:
@@ -74,7 +79,7 @@ class Alignment:
                 self._find(index, *((_IN_PLACE, _WEAK) if distinct else (70, 85)))
         for index, piece in seen.items():
             lost = State.MISSING if piece.legible else State.ILLEGIBLE
-            lost = State.MIRRORED if piece.mirrored else lost
+            lost = State.MIRRORED if self._witness.is_show_through(index) else lost
             self.states[index] = State.AGREED if index in self.spans else lost
 
     def _find(self, index: int, least_in_place: int, least_anywhere: int) -> None:
@@ -86,11 +91,11 @@ class Alignment:
         ahead, behind = self._between(earlier, index), self._between(index, later)
         best: tuple[float, int, int] | None = None
         places = self._span(earlier)[1] + ahead, self._span(later)[0] - behind - length
-        if abs(places[0] - places[1]) > _tolerance(ahead + behind) and min(ahead, behind) > 5:
+        if abs(places[0] - places[1]) > self._tolerance(ahead + behind) and min(ahead, behind) > 5:
             least_in_place = least_anywhere
         windows = [
-            (places[0], _tolerance(ahead), least_in_place, 8),
-            (places[1], _tolerance(behind), least_in_place, 8),
+            (places[0], self._tolerance(ahead), least_in_place, 8),
+            (places[1], self._tolerance(behind), least_in_place, 8),
             (0, len(self._free), least_anywhere, 0),
         ]
         for place, reach, least, bonus in windows[: 3 if seen.legible or length >= DISTINCT else 2]:
@@ -122,7 +127,6 @@ class Alignment:
     def _join(self) -> None:
         """Accept the stretches that agree. No letter of the reply serves two of them."""
         anchors = [-1, *sorted(self.spans), len(self.sizes)]
-        joined: set[int] = set()
         for first, last in sorted(pairwise(anchors), key=lambda pair: -self._between(*pair)):
             inside = slice(first + 1, last)
             start, end = self._span(first)[1], self._span(last)[0]
@@ -132,23 +136,38 @@ class Alignment:
             required = sizes[~unsure & (states != State.MIRRORED)].sum()
             loose = np.count_nonzero(self._claim.kinds[said] >= Kind.LOOSE)
             slack = min(_MOST_SLACK, sizes[unsure].sum())
-            reach = _tolerance(required)
+            reach = self._tolerance(required)
             fits = required - reach - loose / 2 <= end - start <= required + slack + reach + loose
             lacks = sizes[~unsure & (states == State.MISSING)].sum() > max(DISTINCT - 1, loose)
+            # Two lengths may agree by chance, so most of what was read must agree too.
+            illegible = np.count_nonzero((states == State.ILLEGIBLE) & (sizes >= DISTINCT))
+            lacks |= illegible > 2 and end - start > 3 * loose + _MOST_SLACK / 2
             if fits and not lacks and self.covered[said].sum() <= reach:
                 self.covered[said] = True
                 states[states == State.OPEN] = State.AGREED
-                joined |= {first, last}
+                self.joints.update((first, last))
         for index, (start, end) in list(self.spans.items()):
             seen = self._witness.seen[index]
-            if index not in joined and len(seen.letters) >= DISTINCT:
+            if not self.joints[index] and len(seen.letters) >= DISTINCT:
                 # A match that no neighbour bears out may be a common phrase.
                 similarity = fuzz.ratio(seen.letters, self._claim.letters[start:end])
                 if similarity < _STRONG or self.covered[start:end].mean() > 0.5:
                     del self.spans[index]
                     self.states[index] = State.MISSING if seen.legible else State.ILLEGIBLE
+
+    def _recover(self) -> None:
+        """Look again for missing pieces, now only in the text that nothing accounts for."""
         for start, end in self.spans.values():
             self.covered[start:end] = True
+        if not len(missing := np.flatnonzero(self.states == State.MISSING)):
+            return
+        pairs = zip(self._claim.letters, self.covered.tolist(), strict=True)
+        self._free = "".join(" " if is_covered else letter for letter, is_covered in pairs)
+        for index in missing.tolist():
+            self._find(index, _STRONG, _STRONG)
+            if index in self.spans:
+                self.states[index] = State.AGREED
+                self.covered[slice(*self.spans[index])] = True
 
     def _spread(self) -> list[Gap]:
         """Let unread pieces share the fate of the read ones around them, and list what is open."""
@@ -164,7 +183,6 @@ class Alignment:
             gaps.append(Gap(range(first + 1, last), letters))
         return gaps
 
-
-def _tolerance(letters: float) -> float:
-    """By how many letters an estimate from strokes may be wrong."""
-    return 6 + 0.05 * letters + 0.8 * math.sqrt(max(0, letters))
+    def _tolerance(self, letters: float) -> float:
+        """By how many letters an estimate from strokes may be wrong."""
+        return 6 + (0.05 + self._weakness) * letters + 0.8 * math.sqrt(max(0, letters))

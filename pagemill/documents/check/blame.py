@@ -3,6 +3,7 @@
 import math
 from functools import cache
 
+from pagemill.documents.check.letters import UNKNOWN
 from pagemill.documents.check.witness import Seen
 
 _ALIKE = "fs fl il ij i1 l1 o0 uv"
@@ -22,6 +23,7 @@ def errors(seen: Seen, said: str, weakness: float) -> float:
     is_weak, alike = weakness > WEAK, _pairs(weakness > WEAK)
     addition = 0.8 * (sum(seen.sure) / len(seen.sure)) ** 8
     added = [addition * (0.3 if is_weak and other in _IN_LIGATURES else 1) for other in said]
+    added = [0 if other == UNKNOWN else cost for other, cost in zip(said, added, strict=True)]
     row = [0.0] * (len(said) + 1)
     for place, (letter, chance) in enumerate(zip(seen.letters, seen.sure, strict=True)):
         # A letter at either end may have been cut through.
@@ -30,7 +32,7 @@ def errors(seen: Seen, said: str, weakness: float) -> float:
         above, row = row, [row[0] + dropped]
         for column, other in enumerate(said):
             odds = math.log10(max(1, chance / max(0.001, choices.get(other, 0)))) / 3
-            changed = weight * odds**2 * (0.1 if letter + other in alike else 1)
+            changed = weight * odds**2 * (0.1 if letter + other in alike else other != UNKNOWN)
             costs = above[column] + changed, above[column + 1] + dropped, row[-1] + added[column]
             row.append(min(costs))
     return min(row)

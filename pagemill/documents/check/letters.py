@@ -5,13 +5,15 @@ import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from enum import IntEnum
-from functools import lru_cache
+from functools import cache, lru_cache
 
 import numpy as np
 
 from pagemill.core.blocks import FURNITURE, WHOLE_PAGE, Block, Box
+from pagemill.documents.builtin import models
 from pagemill.documents.writing_systems import is_unspaced, script, word_count
 
+UNKNOWN = "?"
 _TAG = re.compile(r"</?[A-Za-z][^<>]{0,200}>")
 _MATHS = re.compile(r"(\$\$[^$]+\$\$|\$[^\s$][^$\n]{0,500}(?<!\s)\$(?!\d)|\\\(.{1,500}?\\\))")
 _COMMAND = re.compile(r"\\(?:(?:begin|end)\{\w+\*?\}(?:\{[lcr| ]+\})?|[A-Za-z]+)")
@@ -39,14 +41,31 @@ class Kind(IntEnum):
 def folded(character: str) -> str:
     """A character without case or accents, and nothing for spacing and punctuation.
 
-    A Chinese or Japanese character is given twice, as it holds about two letters' worth of print.
+    A Chinese, Japanese or Korean character is given twice, as it holds two letters' worth of print.
     """
     parts = unicodedata.normalize("NFKD", character).lower().translate(_SAME)
+    if script(character) == "HANGUL":
+        return character * 2
     return "".join(part * (1 + is_unspaced(part)) for part in parts if part.isalnum())
 
 
 def letters_of(text: str) -> str:
     return "".join(map(folded, text))
+
+
+@lru_cache(maxsize=8192)
+def _readable(character: str) -> str:
+    is_known = character.isascii() or unicodedata.normalize("NFKC", character)[0] in _alphabet()
+    return folded(character) if is_known else UNKNOWN * len(folded(character))
+
+
+@cache
+def _alphabet() -> frozenset[str]:
+    return frozenset(models.alphabet())
+
+
+def _distinct_words(line: str) -> float:
+    return word_count(" ".join(set(_NUMBER.sub(" ", line).split())))
 
 
 class Claim:
@@ -55,16 +74,20 @@ class Claim:
     def __init__(self, blocks: Sequence[Block]) -> None:
         self.figures = [block.box for block in blocks if block.label == "figure"]
         parts = [
-            (letters_of(text), kind, index)
+            (text, kind, index)
             for index, block in enumerate(blocks)
             for text, kind in self._parts(block)
         ]
-        lengths = [len(letters) for letters, _, _ in parts]
-        self.letters = "".join(letters for letters, _, _ in parts)
+        lengths = [len(letters_of(text)) for text, _, _ in parts]
+        whole = "".join(text for text, _, _ in parts)
+        self.letters = letters_of(whole)
+        self.readable = "".join(map(_readable, whole))
+        """The same, with `UNKNOWN` for each letter that is not in the recogniser's alphabet."""
         self.kinds = np.repeat(np.array([kind for _, kind, _ in parts], int), lengths)
         foreign = {letter for letter in set(self.letters) if script(letter) not in _KNOWN_SCRIPTS}
         if foreign:
             self.kinds[[letter in foreign for letter in self.letters]] = Kind.FOREIGN
+        self.is_foreign = np.count_nonzero(self.kinds == Kind.FOREIGN) > len(self.kinds) / 2
         self._boxes = [block.box for block in blocks]
         self._blocks = np.repeat(np.array([index for _, _, index in parts], int), lengths)
 
@@ -82,7 +105,7 @@ class Claim:
     def _parts(self, block: Block) -> Iterator[tuple[str, Kind]]:
         if block.label == "figure":  # Its text describes it.
             return
-        text, kind = block.text, Kind.TEXT
+        text, kind = unicodedata.normalize("NFC", block.text), Kind.TEXT
         if block.label == "table":
             text, kind = html.unescape(_TAG.sub(" ", text)), Kind.TABLE
         is_chart = block.box != WHOLE_PAGE and block.box in self.figures and kind == Kind.TABLE
@@ -90,5 +113,5 @@ class Claim:
             kind = Kind.LOOSE
         for index, part in enumerate(_MATHS.split(text)):
             for line in _COMMAND.sub(" ", part).splitlines():
-                is_label = kind == Kind.TEXT and word_count(_NUMBER.sub(" ", line)) < _FEW_WORDS
+                is_label = kind == Kind.TEXT and _distinct_words(line) < _FEW_WORDS
                 yield line, Kind.LOOSE if index % 2 else Kind.LABEL if is_label else kind

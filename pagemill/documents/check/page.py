@@ -6,13 +6,13 @@ from collections.abc import Sequence
 import numpy as np
 
 from pagemill.core.blocks import Block
-from pagemill.core.doubts import Doubt
 from pagemill.documents.builtin.detection import find_lines
 from pagemill.documents.check import blame
 from pagemill.documents.check.alignment import DISTINCT, State
 from pagemill.documents.check.findings import MOST_MISREAD, Findings
 from pagemill.documents.check.letters import Claim
-from pagemill.documents.check.types import Cause, Checked, CheckMode, Verdict
+from pagemill.documents.check.types import Checked, CheckMode
+from pagemill.documents.check.verdicts import on_bare_page, verdict
 from pagemill.documents.check.witness import Witness
 from pagemill.documents.formats.page import DocumentPage, Pixels
 from pagemill.documents.imaging import ink
@@ -23,7 +23,8 @@ _PIXELS = 1_900_000
 _MOST_PIXELS = 24_000_000
 _SMALL_GLYPH, _GLYPH = 8, 11
 """Heights of a small letter in pixels: too small to check, and what such a page is redrawn for."""
-_DETECTED_GLYPH = 8
+_DETECTED_GLYPH = 9
+_LEAST_DETECTED_SIDE = 800
 _FIRST_PIECES = 10
 _FEWEST_COMPARED = 320
 _MOST_LETTERS = 1200
@@ -36,16 +37,28 @@ def check_page(
     claims = [Claim(blocks) for blocks in replies]
     pixels, witness, glyph = _first_look(page, rotation)
     findings = _examine(witness, claims, mode)
-    if not _has_legible_words(witness) or any(found.wants_detector for found in findings):
-        # Ink alone misses some print, and takes parts of pictures for print.
-        scale = max(_DETECTED_GLYPH / glyph, 800 / max(pixels.shape))
-        shows_through = any(seen.mirrored for seen in witness.seen.values())
-        detected = find_lines(_stretched(pixels), min(1, scale))
+    if _needs_detector(witness, findings):
+        scale = min(1, max(_DETECTED_GLYPH / glyph, _LEAST_DETECTED_SIDE / max(pixels.shape)))
+        detected = find_lines(_stretched(pixels), scale)
+        had_words = witness.has_words
         witness = witness.with_detected(detected, _settled(witness, findings))
         findings = _examine(witness, claims, mode)
-        if not _has_writing(witness, shows_through):
-            return Checked([_on_bare_page(claim) for claim in claims], no_writing=True)
-    return Checked([found.verdict() for found in findings])
+        if not had_words and not _has_writing(witness, claims):
+            return Checked([on_bare_page(claim) for claim in claims], no_writing=True)
+    return Checked([verdict(found) for found in findings])
+
+
+def _needs_detector(witness: Witness, findings: Sequence[Findings]) -> bool:
+    """Ink alone misses some print, and takes parts of pictures for print."""
+    if any(found.wants_detector for found in findings):
+        return True
+    if witness.has_words:
+        return False
+    # Long, dark lines that suit a reply in an unknown script are that script.
+    read = [(witness.pieces[index], seen) for index, seen in witness.seen.items()]
+    lines = sum(piece.line_strokes > 45 and not seen.faint for piece, seen in read)
+    suits = all(found.claim.is_foreign and not verdict(found).doubts for found in findings)
+    return not (suits and lines > 5)
 
 
 def _first_look(page: DocumentPage, rotation: int) -> tuple[Pixels, Witness, float]:
@@ -53,15 +66,15 @@ def _first_look(page: DocumentPage, rotation: int) -> tuple[Pixels, Witness, flo
     scale = min(math.sqrt(_PIXELS / (page.width * page.height)), 3 * page.finest_scale)
     finest = min(math.sqrt(_MOST_PIXELS / (page.width * page.height)), 2 * page.finest_scale)
     for is_last in (False, True):
-        pixels = turned(grey(page.draw(scale)), rotation)
-        found = ink.mask(ink.darkness(pixels))
-        traces = find_text_lines(found)
+        pixels = turned(page.draw(scale), rotation)
+        plain = grey(pixels)
+        traces = find_text_lines(ink.mask(ink.darkness(plain)))
         heights = [trace.height for trace in traces if trace.length > 4 * trace.height]
         glyph = 0.42 * float(np.median(heights)) if heights else _GLYPH
         if is_last or glyph >= _SMALL_GLYPH or finest < 1.2 * scale:
             break
         scale = min(finest, scale * _GLYPH / glyph)
-    return pixels, Witness(pixels, traces), glyph
+    return pixels, Witness(plain, traces), glyph
 
 
 def _examine(witness: Witness, claims: Sequence[Claim], mode: CheckMode) -> list[Findings]:
@@ -114,7 +127,7 @@ def _disputed(witness: Witness, findings: Sequence[Findings]) -> list[int]:
 def _settled(witness: Witness, findings: Sequence[Findings]) -> list[int]:
     """The pieces that are certainly print: legible, or in step with a reply."""
     legible = [index for index, seen in witness.seen.items() if seen.legible]
-    if not _has_legible_words(witness):
+    if not witness.has_words:
         return legible
     agreed = np.any([found.alignment.states == State.AGREED for found in findings], axis=0)
     return sorted({*legible, *np.flatnonzero(agreed).tolist()})
@@ -146,20 +159,10 @@ def _stretched(pixels: Pixels) -> Pixels:
     return np.asarray(255 - (lightest - pixels) * np.float32(gain), np.uint8)
 
 
-def _has_legible_words(witness: Witness) -> bool:
-    return any(seen.legible and len(seen.letters) > 5 for seen in witness.seen.values())
-
-
-def _has_writing(witness: Witness, shows_through: bool) -> bool:
+def _has_writing(witness: Witness, claims: Sequence[Claim]) -> bool:
     """Whether the detector's lines are writing, in any script or hand, on this side of the leaf."""
-    read = [(witness.pieces[index], seen) for index, seen in witness.seen.items()]
-    if shows_through or any(seen.mirrored for _, seen in read):
-        return any(not seen.faint or (seen.legible and len(seen.letters) > 5) for _, seen in read)
-    return any(seen.legible or piece.line_strokes > 6 for piece, seen in read)
-
-
-def _on_bare_page(claim: Claim) -> Verdict:
-    if not claim.letters:
-        return Verdict(1.0, (), 1.0)
-    doubt = Doubt(Cause.INVENTED, "The page has no writing on it.", claim.box_at(0))
-    return Verdict(0.0, (doubt,), 0.0)
+    own = [index for index in witness.seen if not witness.is_show_through(index)]
+    if any(witness.seen[index].legible or witness.pieces[index].line_strokes > 6 for index in own):
+        return True
+    # A short word in an unknown script looks like a stain, unless a reply is of its size.
+    return any(0 < len(claim.letters) <= 2 * witness.rooms[own].sum() for claim in claims)

@@ -21,10 +21,12 @@ _STROKES_IN_LETTER = 1.7
 _STROKES_IN_PIECE = 30
 _COLUMNS_FOR_STROKE = 9.5
 """The recogniser's cost follows a strip's width, but it drops letters that are packed closer."""
-_COLUMNS_FOR_LETTER = 16
+_NARROWEST_LETTER = 16
 _LEGIBLE = 0.8
-_FAINT = 70
+_FAINT = 110
 """Show-through stands out from the paper by fewer grey levels than this."""
+_BLURRED = 0.3
+"""Faint pencil and faded type have more `_detail` than this."""
 _MARGIN = 0.12
 """The share of a page's height, at its top and its foot, in which running heads lie."""
 
@@ -41,13 +43,6 @@ class Piece:
     marginal: bool
     """It is a running head or foot, or print of the facing page, and a reader may leave it out."""
 
-    @property
-    def room(self) -> float:
-        """The most letters that it may hold. Blur merges strokes, so its width counts too."""
-        return max(
-            1.3 * self.strokes / _STROKES_IN_LETTER, self.strip.shape[1] / _COLUMNS_FOR_LETTER
-        )
-
 
 @dataclass(frozen=True)
 class Seen:
@@ -59,7 +54,7 @@ class Seen:
     sure: list[float]
     legible: bool
     mirrored: bool
-    """It is the other side's print showing through."""
+    """It is faint, and reads well only in a mirror or is too blurred to read at all."""
     faint: bool
 
 
@@ -68,11 +63,17 @@ class Witness:
 
     def __init__(self, pixels: Pixels, traces: Sequence[Trace]) -> None:
         self._pixels = pixels
+        self._showed_through = False
         self.pieces = list(_pieces(pixels, traces)) if traces else []
         self.seen: dict[int, Seen] = {}
         self.reread: dict[int, Seen] = {}
         """Closer readings, of pieces where the first differs from a reply."""
         self._strokes = np.array([piece.strokes for piece in self.pieces])
+        widths = np.array([piece.strip.shape[1] for piece in self.pieces])
+        self.rooms = np.maximum(
+            1.3 * self._strokes / _STROKES_IN_LETTER, widths / _NARROWEST_LETTER
+        )
+        """The most letters that each piece may hold. Blur merges strokes, so width counts too."""
 
     @property
     def sizes(self) -> Numbers:
@@ -95,24 +96,46 @@ class Witness:
         sure = [chance for seen in self.seen.values() if seen.legible for chance in seen.sure]
         return 1 - float(np.mean(sure)) if sure else 0.0
 
+    @property
+    def shows_through(self) -> bool:
+        """Whether the page's faint print is the other side's. Some Cyrillic reads mirrored too."""
+        faint = [seen for seen in self.seen.values() if seen.faint and not seen.legible]
+        mirrored = sum(seen.mirrored for seen in faint)
+        return self._showed_through or 2 * mirrored > len(faint)
+
+    def is_show_through(self, index: int) -> bool:
+        seen = self.seen[index]
+        is_plain = seen.legible and len(seen.letters) > 3 and np.mean(seen.sure) > 0.95
+        return seen.faint and not is_plain and self.shows_through
+
+    @property
+    def has_words(self) -> bool:
+        """Whether any word has been read that is printed on this side of the leaf."""
+        return any(
+            seen.legible and len(seen.letters) > 5 and not self.is_show_through(index)
+            for index, seen in self.seen.items()
+        )
+
     def with_detected(self, detected: Sequence[Trace], settled: Iterable[int]) -> "Witness":
         """The page with the detector's lines, in place of all but the lines of `settled` pieces."""
         own = {id(self.pieces[index].trace): self.pieces[index].trace for index in settled}
-        inked = self._painted(own.values())
+        inked = self._painted(own.values(), 1)
         added = [trace for trace in detected if _share_on(inked, trace) < 0.6]
-        replaced = self._painted(added)
+        replaced = self._painted(added, 0.4)
         kept = [trace for trace in own.values() if _share_on(replaced, trace) < 0.6]
         witness = Witness(self._pixels, [*kept, *added])
+        witness._showed_through = self.shows_through
         known = {self.pieces[index].box: seen for index, seen in self.seen.items()}
         for index, piece in enumerate(witness.pieces):
             if piece.box in known:
                 witness.seen[index] = known[piece.box]
         return witness
 
-    def _painted(self, traces: Iterable[Trace]) -> Pixels:
+    def _painted(self, traces: Iterable[Trace], thickness: float) -> Pixels:
         canvas = np.zeros_like(self._pixels)
         for trace in traces:
-            cv2.polylines(canvas, [trace.spine.astype(np.int32)], False, 1, int(trace.height) + 1)
+            spine = trace.spine.astype(np.int32)
+            cv2.polylines(canvas, [spine], False, 1, 1 + int(thickness * trace.height))
         return canvas
 
     def read(self, index: int) -> None:
@@ -128,16 +151,24 @@ class Witness:
         faint, mirrored = bool(lightest - darkest < _FAINT), False
         if transcript.confidence < 0.95 and abs(piece.trace.direction[1]) > 0.7:
             transcript = max(transcript, recognise(turned(strip, 180)), key=lambda t: t.evidence)
-        if transcript.confidence < 0.95 and faint:
-            flipped = recognise(as_pixels(cv2.flip(strip, 1)))
-            mirrored = flipped.evidence > 2 * transcript.evidence + 1
         letters, choices = _folded(transcript)
         sure = [each[letter] for letter, each in zip(letters, choices, strict=True)]
         # The recogniser passes over scripts that it does not know, and is sure of what is left.
-        is_whole = len(letters) > 0.6 * piece.strokes / _STROKES_IN_LETTER
-        legible = is_whole and np.mean(sure) > (_LEGIBLE if len(letters) > 5 else 0.95)
-        seen = Seen(letters, choices, sure, bool(legible) and not mirrored, mirrored, faint)
+        expected = 0.6 * piece.strokes / _STROKES_IN_LETTER
+        least = _LEGIBLE if len(letters) > 5 else 0.95
+        legible = len(letters) > expected and bool(np.mean(sure) > least)
+        if faint and not closely and not (legible and transcript.confidence > 0.88):
+            flipped = recognise(as_pixels(cv2.flip(strip, 1)))
+            mirrored = flipped.evidence > max(0.7 * expected, 2 * transcript.evidence + 1)
+            mirrored |= not legible and _detail(piece.strip) < _BLURRED
+        seen = Seen(letters, choices, sure, legible and not mirrored, mirrored, faint)
         (self.reread if closely else self.seen)[index] = seen
+
+
+def _detail(strip: Pixels) -> float:
+    """The share of a strip's contrast that is finer than half a letter."""
+    smooth = cv2.GaussianBlur(strip.astype(np.float32), (0, 0), 1)[8:-8]
+    return float((smooth - cv2.blur(smooth, (9, 9))).std() / max(0.1, smooth.std()))
 
 
 def _share_on(canvas: Pixels, trace: Trace) -> float:
@@ -202,6 +233,8 @@ def _running_heads(boxes: Numbers, places: Sequence[float]) -> NDArray[np.bool_]
     height = np.median(boxes[:, 3] - boxes[:, 1])
     middles = (boxes[:, 1] + boxes[:, 3]) / 2
     is_long = boxes[:, 2] - boxes[:, 0] > 3 * height
+    if np.count_nonzero(boxes[:, 2] - boxes[:, 0] > 8 * (boxes[:, 3] - boxes[:, 1])) < 4:
+        return heads
     for depth, outside in (
         (middles, np.less(places, _MARGIN)),
         (-middles, np.greater(places, 1 - _MARGIN)),
