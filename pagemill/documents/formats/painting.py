@@ -67,6 +67,7 @@ class Shape:
     kind: Literal["fill", "stroke", "image", "pattern"]
     box: Box
     shade: float = 0
+    """As for a pen. An image that has colours of its own has 1."""
     opaque: bool = False
     """It hides what was painted before it."""
     pieces: list[list[Point]] = field(default_factory=list)
@@ -150,10 +151,12 @@ class _Recorder(mupdf.FzDevice2):
 
     def fill_image(self, _: Any, image: Any, matrix: Any, alpha: float, _params: Any) -> None:
         solid = alpha * self._opacities[-1] == 1 and not (image.mask or image.use_colorkey)
-        self._add_image(matrix, solid and abs(matrix.a * matrix.b) + abs(matrix.c * matrix.d) < 1)
+        self._add_image(
+            matrix, 1, solid and abs(matrix.a * matrix.b) + abs(matrix.c * matrix.d) < 1
+        )
 
     def fill_image_mask(self, _: Any, _image: Any, matrix: Any, *_paint: Any) -> None:
-        self._add_image(matrix, False)
+        self._add_image(matrix, 0, False)
 
     def fill_shade(self, _: Any, shade: Any, matrix: Any, *_paint: Any) -> None:
         self._add("pattern", _box(mupdf.ll_fz_bound_shade(shade, matrix)))
@@ -206,17 +209,18 @@ class _Recorder(mupdf.FzDevice2):
         x0, y0, x1, y1 = box = self._clipped(box)
         if not (x0 <= x1 and y0 <= y1):
             return None
-        self.shapes.append(Shape(kind, box, shade, opaque and min(x1 - x0, y1 - y0) > THIN))
+        self.shapes.append(Shape(kind, box, shade, opaque))
         return self.shapes[-1]
 
-    def _add_image(self, matrix: Any, opaque: bool) -> None:
+    def _add_image(self, matrix: Any, shade: float, opaque: bool) -> None:
         corners = _transformed([(0, 0), (0, 1), (1, 0), (1, 1)], _matrix(matrix))
-        self._add("image", _around(corners, 0), opaque=opaque)
+        self._add("image", _around(corners, 0), shade, opaque)
 
     def _add_path(self, path: Any, reach: float, matrix: Any, paint: Any) -> None:
         x0, y0, x1, y1 = _box(mupdf.ll_fz_bound_path(path, None, matrix))
         box = x0 - reach, y0 - reach, x1 + reach, y1 + reach
-        opaque = paint[2] * self._opacities[-1] == 1 and not 0 < reach < THIN / 2
+        opaque = paint[2] * self._opacities[-1] == 1
+        opaque &= 2 * reach > THIN if reach else min(x1 - x0, y1 - y0) > THIN
         shape = self._add("stroke" if reach else "fill", box, self._shade(*paint), opaque)
         if not shape or (not reach and mupdf.ll_fz_path_is_rect(path, matrix)):
             return

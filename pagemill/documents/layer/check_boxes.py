@@ -22,9 +22,12 @@ def with_boxes(layer: Layer, words: list[Text], bars: Sequence[Rect], em: float)
     """Add a word for each box that is drawn or is a form field, in place of any mark in it."""
     frame = layer.frame
     boxes = {Rect(*frame.box(box)): ticked for box, ticked in layer.page.check_boxes()}
-    filled = []
-    for rect in _candidates(layer, bars, em):
+    filled: list[Rect] = []
+    candidates = _candidates(layer, bars, em)
+    for rect in candidates:
         if any(rect.shared_area(other) > 0 for other in [*boxes, *filled]):
+            continue
+        if _is_cell(rect, bars) or any(_abut(rect, other) for other in candidates):
             continue
         inside = [word for word in words if rect.holds(word)]
         if any(word.text not in _TICKS for word in inside) or not _is_labelled(rect, words, em):
@@ -45,7 +48,7 @@ def with_boxes(layer: Layer, words: list[Text], bars: Sequence[Rect], em: float)
 
 def _candidates(layer: Layer, bars: Sequence[Rect], em: float) -> list[Rect]:
     """Squares of about a letter's size, the largest first."""
-    least, most = 0.55 * em, max(2 * em, 20)
+    least, most = 0.55 * em, min(30, max(2 * em, 20))
     found = {
         box
         for shape in layer.painting.shapes
@@ -64,7 +67,22 @@ def _candidates(layer: Layer, bars: Sequence[Rect], em: float) -> list[Rect]:
             if 0.8 < rect.height / rect.width < 1.25:
                 spare = max(0, rect.height - rect.width) / 2
                 rects.append(Rect(rect.x0 - spare, rect.y0, rect.x1 + spare, rect.y1))
-    return sorted(rects, key=lambda rect: -rect.area) if len(rects) < 4 * _MOST_BOXES else []
+    return sorted(rects, key=lambda rect: -rect.area) if len(rects) < 2 * _MOST_BOXES else []
+
+
+def _is_cell(rect: Rect, bars: Sequence[Rect]) -> bool:
+    """Whether a square's top and bottom both run on beyond it, as a table's rules do."""
+    longer = [
+        bar.y
+        for bar in bars
+        if bar.shared_width(rect) > -1 and max(rect.x0 - bar.x0, bar.x1 - rect.x1) > rect.width / 2
+    ]
+    return all(any(abs(y - edge) < 1.2 for y in longer) for edge in (rect.y0, rect.y1))
+
+
+def _abut(one: Rect, other: Rect) -> bool:
+    """Whether two squares share a side, as the boxes for a number's digits do."""
+    return abs(one.y - other.y) < 1 and abs(one.shared_width(other)) < 1.5
 
 
 def _is_labelled(rect: Rect, words: Sequence[Text], em: float) -> bool:
@@ -82,8 +100,8 @@ def _state(layer: Layer, rect: Rect) -> str | None:
     down, across = (np.indices(pixels.shape) + 0.5 - 0.75 * _SIDE) / (_SIDE / 2)
     square, round_ = np.maximum(abs(across), abs(down)), np.hypot(across, down)
     ink = abs(pixels - np.median(pixels[square > 1.2])) > 35
-    # The rules of a table, or the boxes for a number's digits, go on outside.
-    if ink[(square > 1.15) & (square < 1.4)].mean() > 0.13:
+    # It is a part of some drawing.
+    if ink[(square > 1.15) & (square < 1.4)].mean() > 0.3:
         return None
     sectors = ((np.arctan2(down, across) + np.pi) / (2 * np.pi) * 16).astype(int) % 16
     for radius in (square, round_):

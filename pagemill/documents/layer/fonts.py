@@ -16,7 +16,7 @@ from pagemill.documents.layer import likeness, symbols
 from pagemill.documents.layer.likeness import Look
 from pagemill.documents.layer.plausibility import looks_like_language
 from pagemill.documents.layer.symbols import UNKNOWN
-from pagemill.documents.writing_systems import is_unspaced
+from pagemill.documents.writing_systems import has_right_to_left, is_unspaced
 
 Claim = tuple[int, str]
 """A glyph, and the text that the PDF gives for it."""
@@ -103,7 +103,7 @@ class FontCheck:
         text = symbols.cleaned(claimed)
         if listed := symbols.listed(claimed, self._face.name):
             return Verdict(listed)
-        if len(claimed) > 1 and UNKNOWN not in text:
+        if len(text) > 1 and UNKNOWN not in text:
             # No glyph joins alef to a lam after it, so this is lam-alef stored backwards.
             return Verdict(text[::-1] if re.fullmatch("[اأإآ]ل", text) else text)
         if not text or (not glyph and text != UNKNOWN):
@@ -116,10 +116,10 @@ class FontCheck:
     def _by_shape(self, glyph: int, claimed: str) -> Verdict:
         text = UNKNOWN if UNKNOWN in symbols.cleaned(claimed) else symbols.cleaned(claimed)
         if _is_unexampled(claimed):
-            own = self._own(glyph)
-            return (
-                Verdict(own, mended=own != text) if own and _is_unexampled(own) else Verdict(text)
-            )
+            own = self._own(glyph) or text
+            # Arabic letters share their joined forms, so a table's word on those is no better.
+            is_other = own != text and _is_unexampled(own) and not has_right_to_left(text)
+            return Verdict(own, mended=True) if is_other else Verdict(text)
         look = self._evidence.looks[glyph]
         if look is None:
             return Verdict(" " if text == UNKNOWN else text)
@@ -187,10 +187,7 @@ class FontCheck:
 
 
 def _is_unexampled(text: str) -> bool:
-    """Whether it is a letter of a script other than Latin, Greek and Cyrillic."""
+    """Whether it belongs to a script other than Latin, Greek and Cyrillic."""
     first = text[0]
-    return (
-        first >= "\u0530"
-        and unicodedata.category(first)[0] in "LM"
-        and not ("\u1d00" <= first <= "\u2bff" or "\ufb00" <= first <= "\ufb06")
-    )
+    is_letter = first >= "\u0530" and unicodedata.category(first)[0] in "LM"
+    return is_unspaced(first) or (is_letter and not "\u1d00" <= first <= "\u2bff")

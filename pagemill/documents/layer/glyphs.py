@@ -121,7 +121,9 @@ def _actual(glyphs: list[Glyph], actual: str) -> list[Glyph]:
     text, drawn = symbols.cleaned(actual), "".join(glyph.text for glyph in glyphs)
     unclear = UNKNOWN in drawn or any(glyph.suspect for glyph in glyphs)
     shaped = any("\u0590" <= character < "\u1d00" for character in text)
-    if UNKNOWN in text or not (unclear or shaped or text == "\u00ad"):
+    # Capitals are often mapped to the small letters that they were typed as.
+    recased = text != drawn and text.lower() == drawn.lower()
+    if UNKNOWN in text or not (unclear or shaped or recased or text == "\u00ad"):
         return glyphs
     main = max(glyphs, key=lambda glyph: glyph.x1 - glyph.x0)
     if not unclear and " " in text.strip() and text.split() == drawn.split():

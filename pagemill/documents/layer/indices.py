@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby
+from statistics import mode
 
 from pagemill.documents.layer.glyphs import Glyph
 from pagemill.documents.layer.paint_order import Index
@@ -20,6 +21,9 @@ _LOWERED = dict(
     zip("0123456789+-−–=()aehijklmnoprstuvx", "₀₁₂₃₄₅₆₇₈₉₊₋₋₋₌₍₎ₐₑₕᵢⱼₖₗₘₙₒₚᵣₛₜᵤᵥₓ", strict=True)
 )
 _ORDINAL = re.compile("st|nd|rd|th|er|re|ème|nde?|TM|SM", re.IGNORECASE)
+_WORDS = re.compile(r"[^\W\d]{2} [^\W\d]{2}|[^\W\d]{12}")
+_FIGURES = frozenset("0123456789+-−")
+"""These are indices even at full size, if they are well off the line."""
 _SMALL = 0.88
 _LONGEST_BAR = 25
 """In ems."""
@@ -27,25 +31,26 @@ _LONGEST_BAR = 25
 
 def settle(line: Sequence[Glyph]) -> None:
     """Put raised and lowered glyphs on their line, in a form that keeps `10²` from being `102`."""
-    sizes = [glyph.size for glyph in line]
-    if min(sizes) >= _SMALL * max(sizes):
+    sizes, baselines = [glyph.size for glyph in line], [glyph.baseline for glyph in line]
+    if min(sizes) >= _SMALL * max(sizes) and max(baselines) - min(baselines) < 0.2 * sizes[0]:
         return
-    written = [glyph for glyph in line if glyph.text.isalnum() or glyph.text == " "]
-    ranked = sorted(written or line, key=lambda glyph: glyph.size)
-    main = ranked[-1 if len(ranked) < 8 else len(ranked) * 3 // 4]
-    size, baseline = main.size, main.baseline
+    written = [glyph for glyph in line if glyph.text.isalnum() or glyph.text == " "] or line
+    size = sorted(g.size for g in written)[-1 if len(written) < 8 else len(written) * 3 // 4]
+    baseline = mode(round(g.baseline, 1) for g in written if g.size >= _SMALL * size)
 
     def side(glyph: Glyph) -> str | None:
         rise = (baseline - glyph.baseline) / size
-        if glyph.size >= _SMALL * size or not 0.07 < abs(rise) < 0.7:
+        least = 0.07 if glyph.size < _SMALL * size else 0.2 if glyph.text in _FIGURES else 1
+        if not least < abs(rise) < 0.7:
             return None
         return "sup" if rise > 0.17 else "sub" if rise < 0 else ""
 
     for kind, group in groupby(line, side):
-        if kind is None:
-            continue
         run = list(group)
-        if kind and len(run) < 30:
+        # Several words in smaller type are a line of their own, beside a large sign or letter.
+        if kind is None or _WORDS.search("".join(glyph.text for glyph in run)):
+            continue
+        if kind:
             _write(run, kind)
         for glyph in run:
             glyph.baseline, glyph.size, glyph.shifted = baseline, size, True

@@ -22,7 +22,7 @@ _DIRECTIONS = np.maximum(
     0, 1 - abs(((np.arange(64)[:, None] + 0.5) / 8 - np.arange(8) + 4) % 8 - 4)
 ).astype(np.float32)
 """For each of 64 angles, its shares in the nearest two of 8 directions."""
-_SIGNS = "−±×÷≤≥≠≈∼≡∞°′″‰§¶†‡©®™€£¥¢•·→←↑↓↔⇒√∑∏∫∂∇∈⊂∩∪∀∃✓✗☐☑☒■●○▲▼◆★"
+_SIGNS = "−±×÷≤≥≠≈∼≡∞°′″‰§¶†‡©®™€£¥¢•·→←↑↓↔⇒√∑∏∫∂∇∈⊂∩∪∀∃✓✗☐☑☒■●○▲▼▶◀◆★"
 _GREEK = "αβγδεζηθλμξπρστφχψωΓΔΘΛΞΠΣΦΨΩ"
 _REPERTOIRE = string.ascii_letters + string.digits + "!#$%&()*+,-./:;<=>?@[]{}’“”" + _SIGNS + _GREEK
 """The characters that a glyph can be recognised as."""

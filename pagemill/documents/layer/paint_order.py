@@ -12,6 +12,8 @@ from pagemill.documents.layout.frame import Frame
 from pagemill.documents.layout.pieces import Rect, Text
 
 _PALE = 0.55
+_FOOT, _HEAD = 0.12, 0.5
+"""In ems above the baseline."""
 
 
 class Index:
@@ -45,17 +47,19 @@ def uncovered(glyphs: list[Glyph], shapes: Sequence[Shape], frame: Frame) -> lis
         return glyphs
     index, steps = Index(glyphs), np.array([glyph.step for glyph in glyphs])
     back = Frame(*frame.size, -frame.turn, -frame.skew)
-    covered = set()
+    # A glyph is gone once its foot and its head are, which two shapes may do between them.
+    covered: set[tuple[int, float]] = set()
+    reach = 0.2 * max(glyph.size for glyph in glyphs)
     for step, shape in covers:
         x0, y0, x1, y1 = frame.box(shape.box)
-        places = index.places(x0, y0, x1, y1)
+        places = index.places(x0, y0 - reach, x1, y1 + reach)
         for place in places[steps[places] <= step].tolist():
-            points = glyphs[place].point(0.5, 0.12), glyphs[place].point(0.5, 0.5)
-            if all(
-                x0 <= x <= x1 and y0 <= y <= y1 and shape.hides(back.point(x, y)) for x, y in points
-            ):
-                covered.add(place)
-    return [glyph for place, glyph in enumerate(glyphs) if place not in covered]
+            for height in (_FOOT, _HEAD):
+                x, y = glyphs[place].point(0.5, height)
+                if x0 <= x <= x1 and y0 <= y <= y1 and shape.hides(back.point(x, y)):
+                    covered.add((place, height))
+    gone = {place for place, height in covered if height == _FOOT and (place, _HEAD) in covered}
+    return [glyph for place, glyph in enumerate(glyphs) if place not in gone]
 
 
 def once(glyphs: list[Glyph]) -> list[Glyph]:

@@ -13,6 +13,7 @@ from pagemill.documents.writing_systems import has_right_to_left, is_right_to_le
 _MIRRORED = str.maketrans("()[]{}<>«»‹›≤≥", ")(][}{><»«›‹≥≤")
 _BEFORE_CONSONANT = "िিেৈਿિେெேைെേൈෙ"
 """Indic vowel signs that are drawn before the consonants that they follow."""
+_SIGN_FIRST = re.compile(f"(?<![^\\W\\d])(?<![़়਼઼])[{_BEFORE_CONSONANT}][^\\W\\d]")
 _VIRAMAS = "्্੍્୍்്්"
 _REPHS = ("र्", "র্", "ર્")
 _THAI = re.compile("[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff]")
@@ -40,7 +41,10 @@ def in_reading_order(words: list[list[Glyph]]) -> list[list[Glyph]]:
         clusters = _clusters(phrase[0])
         for word in phrase[1:]:
             last, following = clusters[-1][0], _clusters(word)
-            if following[0][0].x0 - last.x1 > 0.1 * last.size:
+            first = following[0][0]
+            # Word puts the space after a Latin word on its wrong side.
+            after_latin = _direction(last.text) + _direction(first.text) == "RL"
+            if first.x0 - last.x1 > 0.1 * last.size or after_latin:
                 clusters.append([replace(last, text=" ", marks=(), suspect=None)])
             clusters += following
         logical = _logical(clusters, backwards_page or is_right_to_left(text))
@@ -123,11 +127,10 @@ def _direction(text: str) -> str:
 
 def has_visual_order(words: Sequence[Sequence[Glyph]]) -> bool:
     """Whether Indic vowel signs are stored where they are drawn: before their consonant."""
-    return any(
-        glyph.text in _BEFORE_CONSONANT and (not place or not word[place - 1].text[-1].isalpha())
-        for word in words
-        for place, glyph in enumerate(word)
-    ) and not any(word[-1].text in _BEFORE_CONSONANT for word in words if len(word) > 1)
+    texts = ["".join(glyph.text for glyph in word) for word in words]
+    return any(map(_SIGN_FIRST.search, texts)) and not any(
+        len(text) > 1 and text[-1] in _BEFORE_CONSONANT for text in texts
+    )
 
 
 def in_spoken_order(word: list[Glyph]) -> list[Glyph]:
