@@ -42,16 +42,21 @@ def _session(role: Role) -> Any:
     with clock.paused():
         import onnxruntime
 
-        from pagemill.documents.builtin.quantising import quantised
-
         onnxruntime.disable_telemetry_events()
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = options.inter_op_num_threads = 1
         # Every input has another shape, so an arena would only grow.
         options.enable_cpu_mem_arena = options.enable_mem_pattern = False
         options.log_severity_level = 4
-        model = _file(role) if role == "cls" else quantised(_file(role))
-        return onnxruntime.InferenceSession(model, options, ["CPUExecutionProvider"])
+        return onnxruntime.InferenceSession(_model(role), options, ["CPUExecutionProvider"])
+
+
+def _model(role: Role) -> Path | bytes:
+    if role == "cls":  # It is small, and a process that needs no other is spared the import.
+        return _file(role)
+    from pagemill.documents.builtin.quantising import quantised
+
+    return quantised(_file(role))
 
 
 def _file(role: Role) -> Path:

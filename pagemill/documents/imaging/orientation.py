@@ -101,9 +101,11 @@ def _is_vertical_writing(readings: list[tuple[Pixels, Transcript]]) -> bool:
 
 def _looks_upright(snippets: list[Pixels]) -> float:
     """Average the classifier's scores for being upright. One line alone is unreliable."""
+    if len(snippets) < 3:
+        return 0.0
     windows = [snippet[:, : 4 * snippet.shape[0]] for snippet in snippets[:4]]
     scores = [models.run("cls", resized(window, 4 * HEIGHT, HEIGHT))[0] for window in windows]
-    return float(np.mean(scores)) if len(scores) >= 3 else 0.0
+    return float(np.mean(scores))
 
 
 def _detected_snippets(plain: Pixels) -> Snippets:
