@@ -205,12 +205,14 @@ def add(
 
 def end_finished(tx: Transaction, scope: ClaimScope, spared: Collection[int]) -> None:
     """End the worker's partitions that have no work left, apart from the `spared` ones."""
+    # Without statistics, Postgres would read a whole partition to find that it has a unit.
+    tx.run("SET LOCAL enable_seqscan = off; SET LOCAL enable_bitmapscan = off")
     ids = tx.column(
         f"""
         SELECT id FROM partitions p WHERE id = ANY(ARRAY({OWN})) AND state = 'open'
           AND id <> ALL(%(spared)s::bigint[]) AND (
             SELECT 1 FROM units WHERE partition_id = p.id AND state || '' = 'pending' AND NOT aside
-            ORDER BY stage, priority, id LIMIT 1) IS NULL
+            LIMIT 1) IS NULL
         FOR NO KEY UPDATE SKIP LOCKED
         """,
         job=scope.job_id,

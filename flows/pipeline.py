@@ -23,8 +23,8 @@ async def execute_run(
     """
     async with open_pipeline(workspace, request, control, tracker or Tracker(), hooks) as pipeline:
         if request.purpose != "worker":
-            pipeline.feed(select if request.choice else discover)
-        pipeline.feed(plan, after=[discover, select])
+            pipeline.take_in(select if request.choice else discover)
+        pipeline.plan(plan, after=[discover, select])
         if request.purpose != "plan":
             pipeline.work_on_each_partition(work, after=[plan])
         pipeline.publish(publish, after=[plan, work])

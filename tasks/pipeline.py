@@ -32,6 +32,8 @@ from tasks.work import Work
 logger = logging.getLogger(__name__)
 
 UPKEEP_SECONDS = 30
+PUBLISH_WITHIN = 2
+"""Publishing starts by then even with no partition, since documents may be ready from before."""
 GRACE_AFTER_ERROR = 15
 """How long the work may drain after an error. Publishing and the report each get a third more."""
 
@@ -92,9 +94,21 @@ class Pipeline:
         chores: list[Body] = [self._heartbeat.keep, self._work.partitions.keep, self._upkeep]
         self._background = list(map(self._start, [*chores, *observers, self._progress.watch]))
 
-    def feed(self, step: Step[Run], after: Steps = ()) -> None:
-        """Start a step that adds work. It is stopped as soon as the run drains."""
-        self._feeding.append(self._start(partial(self._run.tracker.run, step, self._run, after)))
+    def take_in(self, step: Step[Run]) -> None:
+        """Start a step that adds documents. It is stopped as soon as the run drains."""
+        self._feeding.append(self._start(partial(self._run.tracker.run, step, self._run)))
+
+    def plan(self, step: Step[Run], after: Steps) -> None:
+        """Start a step that ends when all is planned. It starts again if a file then changes."""
+        run = self._run
+
+        async def whenever_needed() -> None:
+            while True:
+                await run.tracker.run(step, run, after)
+                while run.is_all_planned:
+                    await run.wakeups.wait(Loop.PLAN)
+
+        self._feeding.append(self._start(whenever_needed))
 
     def work_on_each_partition(self, step: Step[Partition], after: Steps) -> None:
         """Start leasing partitions, with a call of the step for each. A fleet does so instead."""
@@ -116,8 +130,15 @@ class Pipeline:
             self._working.append(self._start(partial(self._work.work, run_step)))
 
     def publish(self, step: Step[Run], after: Steps) -> None:
-        """Start a step that goes on until it has dealt with the last of the work."""
-        self._publishing.append(self._start(partial(self._run.tracker.run, step, self._run, after)))
+        """Start a step once the work has begun. It goes on until it has dealt with the last."""
+        run = self._run
+
+        async def behind_the_work() -> None:
+            with suppress(TimeoutError):
+                await asyncio.wait_for(run.work_has_begun.wait(), PUBLISH_WITHIN)
+            await run.tracker.run(step, run, after)
+
+        self._publishing.append(self._start(behind_the_work))
 
     async def wait_and_drain(self) -> None:
         """Wait for a deadline, or for a step to stop or abort the run. Then end the steps."""

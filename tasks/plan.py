@@ -36,15 +36,21 @@ class Planner:
         self._may_be_compacted = run.job.compacted or run.job.adopting
 
     async def plan(self) -> None:
-        """Spool record files and plan documents, until cancelled."""
+        """Spool record files and plan documents, until the job has none left that needs it."""
         run, spool = self._run, Spooler(self._run, self._adoption).spool
+
+        def is_over() -> bool:
+            return run.is_all_planned
+
         async with asyncio.TaskGroup() as group:
-            group.create_task(each_document(run, "spool", spool, at_once=SPOOLS_AT_ONCE))
+            spooling = each_document(run, "spool", spool, at_once=SPOOLS_AT_ONCE, until=is_over)
+            group.create_task(spooling)
             await each_document(
                 run,
                 "plan",
                 self._plan,
                 at_once=AT_ONCE,
+                until=is_over,
                 worst_priority=self._priority_needed,
             )
 

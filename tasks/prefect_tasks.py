@@ -43,7 +43,8 @@ class _Call:
     error: BaseException | None = None
 
     def inputs(self) -> list[TaskRunResult]:
-        return [TaskRunResult(id=id_) for ids in self.upstream for id_ in ids]
+        """The task runs of the last of those steps that has any."""
+        return [TaskRunResult(id=id_) for id_ in next(filter(None, reversed(self.upstream)), [])]
 
 
 _call: ContextVar[_Call] = ContextVar("call")

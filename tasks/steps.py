@@ -54,8 +54,8 @@ async def plan(run: Run) -> StepEnd:
     try:
         await Planner(run).plan()
     except asyncio.CancelledError:
-        # It has no end of its own, since a file may change while it is read.
-        if run.is_cut_short:
+        # A run that has nothing more to do may end before this step has noticed.
+        if run.is_cut_short and not run.is_all_planned:
             raise
     return StepEnd("Planned every document that was due.")
 

@@ -65,6 +65,7 @@ class Partition:
         """Hold the attempts that the stages start, until the partition has ended."""
         self._context = contextvars.copy_context()
         self.has_begun.set()
+        self._run.work_has_begun.set()
         while not self._is_closed.is_set():
             with suppress(TimeoutError):
                 await asyncio.wait_for(self._is_closed.wait(), LOG_SECONDS)

@@ -29,6 +29,9 @@ class ProgressMonitor:
                 and await run.ledger(workers.anyone_discovering, run.job.id, run.worker_id)
             )
             await self.read_counts()
+            run.note_planning(is_over=is_listed and not self.counts.documents.unplanned)
+            if run.is_all_planned and not (self.counts.pages.pending or self.counts.chunks.pending):
+                run.work_has_begun.set()
             if self.counts.documents.pending and not has_checkpoint:
                 # A run that is soon killed must still make older backups recognizable as such.
                 await run.io(checkpoints.advance, run.database, run.destination, run.job.id)

@@ -71,6 +71,10 @@ class Run:
         """Whether it holds back its work for another run of the job."""
         self.draining = False
         """Whether it has stopped starting new work."""
+        self.is_all_planned = False
+        """Whether the source is listed and no document waits for planning, as last seen."""
+        self.work_has_begun = asyncio.Event()
+        """Set when the first partition starts, or when it turns out that none is needed yet."""
         self.work_is_over = asyncio.Event()
         """Set when the last attempt is in the ledger."""
         self.files_found: int | None = None
@@ -140,6 +144,11 @@ class Run:
         self.discovering = False
         self.wakeups.notify(Loop.PROGRESS, Loop.PLAN, Loop.SPOOL)
 
+    def note_planning(self, *, is_over: bool) -> None:
+        if is_over != self.is_all_planned:
+            self.is_all_planned = is_over
+            self.wakeups.notify(Loop.PLAN, Loop.SPOOL)
+
     def note_peers(self, peers: list[Peer]) -> None:
         """Decide from the job's other live workers whether to hold back this one's work.
 
@@ -168,6 +177,7 @@ class Run:
         """Start nothing more, and let the run loop shut down. No reason means that all is done."""
         if not self.draining:
             self.draining, self.stopped_by = True, reason
+            self.work_has_begun.set()
             self.wakeups.notify_all()
 
     def abort(self, error: Exception) -> None:

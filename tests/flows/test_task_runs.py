@@ -64,7 +64,7 @@ def test_each_step_is_a_task_run_with_its_counts_log_and_place_in_the_graph(
         "discover": set(),
         "plan": {"discover"},
         name: {"plan"},
-        "publish": {"plan", name},
+        "publish": {name},
         "report": {"publish"},
     }
     labels = flow_run["labels"]
