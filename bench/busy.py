@@ -49,7 +49,7 @@ def measure(session):
     with _engine() as engine, session.meter() as meter:
         flags = *attached(engine), *OLMOCR_PROFILE, *NO_TEXT_LAYER
         command = session.start(meter, "ocr", corpus.folder, session.new_folder(), *flags)
-        yield _watch("pagemill", engine, command, corpus, *times, at_least=97)
+        yield _watch("pagemill", engine, command, corpus, *times, at_least=99.5)
     if session.options.peers:
         with _engine() as engine:
             line = peers.olmocr_command(engine, corpus, session.new_folder())
