@@ -20,6 +20,7 @@ _FOREIGN_LINE = (
     "A line has letters that the built-in reader cannot read, so they are missing or wrong. "
     "Name their language with --tesseract-languages, or read the page with a model."
 )
+_UNSURE_LINE = "Tesseract is unsure of a line. Check the languages, or read the page with a model."
 _MOST_DOUBTS = 10
 
 
@@ -40,7 +41,11 @@ class Sifted:
         """A doubt for each of the longest foreign lines, unless the page has a warning."""
         longest = sorted(self.foreign, key=lambda line: -line.inked)[:_MOST_DOUBTS]
         return tuple(
-            Doubt("unknown-script", _FOREIGN_LINE, turned_box(_box(line, page), rotation))
+            Doubt(
+                "unknown-script",
+                _UNSURE_LINE if line.by_tesseract else _FOREIGN_LINE,
+                turned_box(_box(line, page), rotation),
+            )
             for line in ([] if self.is_beyond else longest)
         )
 
