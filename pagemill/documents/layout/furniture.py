@@ -159,6 +159,7 @@ class Furniture:
             return outer or (edge.gap > 0.8 and (numbered or size < 0.96))
         parted = any(map(wording.PARTED_NUMBER.search, parts))
         large = size > (1.12 if self._page.digital and edge.top and not parted else 1.35)
+        large |= any(p.size > 1.6 * self._em and len(wording.letters(p.text)) > 5 for p in pieces)
         note = not edge.top and not parted and any(map(wording.NOTE.match, parts))
         if large or note or edge.others < 4 or word_count(text) > 22 * len(lines):
             return False
@@ -170,7 +171,8 @@ class Furniture:
         if edge.gap < 0.8 or (numbered and len(lines) == 1):
             return False
         if parted or (wording.IMPRINT.search(text) and edge.gap > (1 if edge.reach < 0.1 else 2)):
-            return parted or small or not wording.is_sentence(text)
+            titled = size > 1.05 or pieces[0].bold
+            return parted or small or not (titled or wording.is_sentence(text))
         if len(lines) > 2 or wording.is_sentence(text) or text[0].islower() or edge.reach > 0.11:
             return False
         if wording.NUMBERED_END.search(text) and edge.others >= 8 and not number_taken:

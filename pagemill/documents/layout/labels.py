@@ -47,7 +47,7 @@ class Labeller:
                 section = _SECTION.match(blocks[place].text)
                 level = min(6, 2 + section[1].count(".")) if section else 3
                 blocks[place] = replace(blocks[place], label="title", level=level)
-        return _nested(_with_whole_titles(blocks, paragraphs), self._body)
+        return _with_whole_titles(_nested(blocks, paragraphs), paragraphs)
 
     def _block(self, lines: Sequence[Text], column: Column) -> Block:
         rect, text = Rect.around(lines), column.text(lines, self._unwrapper)
@@ -136,15 +136,15 @@ def _with_whole_titles(blocks: list[Block], paragraphs: list[list[Text]]) -> lis
     return found
 
 
-def _nested(blocks: list[Block], em: float) -> list[Block]:
+def _nested(blocks: list[Block], paragraphs: list[list[Text]]) -> list[Block]:
     """Give a list item that is indented under another its depth."""
     margins: list[float] = []
     found = []
-    for block in blocks:
-        x = -block.box[2] if is_right_to_left(block.text) else block.box[0]
+    for block, (line, *_) in zip(blocks, paragraphs, strict=True):
+        x = -line.x1 if is_right_to_left(block.text) else line.x0
         if block.label != "list_item":
             margins = []
         else:
-            margins = [*(margin for margin in margins if margin < x - 0.8 * em), x]
+            margins = [*(margin for margin in margins if margin < x - 0.8 * line.size), x]
         found.append(replace(block, level=len(margins)) if len(margins) > 1 else block)
     return found

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from itertools import pairwise
 
 from pagemill.core.blocks import Block, Box
 from pagemill.documents.layout.figures import with_figures
@@ -54,9 +55,7 @@ def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = 
         for part in parts
         for block in (labeller.blocks(part) if isinstance(part, list) else [part.block()])
     ]
-    body = _mended(body, unwrapper, usual_size(page.words))
-    # Notes under the first column would interrupt the text that goes on in the second.
-    body.sort(key=lambda block: block.label == "footnote")
+    body = _mended(_with_notes_last(body), unwrapper, usual_size(page.words))
     blocks = furniture.before + body + furniture.after
     blocks += [
         Block("page_number", Rect.around(run).box, " ".join(number.text for number in run))
@@ -77,6 +76,23 @@ def _divided(page: PageWords, found: list[Text], tables: Tables) -> tuple[Furnit
     pieces = with_figures(replace(page, pictures=[*page.pictures, *tables.charts]), pieces)
     furniture = Furniture(page, with_listings(page, pieces))
     return furniture, list(regions(furniture.body, tables, page.digital))
+
+
+def _with_notes_last(blocks: list[Block]) -> list[Block]:
+    """Move notes from the foot of a column, where they would interrupt the text, to the end."""
+    text = [Rect(*block.box) for block in blocks if block.label in ("title", "table", "figure")]
+
+    def is_at_the_foot(block: Block) -> bool:
+        note = Rect(*block.box)
+        return not any(other.y0 > note.y0 and other.shared_width(note) > 0 for other in text)
+
+    notes = {place for place, b in enumerate(blocks) if b.label == "footnote" and is_at_the_foot(b)}
+    # A note's later paragraphs go with it.
+    for place, (above, below) in enumerate(pairwise(blocks), 1):
+        upper, lower = Rect(*above.box), Rect(*below.box)
+        if place - 1 in notes and upper.shared_width(lower) > 0 and lower.y0 > upper.y0:
+            notes.add(place)
+    return [blocks[place] for place in sorted(range(len(blocks)), key=notes.__contains__)]
 
 
 def _mended(blocks: list[Block], unwrapper: Unwrapper, em: float) -> list[Block]:

@@ -20,7 +20,7 @@ PARTED_NUMBER = re.compile(
 """A page number that a sign parts from a title."""
 NUMBERED_END = re.compile(rf"^{_FOLIO} \D\S* \S|\S \S*[^\d\s:] {_FOLIO}$", re.IGNORECASE)
 IMPRINT = re.compile(
-    r"""©|\(c\)\ \d{4}|\bcopyright\b|all\ rights\ reserved|https?://|\bwww\.|\bdoi\b|\barxiv:
+    r"""©|\(c\)\ \d{4}|\bcopyright\W+\d{4}|all\ rights\ reserved|https?://|\bwww\.|\bdoi\b|\barxiv:
     | \b[ep]?-?is[sb]n\b|\bvol(?:\.|ume)\ ?\d|\bet\ al\b|\bjournal\b|\bproceedings\b|\bpreprint\b
     | \bdownloaded\ (?:from|by|on)\b|\bdigitized\ by\b|\bpp?\.\ ?\d+[-–]\d|\bcreative\ commons\b
     | \(\d{4}\),?\ \d+(?:[-–:]\d|$)|\b\d{4}[;,]\ ?\d+\ ?(?:\(\d+\)|[:,]\ ?\d)""",
@@ -46,7 +46,7 @@ def is_sentence(text: str) -> bool:
 
 
 def letters(text: str) -> str:
-    return "".join(filter(str.isalpha, text)).lower()
+    return "".join(filter(str.isalpha, text))
 
 
 def numbers(text: str) -> list[int]:

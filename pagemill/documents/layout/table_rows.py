@@ -49,19 +49,22 @@ class Division:
 
     def _slabs(self, phrases: Sequence[Text]) -> list[list[Text]]:
         """The phrases between one level rule and the next."""
-        heights = sorted(rule.y for rule in self._floors if not self._underlines(rule, phrases))
+        heights = sorted(rule.y for rule in self._floors if self._parts_rows(rule, phrases))
         ordered = sorted(phrases, key=lambda phrase: phrase.y)
         return [list(slab) for _, slab in groupby(ordered, lambda p: bisect(heights, p.y))]
 
-    def _underlines(self, rule: Rect, phrases: Sequence[Text]) -> bool:
-        """Whether a rule only underlines or highlights some words."""
-        slack = 0.25 * self._em
-        return any(
-            abs(rule.y - phrase.y) < phrase.size
-            and phrase.x0 - slack < rule.x0
-            and rule.x1 < phrase.x1 + slack
-            for phrase in phrases
-        )
+    def _parts_rows(self, rule: Rect, phrases: Sequence[Text]) -> bool:
+        """False for a rule that only underlines some words, or ends the shading behind them."""
+        em = self._em
+        near = [phrase for phrase in phrases if abs(rule.y - phrase.y) < 2 * em]
+        if any(
+            abs(rule.y - p.y) < p.size and p.x0 - em / 4 < rule.x0 and rule.x1 < p.x1 + em / 4
+            for p in near
+        ):
+            return False
+        below = [phrase for phrase in near if phrase.y > rule.y]
+        goes_on = any(phrase.text[0].islower() and phrase.y0 - rule.y < em / 2 for phrase in below)
+        return not goes_on or any(phrase.shared_width(rule) > 0 for phrase in below)
 
     def _records(self, lines: list[Line], bias: float) -> list[Line]:
         records = [lines[0]]

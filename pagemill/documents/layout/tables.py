@@ -117,7 +117,8 @@ class Tables:
 
     def _is_chart(self, rect: Rect, phrases: Sequence[Text]) -> bool:
         """Whether a frame holds a drawing, or scattered figures, with little text."""
-        if sum(phrase.area for phrase in phrases) > 0.1 * rect.area:
+        wordy = sum(word_count(phrase.text) > 5 for phrase in phrases) > 2
+        if wordy or sum(phrase.area for phrase in phrases) > 0.1 * rect.area:
             return False
         drawn = any(p.shared_area(rect) > 0.3 * rect.area for p in self._page.pictures)
         if not drawn and sum(is_number(phrase.text) for phrase in phrases) < 0.7 * len(phrases):
@@ -135,9 +136,11 @@ class Tables:
             return None
         theirs = proposal.cells(phrases)
         own = Division(phrases, self._page.rules)
+        # A full grid with one line in each cell could hardly be divided otherwise.
+        evident = grid.fill > 0.85 and len(grid.cells) > 0.95 * len(phrases)
         if own.drawn and len(own.cells) == len(division.cells):
             trust = Trust.SURE
-        elif agreement(division.cells, theirs) < _LEAST_AGREEMENT:
+        elif not evident and agreement(division.cells, theirs) < _LEAST_AGREEMENT:
             trust = Trust.DOUBTFUL
         else:
             trust = Trust.SURE if agreement(own.cells, theirs) == 1 else Trust.DISPUTED
@@ -170,9 +173,7 @@ class Tables:
             return None
         # A form is irregular, but its boxes still keep each label with its value.
         if crowded > 0.1 or grid.spanning > max(4, 0.3 * len(grid.cells)):
-            extent = Rect.around(phrases)
-            pictured = any(p.shared_area(extent) > 0.5 * extent.area for p in self._page.pictures)
-            return None if pictured else self._as_block(grid, Trust.DOUBTFUL)
+            return self._as_block(grid, Trust.DOUBTFUL)
         unseen = bool(self._proposals) and not division.drawn
         return self._as_block(grid, Trust.DISPUTED if unseen else Trust.LIKELY)
 
