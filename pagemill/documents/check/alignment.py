@@ -61,6 +61,8 @@ class Alignment:
         """The reply's letters that print accounts for."""
         self.joints: Counter[int] = Counter()
         """On how many sides each piece borders a stretch that agrees."""
+        self.overlooked = 0.0
+        """By how much the print of the stretches that agree exceeds their text."""
         self._locate()
         self._join()
         self._recover()
@@ -137,13 +139,15 @@ class Alignment:
             loose = np.count_nonzero(self._claim.kinds[said] >= Kind.LOOSE)
             slack = min(_MOST_SLACK, sizes[unsure].sum())
             reach = self._tolerance(required)
-            fits = required - reach - loose / 2 <= end - start <= required + slack + reach + loose
+            least = required - reach - loose / 2 + 4 * (State.OPEN in states)
+            fits = least <= end - start <= required + slack + reach + loose
             lacks = sizes[~unsure & (states == State.MISSING)].sum() > max(DISTINCT - 1, loose)
             # Two lengths may agree by chance, so most of what was read must agree too.
             illegible = np.count_nonzero((states == State.ILLEGIBLE) & (sizes >= DISTINCT))
             lacks |= illegible > 2 and end - start > 3 * loose + _MOST_SLACK / 2
             if fits and not lacks and self.covered[said].sum() <= reach:
                 self.covered[said] = True
+                self.overlooked += required - max(0, end - start)
                 states[states == State.OPEN] = State.AGREED
                 self.joints.update((first, last))
         for index, (start, end) in list(self.spans.items()):

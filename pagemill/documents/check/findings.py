@@ -28,6 +28,8 @@ class Findings:
     """All amounts are in letters."""
 
     def __init__(self, witness: Witness, claim: Claim) -> None:
+        if claim.is_foreign and witness.is_plain:
+            claim = claim.as_known_script()
         self.witness, self.claim, self._weakness = witness, claim, witness.weakness
         self.weights = self._piece_weights()
         """How much it counts if the reply lacks each piece."""
@@ -52,7 +54,8 @@ class Findings:
         echoes = min(self._surplus, float(self.echoes.sum()))
         # Any long text has a phrase that stands twice.
         self.repeated = echoes if echoes > min(0.6 * spare, 150) else 0.0
-        self.invented = max(0.0, self._surplus - self.repeated - self._illegible)
+        excused = self._illegible + min(_LINE, max(0, alignment.overlooked))
+        self.invented = max(0.0, self._surplus - self.repeated - excused)
 
     @cached_property
     def echoes(self) -> NDArray[np.bool_]:

@@ -1,5 +1,6 @@
 """Reduces text to the letters and digits on which two honest readers must agree."""
 
+import copy
 import html
 import re
 import unicodedata
@@ -90,6 +91,13 @@ class Claim:
         self.is_foreign = np.count_nonzero(self.kinds == Kind.FOREIGN) > len(self.kinds) / 2
         self._boxes = [block.box for block in blocks]
         self._blocks = np.repeat(np.array([index for _, _, index in parts], int), lengths)
+
+    def as_known_script(self) -> "Claim":
+        """The claim with nothing excused for its script, for a page that plainly has no other."""
+        claim = copy.copy(self)
+        claim.kinds = np.where(self.kinds == Kind.FOREIGN, Kind.TEXT, self.kinds)
+        claim.is_foreign = False
+        return claim
 
     def box_at(self, position: int) -> Box | None:
         """The box of the block that holds a letter, if the reader placed it."""

@@ -40,12 +40,21 @@ def reading_order(boxes: Numbers) -> list[int]:
         prose = lines[is_prose[lines]]
         return len(prose) >= 3 and bool(length[prose].sum() > 0.6 * length[lines].sum())
 
+    def are_columns(first: Indices, second: Indices) -> bool:
+        """Prose beside prose, or beside something whose rows are not its own."""
+        count = is_column(first) + is_column(second)
+        if count != 1 or min(len(first), len(second)) < 3:
+            return count == 2
+        fewer, more = sorted((first, second), key=len)
+        offsets = np.abs((top + bottom)[fewer, None] - (top + bottom)[more]).min(axis=1) / 2
+        return bool(np.median(offsets / height[fewer]) > 0.15)
+
     ordered: list[int] = []
     pending = [np.arange(len(boxes))]
     while pending:
         lines = pending.pop()
         beside = _cuts(lines, across) if len(lines) > 1 else []
-        columns = [parts for parts in beside if all(map(is_column, parts))]
+        columns = [parts for parts in beside if are_columns(*parts)]
         if cuts := len(lines) > 1 and (columns or _cuts(lines, down) or beside):
             pending += reversed(cuts[0])
         else:

@@ -162,7 +162,12 @@ def _stretched(pixels: Pixels) -> Pixels:
 def _has_writing(witness: Witness, claims: Sequence[Claim]) -> bool:
     """Whether the detector's lines are writing, in any script or hand, on this side of the leaf."""
     own = [index for index in witness.seen if not witness.is_show_through(index)]
-    if any(witness.seen[index].legible or witness.pieces[index].line_strokes > 6 for index in own):
-        return True
+    for index in own:
+        piece = witness.pieces[index]
+        left, top, right, bottom = piece.box
+        # The detector takes some shapes in a picture for a few huge letters.
+        is_line = piece.line_strokes > (6 if min(right - left, bottom - top) < 0.05 else 20)
+        if is_line or witness.seen[index].legible:
+            return True
     # A short word in an unknown script looks like a stain, unless a reply is of its size.
     return any(0 < len(claim.letters) <= 2 * witness.rooms[own].sum() for claim in claims)

@@ -23,7 +23,7 @@ def verdict(found: Findings) -> Verdict:
     # Text in the place of other text is one fault, not two.
     wrong = max(found.skipped, found.invented) + found.repeated
     right = len(found.claim.letters) - found.repeated - found.invented
-    share = (1 - wrong / max(1, right + wrong)) * (1 - min(1, found.misread))
+    share = float((1 - wrong / max(1, right + wrong)) * (1 - min(1, found.misread)))
     return Verdict(share, tuple(_doubts(found)), share)
 
 

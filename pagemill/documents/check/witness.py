@@ -97,6 +97,13 @@ class Witness:
         return 1 - float(np.mean(sure)) if sure else 0.0
 
     @property
+    def is_plain(self) -> bool:
+        """Whether nearly all that was read is clean print in a known script."""
+        read = list(self.seen)
+        legible = self._strokes[[index for index in read if self.seen[index].legible]].sum()
+        return bool(legible > max(100, 0.85 * self._strokes[read].sum()) and self.weakness < 0.015)
+
+    @property
     def shows_through(self) -> bool:
         """Whether the page's faint print is the other side's. Some Cyrillic reads mirrored too."""
         faint = [seen for seen in self.seen.values() if seen.faint and not seen.legible]

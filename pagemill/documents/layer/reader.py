@@ -75,6 +75,17 @@ class LayerReader:
         return (Doubt("unknown-glyphs", _UNKNOWN_GLYPHS.format(len(unsure)), box),)
 
     @property
+    def characters(self) -> int:
+        return sum(len(word.text) for word in self._words)
+
+    @property
+    def exact_share(self) -> float:
+        """The share of the characters that are neither in formulas nor in words in doubt."""
+        unsure = sum(len(word.text) for word in self._text.unsure)
+        maths = sum(word.maths for word in self._words) * self.has_formulas
+        return max(0.0, 1 - (unsure + maths) / max(1, self.characters))
+
+    @property
     def has_formulas(self) -> bool:
         return sum(word.maths for word in self._words) >= _FORMULA_CHARACTERS
 

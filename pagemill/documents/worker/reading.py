@@ -9,6 +9,8 @@ from pagemill.core.doubts import Doubt
 from pagemill.documents.builtin import words as recognised
 from pagemill.documents.builtin.scan import Scan
 from pagemill.documents.builtin.sifting import sift
+from pagemill.documents.check.page import check_page
+from pagemill.documents.check.recognised import judge_lines
 from pagemill.documents.formats.page import DocumentPage, geometry, turned_box
 from pagemill.documents.formats.pdf import PdfPage
 from pagemill.documents.imaging import ink
@@ -58,7 +60,12 @@ def from_layer(
     if has_model and not force and layout.disputed_tables:
         return Reroute(Reason.TABLES)
     layout = replace(layout, blocks=layout.blocks + reader.watermarks)
-    return _reading(layer.page, layout, layer.frame, layer.rotation, warnings, reader.doubts)
+    reading = _reading(layer.page, layout, layer.frame, layer.rotation, warnings, reader.doubts)
+    if not (layer.scanned or (force and flaw(layer))):
+        return replace(reading, confidence=reader.exact_share)
+    # Old OCR is another reader's claim, and so is a layer whose letters are not those drawn.
+    [verdict] = check_page(layer.page, layer.rotation, [reading.blocks], "sample").verdicts
+    return replace(reading, confidence=verdict.confidence, doubts=reading.doubts + verdict.doubts)
 
 
 def keeps_words(layer: Layer) -> bool:
@@ -73,8 +80,10 @@ def from_layer_and_image(layer: Layer, reader: LayerReader, nearby: Neighbours) 
     layout = lay_out(reader.page_words(nearby, sifted.kept), partial(propose, layer))
     layout = replace(layout, blocks=layout.blocks + reader.watermarks)
     warnings = sifted.warnings + reader.warnings + _damage(layer.page)
-    doubts = reader.doubts + sifted.doubts(layer.page, layer.rotation)
-    return _reading(layer.page, layout, layer.frame, layer.rotation, warnings, doubts)
+    confidence, doubts = judge_lines(sifted, reader.characters)
+    doubts += reader.doubts + sifted.doubts(layer.page, layer.rotation)
+    reading = _reading(layer.page, layout, layer.frame, layer.rotation, warnings, doubts)
+    return replace(reading, confidence=confidence and confidence * reader.exact_share)
 
 
 def from_image(image: PageImage, packs: Sequence[str]) -> Reading:
@@ -98,8 +107,10 @@ def from_image(image: PageImage, packs: Sequence[str]) -> Reading:
     rotation = (
         image.rotation if recognised.is_vertical(lines, frame, image.rotation) else frame.turn
     )
-    doubts = sifted.doubts(page, rotation)
-    return _reading(page, lay_out(page_words), frame, rotation, warnings, doubts)
+    confidence, doubts = judge_lines(sifted)
+    doubts += sifted.doubts(page, rotation)
+    reading = _reading(page, lay_out(page_words), frame, rotation, warnings, doubts)
+    return replace(reading, confidence=confidence)
 
 
 def _damage(page: DocumentPage) -> list[str]:
