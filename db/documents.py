@@ -10,6 +10,7 @@ from pagemill.core import jsontext
 from pagemill.destination.sidecar import Published
 from pagemill.storage import Entry
 from pagemill.storage.item import Item
+from pagemill.storage.store import Place, Step
 
 DocumentStep = Literal["spool", "plan", "publish"]
 
@@ -38,6 +39,12 @@ class DocumentRow:
     """Rises with each claim, so that DEST can tell a late writer from the current one."""
     first_key: str | None = None
     """For a renamed record file and its parts, the key that its records were first read under."""
+    metadata_due: bool = False
+    """Whether its metadata has changed since its KEY.json was written."""
+    before_mets: bool = False
+    """Whether it was made by a version that did not read METS, and no backfill has changed that."""
+    mets_folder: str | None = None
+    """The folder whose METS file makes another document of its images."""
 
     @property
     def key(self) -> str:
@@ -73,6 +80,8 @@ class Registered:
     known_ids: list[int]
     new: int
     changed: int
+    described: int
+    """How many of the known ones have other metadata now."""
 
 
 def new_claim() -> int:
@@ -88,12 +97,21 @@ def undo_repeated_claim(tx: Transaction, table: str, job_id: int, token: int) ->
 
 
 def _document(row: Any) -> DocumentRow:
-    entry = Entry(row.key, row.size, row.stamp, row.modified, row.etag, row.problem)
-    members = tuple(Entry(*fields) for fields in jsontext.loads(row.members or "[]"))
+    details = jsontext.loads(row.details) if row.details else {}
+    size = details.get("size", row.size)
+    item = Item(
+        _entry(row.key, size, row.stamp, row.modified, row.etag, row.problem, details.get("place")),
+        tuple(_entry(*fields) for fields in jsontext.loads(row.members or "[]")),
+        row.spooled,
+        is_part=row.parent_id is not None,
+        labels=tuple(details.get("labels", ())),
+        left_out=tuple(details.get("left_out", ())),
+        metadata=jsontext.loads(row.metadata) if row.metadata else None,
+    )
     return DocumentRow(
         id=row.id,
         parent_id=row.parent_id,
-        item=Item(entry, members, row.spooled, is_part=row.parent_id is not None),
+        item=item,
         content_hash=row.content_hash,
         settled=row.settled,
         priority=row.priority,
@@ -103,7 +121,29 @@ def _document(row: Any) -> DocumentRow:
         claim=row.claim,
         fence=row.fence,
         first_key=row.first_key,
+        metadata_due=row.metadata_due,
+        before_mets=row.before_mets,
+        mets_folder=row.mets_folder,
     )
+
+
+def _entry(*fields: Any) -> Entry:
+    """Undo `_fields`."""
+    if len(fields) < 7 or not fields[6]:
+        return Entry(*fields)
+    package, container, steps, cause = fields[6]
+    place = Place(Entry(*package), container, tuple(Step(*step) for step in steps), cause)
+    return replace(Entry(*fields[:6]), place=place)
+
+
+def _fields(entry: Entry) -> list[Any]:
+    """An entry as JSON."""
+    fields: list[Any] = [entry.key, entry.size, entry.stamp, entry.modified, entry.etag]
+    fields.append(entry.problem)
+    if place := entry.place:
+        steps = [list(step) for step in place.steps]
+        fields.append([_fields(place.package), place.container, steps, place.cause])
+    return fields
 
 
 def load(tx: Transaction, ids: Iterable[int]) -> dict[int, DocumentRow]:
@@ -130,11 +170,12 @@ def lock_held(tx: Transaction, claimed: Sequence[DocumentRow]) -> set[int]:
     return {document.id for document in claimed if claims.get(document.id) == document.claim}
 
 
-def _by_key(tx: Transaction, job_id: int, keys: Sequence[str]) -> Sequence[Any]:
+def by_key(tx: Transaction, job_id: int, keys: Sequence[str]) -> Sequence[Any]:
+    """A few columns of each of these files that the ledger has."""
     rows = tx.run(
         """
         SELECT d.* FROM json_array_elements_text(%(keys)s) AS wanted(key), LATERAL (
-            SELECT key, id, stamp, aside FROM documents
+            SELECT key, id, stamp, aside, metadata, before_mets FROM documents
             WHERE job_id = %(job)s AND parent_id IS NULL AND key = wanted.key LIMIT 1) d
         """,
         job=job_id,
@@ -146,13 +187,13 @@ def _by_key(tx: Transaction, job_id: int, keys: Sequence[str]) -> Sequence[Any]:
 def ids_by_key(
     tx: Transaction, job_id: int, keys: Sequence[str], unless_stamped: str | None = None
 ) -> dict[str, int]:
-    return {row.key: row.id for row in _by_key(tx, job_id, keys) if row.stamp != unless_stamped}
+    return {row.key: row.id for row in by_key(tx, job_id, keys) if row.stamp != unless_stamped}
 
 
 def register(tx: Transaction, job_id: int, items: Sequence[Item], priority: int) -> Registered:
     """Note listed files, and send those that are new, changed or back again to planning."""
-    known = _by_key(tx, job_id, [item.entry.key for item in items])
-    current = {key: stamp for key, _, stamp, aside in known if aside is None}
+    known = by_key(tx, job_id, [item.entry.key for item in items])
+    current = {row.key: row.stamp for row in known if row.aside is None}
     due = {
         item.entry.key: item for item in items if current.get(item.entry.key) != item.entry.stamp
     }
@@ -160,22 +201,51 @@ def register(tx: Transaction, job_id: int, items: Sequence[Item], priority: int)
     known_ids = [row.id for row in known]
     changed = set(written).intersection(known_ids)
     _withhold_pending_units(tx, list(changed))
-    return Registered(known_ids, new=len(written) - len(changed), changed=len(changed))
+    metadata = {item.entry.key: _metadata(item) for item in items}
+    described = {row.id: metadata[row.key] for row in known if row.metadata != metadata[row.key]}
+    if described:
+        _set_metadata(tx, described)
+    return Registered(known_ids, len(written) - len(changed), len(changed), len(described))
+
+
+def _metadata(item: Item) -> str | None:
+    return None if item.metadata is None else jsontext.dumps(item.metadata)
+
+
+def _set_metadata(tx: Transaction, metadata: dict[int, str | None]) -> None:
+    """Have these documents published again. One that stays `settled` needs only its KEY.json."""
+    lock(tx, metadata)
+    tx.run(
+        """
+        UPDATE documents d
+        SET metadata = r.metadata, metadata_due = true, claim = NULL, worker_id = NULL,
+            state = CASE WHEN state IN ('done', 'partial', 'failed') THEN 'ready' ELSE state END,
+            settled = CASE WHEN state IN ('done', 'partial', 'failed', 'skipped')
+                             OR state = 'ready' AND metadata_due THEN settled END
+        FROM json_to_recordset(%(rows)s) AS r(id bigint, metadata text)
+        WHERE d.id = r.id AND d.id = ANY(%(ids)s::bigint[])
+        """,
+        ids=list(metadata),
+        rows=recordset({"id": id_, "metadata": text} for id_, text in metadata.items()),
+    )
 
 
 def _upsert(tx: Transaction, job_id: int, items: Iterable[Item], priority: int) -> list[int]:
     return tx.column(
         """
         INSERT INTO documents AS d
-            (job_id, key, size, stamp, modified, etag, problem, members, spooled, priority)
+            (job_id, key, size, stamp, modified, etag, problem, members, details, metadata,
+             spooled, priority)
         SELECT %(job)s, r.*, %(priority)s
         FROM json_to_recordset(%(rows)s) AS r(
             key text, size bigint, stamp text, modified float8, etag text, problem text,
-            members text, spooled boolean)
+            members text, details text, metadata text, spooled boolean)
         ORDER BY r.key
         ON CONFLICT (job_id, key) WHERE parent_id IS NULL DO UPDATE
         SET size = excluded.size, stamp = excluded.stamp, modified = excluded.modified,
             etag = excluded.etag, problem = excluded.problem, members = excluded.members,
+            details = excluded.details, mets_folder = NULL,
+            settled = CASE WHEN NOT d.metadata_due THEN d.settled END,
             priority = excluded.priority, state = 'new', aside = NULL,
             claim = NULL, worker_id = NULL, records = greatest(d.records, 1)
         WHERE d.stamp <> excluded.stamp OR d.aside IS NOT NULL
@@ -189,15 +259,23 @@ def _upsert(tx: Transaction, job_id: int, items: Iterable[Item], priority: int) 
 
 def _row(item: Item) -> dict[str, Any]:
     entry = item.entry
-    members = [[m.key, m.size, m.stamp, m.modified, m.etag, m.problem] for m in item.members]
+    members, size = list(map(_fields, item.members)), entry.size
+    details: dict[str, Any] = {"labels": item.labels, "left_out": item.left_out}
+    if place := entry.place:
+        details["place"] = _fields(entry)[-1]
+        # Documents are claimed by size, and those that are decompressed together should not part.
+        if any(step.kind == "decompress" or step.method for step in place.steps[:-1]):
+            details["size"], size = size, place.package.size
     return {
         "key": entry.key,
-        "size": entry.size,
+        "size": size,
         "stamp": entry.stamp,
         "modified": entry.modified,
         "etag": entry.etag,
         "problem": storable(entry.problem),
         "members": jsontext.dumps(members) if members else None,
+        "details": jsontext.dumps(details) if any(details.values()) else None,
+        "metadata": _metadata(item),
         "spooled": item.is_record_file,
     }
 

@@ -127,7 +127,7 @@ def commit(tx: Transaction, job_id: int, publications: Sequence[Publication]) ->
             failed_records = r.failed_records, records = greatest(d.records, r.failed_records),
             backfill_id = CASE WHEN r.state <> 'done' THEN d.backfill_id END,
             reuse_floor = CASE WHEN r.state <> 'done' THEN d.reuse_floor ELSE 0 END,
-            claim = NULL, worker_id = NULL
+            metadata_due = false, claim = NULL, worker_id = NULL
         FROM json_to_recordset(%(rows)s)
             AS r(id bigint, state text, published text, recipe text, failed_records integer)
         WHERE d.id = r.id AND d.id = ANY(%(ids)s::bigint[])
@@ -156,6 +156,23 @@ def commit(tx: Transaction, job_id: int, publications: Sequence[Publication]) ->
         forget(tx, tx.column(obsolete, f=files))
     if parents := {p.document.parent_id for p in publications if p.document.parent_id}:
         documents.advance(tx, parents)
+    return held
+
+
+def commit_metadata(
+    tx: Transaction, job_id: int, written: Sequence[tuple[DocumentRow, Sequence[Json]]]
+) -> set[int]:
+    """Like `commit`, for documents that needed nothing but new metadata, with their changes."""
+    held = documents.lock_held(tx, [document for document, _ in written])
+    changes.add(tx, job_id, [line for _, lines in written for line in lines])
+    tx.run(
+        """
+        UPDATE documents
+        SET state = coalesce(settled, state), metadata_due = false, claim = NULL, worker_id = NULL
+        WHERE id = ANY(%(ids)s::bigint[])
+        """,
+        ids=list(held),
+    )
     return held
 
 

@@ -7,15 +7,18 @@ from dataclasses import replace
 from itertools import chain
 from typing import Literal
 
-from db import documents, failures, parts
+from db import documents, failures, parts, publishing
 from db.documents import DocumentRow
+from db.listing import StoredIndexes, apply_mets, note_mets_folders
 from pagemill.core.errors import SettingsError
 from pagemill.runs.counts import DocumentCounts
 from pagemill.runs.summary import command, counted
 from pagemill.settings.choices import FailureChoice
-from pagemill.source.listing import ABSENT, Listing
+from pagemill.source.listing import ABSENT, Listing, folder_of_document
 from pagemill.storage import CHANGING, IncompleteListing
 from pagemill.storage.item import Item
+from pagemill.storage.packages.names import is_package
+from tasks.runtime.intake import Intake, is_regrouped
 from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop
 
@@ -43,7 +46,8 @@ class _Seen:
 
 async def discover(run: Run) -> tuple[int, IncompleteListing | None]:
     """Register the source's files. Returns their number, and the error if some were not listed."""
-    listing = await run.io(Listing, run.settings, run.source, run.kind.is_record_file)
+    indexes = StoredIndexes(run.database, run.job.id)
+    listing, intake = await _listing(run, indexes), await run.io(Intake, run)
     seen = _Seen(await run.ledger(documents.last_id))
     batches, found = listing.batches(run.keys), 0
     try:
@@ -51,15 +55,22 @@ async def discover(run: Run) -> tuple[int, IncompleteListing | None]:
             batches = await run.io(_unless_all_absent, run, batches)
         while batch := await run.io(next, batches, None):
             found += len(batch)
-            await _register(run, batch, seen)
+            await _register(run, intake, batch, seen)
     except IncompleteListing as error:
         # What could be listed is still worked on, and the run then ends with this.
         return found, error
+    await intake.report(is_whole=listing.is_whole)
     if listing.is_whole:
         await _set_aside_unseen(run, listing, seen)
+        await run.ledger(indexes.drop_unused)
     if not found:
         logger.warning("Found no files to take in %s", run.settings.source)
     return found, None
+
+
+async def _listing(run: Run, indexes: StoredIndexes | None = None) -> Listing:
+    indexes = indexes or StoredIndexes(run.database, run.job.id)
+    return await run.io(Listing, run.settings, run.source, run.kind.is_record_file, indexes)
 
 
 def _unless_all_absent(run: Run, batches: Iterator[list[Item]]) -> Iterator[list[Item]]:
@@ -109,7 +120,8 @@ async def nothing_to_read(run: Run, found: int, counts: DocumentCounts) -> Setti
     return SettingsError(f"Found {counted(found, 'file')} in {source}, but no record. Check them.")
 
 
-async def _register(run: Run, batch: list[Item], seen: _Seen) -> None:
+async def _register(run: Run, intake: Intake, batch: list[Item], seen: _Seen) -> None:
+    batch, mets_folders = await intake.prepare(batch)
     if unsettled := {item.entry.key for item in batch if is_unsettled(item, run.settings.settle)}:
         seen.add((await run.ledger(documents.ids_by_key, run.job.id, list(unsettled))).values())
         run.stats.documents_unsettled += len(unsettled)
@@ -120,11 +132,14 @@ async def _register(run: Run, batch: list[Item], seen: _Seen) -> None:
         await _set_aside(run, list(gone.values()), "missing")
         batch = [item for item in batch if item.entry.key not in gone]
     registered = await run.ledger(documents.register, run.job.id, batch, run.priority)
+    if mets_folders:
+        await run.ledger(note_mets_folders, run.job.id, mets_folders)
     seen.add(registered.known_ids)
     run.stats.documents_new += registered.new
     run.stats.documents_changed += registered.changed
-    if registered.new or registered.changed:
-        run.wakeups.notify(Loop.PLAN, Loop.SPOOL)
+    run.stats.metadata_changed += registered.described
+    if registered.new or registered.changed or registered.described:
+        run.wakeups.notify(Loop.PLAN, Loop.SPOOL, Loop.PUBLISH)
 
 
 def is_unsettled(item: Item, settle: float | None) -> bool:
@@ -143,9 +158,18 @@ async def _set_aside_unseen(run: Run, listing: Listing, seen: _Seen) -> None:
         present = await run.ledger(documents.present_ids, run.job.id, after, through)
         if unseen := [id_ for id_ in present if id_ not in seen]:
             loaded = await run.ledger(documents.load, unseen)
+            # A package that was skipped is now a folder, and neither missing nor excluded.
+            if folders := [id_ for id_, found in loaded.items() if _is_unpacked(run, found)]:
+                await run.ledger(publishing.forget, folders)
+            loaded = {id_: found for id_, found in loaded.items() if not _is_unpacked(run, found)}
             missing = {id_ for id_, found in loaded.items() if listing.would_show(found.item)}
             await _set_aside(run, list(missing), "missing")
             await _set_aside(run, list(loaded.keys() - missing), "excluded")
+
+
+def _is_unpacked(run: Run, document: DocumentRow) -> bool:
+    is_unread = not (document.published or document.item.members)
+    return run.settings.unpack and is_package(document.key) and is_unread
 
 
 async def _set_aside(run: Run, ids: list[int], why: Literal["missing", "excluded"]) -> None:
@@ -166,8 +190,8 @@ async def rediscover(run: Run, document: DocumentRow) -> None:
 
 
 async def _list_again(run: Run, document: DocumentRow, *, keeps_changing: bool) -> None:
-    listing = await run.io(Listing, run.settings, run.source, run.kind.is_record_file)
-    item = await run.io(listing.look_again, document.item)
+    listing = await _listing(run)
+    item = await run.io(listing.look_again, document.item, without_mets=document.before_mets)
     if item is None:
         await _set_aside(run, [document.id], "missing")
         return
@@ -183,4 +207,21 @@ async def _list_again(run: Run, document: DocumentRow, *, keeps_changing: bool) 
     if item.entry.stamp == document.item.entry.stamp:
         await run.ledger(documents.plan_again, [document.id])
     else:
+        item = replace(item, metadata=document.item.metadata)
         await run.ledger(documents.register, run.job.id, [item], document.priority)
+
+
+async def follow_mets(run: Run, document: DocumentRow) -> bool:
+    """In a backfill, let METS regroup a folder that was read without it. False if it does not."""
+    if not (document.redo and document.before_mets and document.item.members):
+        return False
+    listing = await _listing(run)
+    for book in await run.io(listing.documents_around, document.item, document.mets_folder):
+        if is_regrouped(book) and document.key in (item.entry.key for item in book.without_mets):
+            book = replace(book, metadata=document.item.metadata)
+            await run.ledger(
+                apply_mets, run.job.id, book, folder_of_document(book), document.priority
+            )
+            run.wakeups.notify(Loop.PLAN)
+            return True
+    return False

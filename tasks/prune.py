@@ -9,6 +9,7 @@ from db import compaction, documents, parts, pruning, renames
 from db.connection import Database
 from db.documents import DocumentRow
 from db.jobs import Job
+from db.listing import StoredIndexes
 from pagemill.core.batches import batched
 from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError
@@ -17,6 +18,7 @@ from pagemill.destination.result import change
 from pagemill.kinds import build_kind
 from pagemill.source.listing import Listing
 from pagemill.storage.job_stores import JobStores
+from pagemill.storage.packages.names import is_package
 from tasks.runtime import recovery
 from tasks.runtime.checkpoints import flush_changes
 from tasks.spool import follow_rename
@@ -35,11 +37,28 @@ class Orphan:
 
 def orphans(database: Database, job: Job, stores: JobStores) -> Iterator[Orphan]:
     """The results of missing files, except files that have come back since the last listing."""
+    listing = _listing(database, job, stores)
+
+    def is_back(document: DocumentRow) -> bool:
+        item = document.item
+        if not any(stores.source.stat(entry.key) for entry in item.files):
+            return False
+        if job.settings.unpack and is_package(document.key) and not item.members:
+            return False  # It could not be opened once, and its members have taken its place.
+        # A METS file may have made another document of its images.
+        around = listing.documents_around(item, document.mets_folder) if item.members else [item]
+        return any(found.entry.key == document.key for found in around)
+
     for ids in batched(database.run(pruning.missing, job.id), 1000):
         loaded = database.run(documents.load, ids)
         for document in (loaded[id_] for id_ in ids if id_ in loaded):
-            if not any(stores.source.stat(entry.key) for entry in document.item.files):
+            if not is_back(document):
                 yield Orphan(document, _files(database, document))
+
+
+def _listing(database: Database, job: Job, stores: JobStores) -> Listing:
+    settings = job.settings.model_copy(update={"sample": None})
+    return Listing(settings, stores.source, lambda key: False, StoredIndexes(database, job.id))
 
 
 def _files(database: Database, document: DocumentRow) -> list[str]:
@@ -54,8 +73,8 @@ def check(
     database: Database, job: Job, stores: JobStores, chosen: Sequence[Orphan], *, allow_most: bool
 ) -> None:
     """Refuse what looks like a source that is not mounted, or is mounted only in part."""
-    settings = job.settings.model_copy(update={"sample": None})
-    if not next(Listing(settings, stores.source, lambda key: False).batches(None), None):
+    settings = job.settings
+    if not next(_listing(database, job, stores).batches(None), None):
         raise SettingsError(
             f"{settings.source} has no files, as if it were not mounted, so nothing was removed. "
             "To be rid of the whole job, delete its destination."

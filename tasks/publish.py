@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
-from functools import partial
 from itertools import chain
 
 from db import documents, parts, planning, publishing
@@ -16,7 +15,7 @@ from pagemill.core.threads import compute
 from pagemill.core.types import Json
 from pagemill.destination import keeping, part_names, sidecar
 from pagemill.destination.layout import segment_path, segments_folder
-from pagemill.destination.result import Result, write_result
+from pagemill.destination.result import Result, write_metadata, write_result
 from pagemill.destination.sidecar import Published
 from pagemill.destination.sidecar_format import FileEntry
 from pagemill.kinds.base import Finished
@@ -38,9 +37,16 @@ _UNIT_CHARACTERS = 4000
 class Publisher:
     def __init__(self, run: Run) -> None:
         self._run = run
-        self._contents = Batcher(partial(run.ledger, publishing.contents))
-        self._claims = ThreadBatcher(partial(run.database.run, documents.present_claims))
+        self._contents = Batcher[DocumentRow, dict[int, Contents]](
+            lambda claimed: run.ledger(publishing.contents, claimed)
+        )
+        self._claims = ThreadBatcher[DocumentRow, set[tuple[int, int | None]]](
+            lambda claimed: run.database.run(documents.present_claims, claimed)
+        )
         self._publications = Batcher(self._commit)
+        self._descriptions = Batcher[tuple[DocumentRow, Sequence[Json]], set[int]](
+            lambda written: run.ledger(publishing.commit_metadata, run.job.id, written)
+        )
         self._is_last_round = False
 
     async def publish(self) -> None:
@@ -55,6 +61,8 @@ class Publisher:
 
     async def _publish(self, document: DocumentRow) -> None:
         run = self._run
+        if document.metadata_due and document.settled and await self._describe(document):
+            return None
         contents = (await self._contents.submit(document))[document.id]
         if contents.is_compacted and not contents.error:
             await run.ledger(documents.plan_again, [document.id])
@@ -66,12 +74,42 @@ class Publisher:
                 return run.wakeups.notify(*run.kind.stages)
         try:
             publication = await self._write_or_fail(document, contents)
+            if document.metadata_due and publication.published and not publication.changes:
+                publication = replace(
+                    publication, changes=await self._write_metadata(document) or ()
+                )
         except ClaimLost:
             return await run.ledger(publishing.publish_again, document)
         run.cache.forget(document.item)
         if document.id not in await self._publications.submit(publication, COMMIT_SPACING):
             await run.ledger(publishing.publish_again, document)
         return None
+
+    async def _describe(self, document: DocumentRow) -> bool:
+        """Publish a document of which only the metadata is new. False if that is not enough."""
+        try:
+            lines = await self._write_metadata(document) if document.published else []
+        except ClaimLost:
+            await self._run.ledger(publishing.publish_again, document)
+            return True
+        if lines is None:
+            return False
+        if document.id not in await self._descriptions.submit((document, lines), COMMIT_SPACING):
+            await self._run.ledger(publishing.publish_again, document)
+        self._run.wakeups.notify(Loop.PUBLISH, Loop.PROGRESS)
+        return True
+
+    async def _write_metadata(self, document: DocumentRow) -> list[Json] | None:
+        run = self._run
+        with suppress(Fault):
+            return await run.io(
+                write_metadata, run.destination, self._fence(document), document.item
+            )
+        return None
+
+    def _fence(self, document: DocumentRow) -> Fence:
+        claim = document.id, document.claim
+        return Fence(document.fence, lambda: claim in self._claims.ask(document))
 
     async def _write_or_fail(self, document: DocumentRow, contents: Contents) -> Publication:
         """Write the document's result, or a failure in its place if that goes wrong."""
@@ -250,12 +288,10 @@ class Publisher:
 
     async def _write(self, document: DocumentRow, result: Result) -> Publication:
         run = self._run
-        claim = document.id, document.claim
-        fence = Fence(document.fence, lambda: claim in self._claims.ask(document))
         published, changes = await run.io(
             write_result,
             run.destination,
-            fence,
+            self._fence(document),
             run.settings.kind,
             document.item,
             document.content_hash,

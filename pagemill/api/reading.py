@@ -5,7 +5,7 @@ These types are public: a later version may add fields, but does not remove or c
 
 import os
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from pagemill.destination.sidecar import Unusable
@@ -78,6 +78,8 @@ class Page:
     """Empty on a good page."""
     language: str | None = None
     """A BCP 47 tag, such as `de`."""
+    label: str | None = None
+    """Its printed number, such as `iv`, where a METS file or the PDF gives one."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -108,6 +110,8 @@ class Document:
     """Set for a record of a record file."""
     error: Failure | None = None
     """Why it failed, or else why the first of its failed pages or chunks did."""
+    metadata: Mapping[str, Any] | None = None
+    """Its file's row in the job's `--metadata` table."""
 
 
 def results(
@@ -136,10 +140,10 @@ def _stream(stored: Results) -> Iterator[Document]:
         if isinstance(found, Unusable):
             if found.reason in _DAMAGE:  # Any other is a JSON file that is not pagemill's.
                 yield _damaged(key, found)
-        elif found.text is None:
-            yield from _records(found)
-        else:
-            yield _whole_file(found, found.text)
+            continue
+        documents = _records(found) if found.text is None else [_whole_file(found, found.text)]
+        row = found.sidecar.get("metadata")
+        yield from (replace(each, metadata=row) for each in documents) if row else documents
 
 
 def _whole_file(file: ResultDocument, text: str) -> Document:
@@ -185,6 +189,7 @@ def _page(page: PageEntry) -> Page:
         confidence=page.get("confidence"),
         doubts=tuple(map(_doubt, doubts_of(page))),
         language=page.get("language"),
+        label=page.get("label"),
     )
 
 

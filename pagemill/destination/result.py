@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
+from pagemill.core import jsontext
 from pagemill.core.types import Json
 from pagemill.destination import hand_edits, sidecar
 from pagemill.destination.layout import OWN_FOLDER, sidecar_path
@@ -81,3 +82,20 @@ def write_result(
     if written:
         changes.append(change("written", key, written, result.status))
     return (None if result.status == "skipped" else published), changes
+
+
+def write_metadata(destination: Store, fence: Fence, item: Item) -> list[Json] | None:
+    """Give a document's KEY.json its present metadata, and leave the rest as it is.
+
+    Returns the lines for `changes/`, or None if DEST has no sound KEY.json to change.
+    """
+    key = item.entry.key
+    if not (fields := sidecar.read(destination, key)):
+        return None
+    if jsontext.encode(fields.pop("metadata", None)) == jsontext.encode(item.metadata):
+        return []
+    fields["written_at"] = sidecar.timestamp()
+    if item.metadata is not None:
+        fields["metadata"] = item.metadata
+    destination.write(sidecar_path(key), jsontext.encode(fields) + b"\n", fence)
+    return [change("written", key, [sidecar_path(key)], fields["status"])]

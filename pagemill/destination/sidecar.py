@@ -80,10 +80,24 @@ def build(kind: str, item: Item, published: Published, fields: Json) -> bytes:
         "recipe": published["recipe"],
         "files": published["files"],
     }
+    fields = {name: value for name, value in fields.items() if name != "metadata"}
+    if item.metadata is not None:
+        head["metadata"] = item.metadata
     if "pages" in fields:
         head["text_sha256"] = _text_hash(fields["pages"])
+        fields["pages"] = [_labelled(page, item) for page in fields["pages"]]
+        if skipped := list(dict.fromkeys([*fields.get("skipped_members", ()), *item.left_out])):
+            fields["skipped_members"] = skipped
     # Twice, so that these fields come first and also win over any of the same name.
     return jsontext.encode({**head, **fields, **head}) + b"\n"
+
+
+def _labelled(page: PageEntry, item: Item) -> PageEntry:
+    """Give a member's first page the label that METS has for it."""
+    member = page.get("member")
+    is_listed = member and member["page"] == 1 and member["index"] < len(item.labels)
+    label = item.labels[member["index"]] if member and is_listed else None
+    return {**page, "label": label} if label else page
 
 
 def _text_hash(pages: Iterable[PageEntry]) -> str:

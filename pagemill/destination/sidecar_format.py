@@ -96,6 +96,7 @@ class PageEntry(PageContent):
     recipe: str
     error: ErrorEntry | None
     member: NotRequired[Json]
+    label: NotRequired[str]
     text: str
     uncorrected: NotRequired[str]
     chunks: NotRequired[list[Json]]
@@ -115,6 +116,7 @@ class Sidecar(TypedDict):
     files: list[FileEntry]
     error: NotRequired[ErrorEntry | None]
     usage: NotRequired[Json]
+    metadata: NotRequired[Json]
     # For a document that has pages.
     text_sha256: NotRequired[str]
     pages: NotRequired[list[PageEntry]]

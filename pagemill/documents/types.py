@@ -40,6 +40,8 @@ class DocumentInfo:
     pages: int
     format: str
     """`pdf`, `png`, `jpeg`, `tiff` and so on, told by content."""
+    labels: tuple[str | None, ...] = ()
+    """Each page's printed label, if the file says what they are."""
 
 
 @dataclass(frozen=True)

@@ -29,10 +29,14 @@ class Source(Protocol):
 
     @property
     def members(self) -> Sequence[str]:
-        """The keys of a grouped folder's images in natural order, else just `key`."""
+        """The keys of a grouped folder's images in reading order, else just `key`."""
 
     @property
     def is_part(self) -> bool: ...
+
+    @property
+    def language(self) -> str | None:
+        """Its language as its `--metadata` row has it. It is a hint, and no part of an identity."""
 
     async def fetch(self, member: int = 0) -> LocalFile:
         """The file on this machine. Cheap to repeat; valid until the calling method returns."""

@@ -14,7 +14,7 @@ from pagemill.storage import Store
 
 
 class Originals:
-    """Fetches source files. It opens SOURCE on first use, since most readers never need it."""
+    """Fetches source files and packages' members. It opens SOURCE only on first use."""
 
     def __init__(self, open_store: Callable[[], Store], encoding: str | None) -> None:
         self._open_store = open_store

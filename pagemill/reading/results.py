@@ -18,8 +18,9 @@ from pagemill.reading.omissions import Omissions
 from pagemill.reading.originals import Originals
 from pagemill.reading.prefetch import prefetched
 from pagemill.reading.sorted_names import SortedNames
-from pagemill.storage import Access, open_destination, open_source
+from pagemill.storage import Access, Store, open_destination, open_source
 from pagemill.storage.job_stores import source_access
+from pagemill.storage.packages.store import Packages
 
 PATIENCE = 60.0
 """For how many seconds a reader waits for a store that is down."""
@@ -48,10 +49,12 @@ class Results:
         self.job = job = StoredJob.read(self.store)
         self.source = source or job.source
         self.left_out = Omissions()
-        self.originals = Originals(
-            lambda: open_source(self.source, source_access(job.settings, environment), PATIENCE),
-            job.settings.get("encoding"),
-        )
+
+        def open_originals() -> Store:
+            store = open_source(self.source, source_access(job.settings, environment), PATIENCE)
+            return Packages(store, unpack=True, encoding=job.settings.get("name_encoding"))
+
+        self.originals = Originals(open_originals, job.settings.get("encoding"))
         self._with_originals = with_originals and job.traits.corrects_source
 
     @property

@@ -26,6 +26,12 @@ class RunStats:
     documents_missing: int = 0
     documents_unsettled: int = 0
     documents_written: int = 0
+    packages_skipped: int = 0
+    """ZIP and TAR files that were listed without `--unpack`."""
+    metadata_changed: int = 0
+    """Known documents whose row is not what it was."""
+    documents_without_metadata: int = 0
+    metadata_rows_unmatched: int = 0
     files_chosen: int = 0
     """By a backfill."""
     pages_done: int = 0

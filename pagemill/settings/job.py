@@ -42,6 +42,21 @@ class Selection(Settings):
     """Skip files that changed within this time, such as 10m, as they may still be growing."""
     sample: PositiveInt | None = None
     """Take only this many files, and records of each record file, chosen at random."""
+    unpack: bool = False
+    """Read the files inside ZIP and TAR packages, as if each package were a folder."""
+    name_encoding: str | None = None
+    """The encoding of the names in packages that are not UTF-8, such as cp866. Default: guessed."""
+    metadata: str | None = Field(None, min_length=1)
+    """A CSV, TSV, JSONL or Parquet table with a `key` column. Each row goes into its result."""
+
+    @field_validator("name_encoding")
+    @classmethod
+    def _known_encoding(cls, name: str | None) -> str | None:
+        try:
+            "a".encode(name or "utf-8")
+        except (LookupError, ValueError):
+            raise ValueError(f"{name!r} is not an encoding like cp866 or shift_jis") from None
+        return name
 
 
 class StorageAccess(Settings):

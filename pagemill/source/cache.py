@@ -2,6 +2,7 @@
 
 import asyncio
 import hashlib
+import json
 import re
 import shutil
 from collections import OrderedDict
@@ -18,6 +19,8 @@ from pagemill.core.errors import InputError, OutageError, SourceChanged
 from pagemill.core.threads import QuickCalls
 from pagemill.core.types import LocalFile
 from pagemill.destination.layout import segment_path
+from pagemill.source.books import NOT_THERE
+from pagemill.source.catalogue import language_in
 from pagemill.storage import Entry, Store
 from pagemill.storage.item import Item
 
@@ -89,7 +92,7 @@ class SourceCache:
         if copy is None:
             scratch = self._folder / f"{next(self._numbers)}{_extension(entry.key)}"
             fetch = self._fetch_segment if is_part else self._source.fetch
-            in_place = self._in_place and not is_part
+            in_place = self._in_place and not (is_part or entry.place)
             if in_place and entry.size <= _QUICKLY_READ:
                 file = self._quick.call(fetch, entry, scratch)
             else:
@@ -105,7 +108,7 @@ class SourceCache:
 
     async def verify(self, entry: Entry) -> None:
         """Raise `SourceChanged` if a file that is read in place has changed meanwhile."""
-        if self._in_place:
+        if self._in_place and not entry.place and entry.stamp != NOT_THERE:
             now = await self._quick.call(self._source.stat, entry.key)
             if now is None or now.stamp != entry.stamp:
                 raise SourceChanged(f"{entry.key!r} changed while it was being read")
@@ -170,6 +173,10 @@ class CachedSource:
     def is_part(self) -> bool:
         return self._item.is_part
 
+    @property
+    def language(self) -> str | None:
+        return language_in(self._item.metadata)
+
     async def fetch(self, member: int = 0) -> LocalFile:
         entry, waited_out = self._item.files[member], self._cache.waited_out
         while True:
@@ -185,7 +192,7 @@ class CachedSource:
                 failed.users -= 1
 
     async def content_hash(self) -> str:
-        """The file's SHA-256, or for a grouped folder a hash of its members' hashes."""
+        """The file's SHA-256, or for a grouped folder a hash of its members' hashes and labels."""
         if not self._item.members:
             return (await self.fetch()).sha256
         if problem := self._item.entry.problem:
@@ -196,7 +203,8 @@ class CachedSource:
         for file in files:
             if isinstance(file, BaseException) and not isinstance(file, InputError):
                 raise file
-        hashes = (file.sha256 if isinstance(file, LocalFile) else "unreadable" for file in files)
+        hashes = [file.sha256 if isinstance(file, LocalFile) else "unreadable" for file in files]
+        hashes += map(json.dumps, self._item.labels)
         return hashlib.sha256("\n".join(hashes).encode()).hexdigest()
 
     async def verify(self) -> None:

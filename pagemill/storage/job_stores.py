@@ -10,7 +10,9 @@ from pagemill.core.errors import SettingsError
 from pagemill.settings import JobSettings
 from pagemill.storage import Access, Store, normalize, open_destination, open_source
 from pagemill.storage.ocr_results import OcrResults, holds_ocr_results
+from pagemill.storage.packages.store import Packages
 
+_LOCATIONS = ("source", "destination", "metadata")
 _PATHS = ("keys_file", "password_file")
 _MODEL_PATHS = ("engine_path", "model_path", "download_dir")
 
@@ -24,7 +26,7 @@ class JobStores:
 def absolute(settings: JobSettings) -> JobSettings:
     """Make the settings' paths absolute, so that they hold from any working folder."""
     values = settings.model_dump(exclude_defaults=True)
-    values |= {name: normalize(values[name]) for name in ("source", "destination")}
+    values |= {name: normalize(values[name]) for name in _LOCATIONS if name in values}
     values |= {name: _absolute(values[name]) for name in _PATHS if name in values}
     for stage in (values, values.get("second_model", {}), values.get("correction", {})):
         for name in stage.keys() & _MODEL_PATHS:
@@ -70,7 +72,8 @@ def source_of(settings: JobSettings, environment: Environment) -> Store:
             f"--first-pages is for `generate` with an `ocr` job's DEST as its SOURCE, and "
             f"{settings.source} is not one. Check the path, or leave the option out."
         )
-    return source
+    folder = environment.cache_dir or environment.home / "cache"
+    return Packages(source, unpack=settings.unpack, encoding=settings.name_encoding, folder=folder)
 
 
 def destination_of(settings: JobSettings, environment: Environment) -> Store:

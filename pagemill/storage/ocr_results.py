@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import BinaryIO, NoReturn
+from typing import BinaryIO
 
 from pagemill.core import jsontext
 from pagemill.core.errors import InputError
 from pagemill.core.types import LocalFile
-from pagemill.storage.store import Entry, Skip, Store
+from pagemill.storage.store import Entry, Skip, SourceView, Store
 
 _JOB_FILE = "_pagemill/job.json"
 _SIDECAR = ".json"
@@ -29,12 +29,8 @@ def is_ocr_result(entry: Entry) -> bool:
     return entry.stamp.startswith(_MARK)
 
 
-class OcrResults(Store):
+class OcrResults(SourceView):
     """Hides the results' Markdown and figures. Any other file keeps its own name."""
-
-    def __init__(self, store: Store) -> None:
-        self._store = store
-        self.location = store.location
 
     def _list(self, prefix: str, skip: Skip | None) -> Iterator[builtins.list[Entry]]:
         def skips(folder: str) -> bool:
@@ -56,14 +52,6 @@ class OcrResults(Store):
 
     def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
         return self._store.fetch(_stored(entry), scratch)
-
-    def interrupt(self) -> None:
-        self._store.interrupt()
-
-    def _refuse(self, *_: object, **__: object) -> NoReturn:
-        raise NotImplementedError("a source is never written to")
-
-    write = create = upload = delete = key_problem = _refuse
 
 
 def _shown(entry: Entry) -> Entry:

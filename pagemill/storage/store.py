@@ -5,10 +5,10 @@ from __future__ import annotations
 import builtins
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple, NoReturn
 
 from pagemill.core.checks import Check
 from pagemill.core.errors import InputError, PagemillError, SourceChanged
@@ -32,6 +32,31 @@ class ClaimLost(PagemillError):
     """Another publisher has taken over, and this one wrote nothing."""
 
 
+class Step(NamedTuple):
+    """From a package's bytes to those of a member, or to the same bytes decompressed."""
+
+    kind: Literal["zip", "tar", "decompress"]
+    size: int = 0
+    offset: int = 0
+    # The rest is for ZIP. `length` includes the member's header.
+    length: int = 0
+    packed_size: int = 0
+    method: int = 0
+    checksum: int = 0
+
+
+class Place(NamedTuple):
+    """Where a member lies in its package, so that any worker can read it without a search."""
+
+    package: Entry
+    """The outermost one, which is a file of the store."""
+    container: str
+    """The key of the innermost one."""
+    steps: tuple[Step, ...]
+    cause: str | None = None
+    """That of the entry's `problem`."""
+
+
 @dataclass(frozen=True, slots=True)
 class Entry:
     """One version of a file in a store, as a listing shows it."""
@@ -44,6 +69,26 @@ class Entry:
     etag: str | None = None
     problem: str | None = None
     """Why it could not be read when it was listed."""
+    place: Place | None = None
+    """Set for a member of a package."""
+
+
+class Batch(list[Entry]):
+    """Entries of a listing that knows which folders it has finished with."""
+
+    def __init__(self, entries: Iterable[Entry], may_continue: Callable[[str], bool]) -> None:
+        super().__init__(entries)
+        self.may_continue = may_continue
+
+
+def may_continue(batch: list[Entry]) -> Callable[[str], bool]:
+    """Tells, until the next batch is taken, whether more may be listed below a folder."""
+    return batch.may_continue if isinstance(batch, Batch) else lambda folder: True
+
+
+def is_below(key: str, folder: str) -> bool:
+    """Whether a key is the folder, or lies in it at any depth. The folder "" holds all."""
+    return not folder or f"{key}/".startswith(f"{folder}/")
 
 
 @dataclass(frozen=True)
@@ -117,6 +162,12 @@ class Store(ABC):
     def open(self, entry: Entry) -> BinaryIO:
         """Open that version as a seekable, buffered stream. Reads may raise `SourceChanged`."""
 
+    def read_range(self, entry: Entry, start: int, size: int) -> bytes:
+        """Some of that version's bytes. They are fewer than `size` only at its end."""
+        with self.open(entry) as stream:
+            stream.seek(start)
+            return stream.read(size)
+
     @abstractmethod
     def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
         """Give that version as a local file: the file itself, or a download at `scratch`."""
@@ -161,6 +212,25 @@ class Store(ABC):
 
     def interrupt(self) -> None:  # noqa: B027
         """Stop waiting out outages, from now on. Calls that succeed promptly still do."""
+
+
+class SourceView(Store):
+    """Another store as a job sees it, which is never written to."""
+
+    def __init__(self, store: Store) -> None:
+        self._store = store
+        self.location = store.location
+
+    def interrupt(self) -> None:
+        self._store.interrupt()
+
+    def diagnose(self, writable: bool) -> builtins.list[Check]:
+        return self._store.diagnose(writable)
+
+    def _refuse(self, *_: object, **__: object) -> NoReturn:
+        raise NotImplementedError("a source is never written to")
+
+    write = create = upload = delete = key_problem = _refuse
 
 
 def _check(name: str, trial: Callable[[], _Finding]) -> Check:

@@ -23,6 +23,7 @@ from pagemill.kinds.recipes import Recipe, is_upgrade
 from pagemill.runs.summary import command
 from pagemill.settings import JobSettings, ModelSettings
 from pagemill.settings.loading import overridden
+from pagemill.source.catalogue import Catalogue
 from pagemill.source.listing import read_keys
 from pagemill.storage import Store
 from pagemill.storage.job_stores import JobStores, absolute, open_stores
@@ -54,6 +55,7 @@ class OpenJob:
     """By stage."""
     keys: list[str] | None = None
     """From `--keys`, which is read only once since it may be a pipe."""
+    catalogue: Catalogue | None = None
 
 
 def open_job(
@@ -78,6 +80,7 @@ def _declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> Ope
     settings = absolute(settings)
     stores = open_stores(settings, workspace.environment)
     keys = read_keys(settings.keys_file, settings.source) if settings.keys_file else None
+    catalogue = _catalogue(settings, workspace.environment)
     earlier = workspace.database.run(jobs.find, settings.destination)
     settings = name_models(settings, earlier.settings if earlier else None, workspace.environment)
     kind, recipe, engines = build_stages(settings, workspace.environment)
@@ -86,7 +89,11 @@ def _declare(workspace: Workspace, settings: JobSettings, *, adopt: bool) -> Ope
         settings = settings.model_copy(update={"model": first.model})
     job, before = _record_job(workspace, stores, settings, kind, recipe, adopt=adopt)
     _warn_of_new_recipe(job, before, recipe)
-    return OpenJob(job, settings, stores, kind, recipe, engines, keys)
+    return OpenJob(job, settings, stores, kind, recipe, engines, keys, catalogue)
+
+
+def _catalogue(settings: JobSettings, environment: Environment) -> Catalogue | None:
+    return Catalogue(settings.metadata, settings, environment) if settings.metadata else None
 
 
 def _resume(workspace: Workspace, job: Job, settings: JobSettings) -> OpenJob:

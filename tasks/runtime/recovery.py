@@ -16,6 +16,9 @@ from pagemill.kinds.base import Finished, Kind, UnitPlan
 from pagemill.storage import Store
 from tasks.runtime.run import Run
 
+_NO_LABEL = {"label": None}
+"""A page is the same with or without its label, which earlier versions did not store."""
+
 
 def _file_key(document: DocumentRow) -> str:
     """The key whose KEY.json describes the document."""
@@ -124,9 +127,11 @@ class Adoption:
             position: by_position[position]
             for unit in units
             if (position := (unit.number, unit.index)) in by_position
-            and by_position[position].spec == unit.spec
+            and by_position[position].spec | _NO_LABEL == unit.spec | _NO_LABEL
         }
-        state = "done" if published["status"] == "done" and is_in_place else None
+        row = fields.get("metadata") if fields else None
+        is_current = is_in_place and (document.item.is_part or row == document.item.metadata)
+        state = "done" if published["status"] == "done" and is_current else None
         plan = replace(plan, units=units, recovered=same, state=state)
         has_own_results = await run.ledger(adoption.make_room, plan, newer=newer)
         return replace(plan, state=None) if has_own_results else plan

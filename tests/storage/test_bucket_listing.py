@@ -62,6 +62,25 @@ def test_every_key_is_listed_exactly_once(keys, page_size, skipped, prefix):
     assert listed(SortedKeys(keys, page_size), skipped.__contains__, prefix) == wanted
 
 
+@given(
+    st.sets(st.text("ab/-", min_size=1, max_size=6), min_size=20, max_size=80),
+    st.integers(1, 4),
+    st.booleans(),
+)
+def test_nothing_comes_below_a_folder_that_is_said_to_be_whole(keys, page_size, seekable):
+    folders, whole = set(), set()
+    for batch in BucketListing(SortedKeys(keys, page_size, seekable), None).batches(""):
+        assert not any(entry.key.startswith(tuple(whole)) for entry in batch)
+        folders |= {entry.key.rpartition("/")[0] for entry in batch} - {""}
+        whole |= {f"{folder}/" for folder in folders if not batch.may_continue(folder)}
+
+
+def test_folders_are_whole_before_the_listing_ends():
+    keys = [f"{book}/{page}" for book in "abc" for page in "123"]
+    batches = BucketListing(SortedKeys(keys, 2, seekable=False), None).batches("")
+    assert [batch.may_continue("a") for batch in batches] == [True, False, False, False, False]
+
+
 SHAPES = {
     "numbered": lambda n: f"a-long-shared-name/scan-{n:08}.tif",
     "hashed": lambda n: hashlib.md5(b"%d" % n).hexdigest(),

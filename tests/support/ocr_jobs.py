@@ -45,6 +45,7 @@ class PathSource:
     """A file, or a folder whose files are its members."""
 
     is_part = False
+    language = None
 
     def __init__(self, path: Path, key: str | None = None) -> None:
         self.key = key or path.name

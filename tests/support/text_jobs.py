@@ -46,6 +46,8 @@ class FunctionModel:
 
 
 class FileSource:
+    language = None
+
     def __init__(self, folder: Path, key: str, data: bytes, is_part: bool) -> None:
         self.key, self.members, self.is_part = key, [key], is_part
         digest = hashlib.sha256(data).hexdigest()

@@ -18,6 +18,7 @@ from pagemill.documents import limits
 from pagemill.documents.formats import endings, jpeg2000
 from pagemill.documents.formats.page import Pixels, damaged
 from pagemill.documents.formats.painting import Painting, record
+from pagemill.documents.formats.pdf_labels import page_labels
 from pagemill.documents.formats.typeface import Typeface
 
 _WEB_ADDRESS = re.compile(r"(?:https?://|mailto:)\S")
@@ -64,6 +65,9 @@ class Pdf:
         page = self._document.load_page(number)
         limits.check_content(_content_size(page))
         return PdfPage(page, self._incomplete, self._faces)
+
+    def labels(self) -> tuple[str | None, ...]:
+        return page_labels(self._document)
 
     def is_whole(self) -> bool:
         return endings.is_whole_pdf(self._path)

@@ -37,7 +37,8 @@ _MOST_NAMES = 10
 
 
 def inspect(document: OpenDocument) -> DocumentInfo:
-    return DocumentInfo(document.pages, document.format)
+    labels = document.labels() if isinstance(document, Pdf) else ()
+    return DocumentInfo(document.pages, document.format, labels)
 
 
 def check_whole(document: OpenDocument) -> None:

@@ -10,6 +10,7 @@ from collections.abc import Awaitable, Callable
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 
+from pagemill.core import languages
 from pagemill.core.errors import ContextOverflow, InputError, ReplyError
 from pagemill.core.messages import Model, Reply, Request, Sampling
 from pagemill.core.types import Json
@@ -85,9 +86,8 @@ class CorrectStage(Stage):
 
     async def attempt(self, unit: Unit, source: Source, model: Model) -> Done:
         passage = await self._read(unit, source)
-        attempt = _Attempt(
-            model, partial(self._request, attempts=unit.attempts), self._settings.guard
-        )
+        request = partial(self._request, attempts=unit.attempts, hint=source.language)
+        attempt = _Attempt(model, request, self._settings.guard)
         verdicts = await attempt.correct(passage)
         done = outcome.conclude(passage.text, verdicts, attempt.replies)
         self._refusals.note(done)
@@ -105,7 +105,7 @@ class CorrectStage(Stage):
         request = self._request(Passage("Tbe end."), attempts=0)
         return replace(request, sampling=replace(request.sampling, max_tokens=4))
 
-    def _request(self, passage: Passage, attempts: int) -> Request:
+    def _request(self, passage: Passage, attempts: int, hint: str | None = None) -> Request:
         def loops(reply: str) -> bool:
             # A text may repeat itself, so only a reply that has outgrown it is suspect.
             return len(reply) > 1.25 * len(passage.text) + 200 and is_looping(reply)
@@ -115,8 +115,11 @@ class CorrectStage(Stage):
             max_tokens=self._settings.max_tokens or token_limit(passage.text),
             temperature=min(2.0, self._sampling.temperature + _RETRY_TEMPERATURE_STEP * attempts),
         )
+        prompt = self._prompt
+        if hint and not prompt.language:
+            prompt = replace(prompt, language=languages.in_words(hint))
         return Request(
-            self._prompt.messages(passage.text, passage.context),
+            prompt.messages(passage.text, passage.context),
             sampling,
             thinking=False,
             loops=None if self._settings.guard == "off" else loops,

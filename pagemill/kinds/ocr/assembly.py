@@ -39,13 +39,13 @@ def page_entry(
     write = partial(to_markdown, images=figures.links, running_heads=running_heads)
     fault = unit.error
     error = ErrorEntry(cause=fault.cause, message=storable(fault.message)) if fault else None
-    fields = {
+    fields: Json = {
         "number": unit.number,
         "status": "failed" if error else "done",
         "method": unit.method or usual_method,
         "recipe": unit.recipe,
         "error": error,
-        **({"member": unit.spec["member"]} if "member" in unit.spec else {}),
+        **{name: unit.spec[name] for name in ("member", "label") if name in unit.spec},
         "text": write(page.blocks),
         **page.content(),
     }
@@ -99,7 +99,9 @@ def recover_pages(sidecar: Json) -> Iterator[Finished]:
     for entry in pages if isinstance(pages, list) else ():
         try:
             if entry["status"] == "done":
-                spec = {"member": entry["member"]} if "member" in entry else {}
+                # A member's label is from METS, and is added when KEY.json is written.
+                name = "member" if "member" in entry else "label"
+                spec = {name: entry[name]} if name in entry else {}
                 result = Page.from_json({**unedited(entry)}).to_json()
                 yield Finished(
                     "page", entry["number"], 0, spec, entry["method"], entry["recipe"], result

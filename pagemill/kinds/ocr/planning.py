@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Sequence
+from itertools import zip_longest
 from pathlib import Path
 
 from pagemill.core.batches import batched
@@ -22,8 +23,11 @@ def _is_grouped(source: Source) -> bool:
 async def plan_pages(pool: DocumentPool, source: Source) -> list[UnitPlan]:
     if not _is_grouped(source):
         file = await source.fetch()
-        count = (await pool.inspect(file.path)).pages
-        return [_plan(page, f"{file.sha256}:{page}", {}) for page in range(1, count + 1)]
+        info = await pool.inspect(file.path)
+        return [
+            _plan(page, f"{file.sha256}:{page}", {"label": label} if label else {})
+            for page, label in zip_longest(range(1, info.pages + 1), info.labels)
+        ]
     pages: list[tuple[str, Json]] = []
     for batch in batched(range(len(source.members)), _MEMBERS_AT_ONCE):
         calls = (_member_pages(pool, source, member) for member in batch)

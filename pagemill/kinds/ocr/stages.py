@@ -69,6 +69,12 @@ class _PageStage(Stage):
                 return replace(_page(reading), fallback="text-layer")
         return Page([Block("text", WHOLE_PAGE, text)], fallback="text-layer")
 
+    async def _read_image(self, path: Path, index: int, source: Source) -> Page:
+        keep_layer, language = self._text_layer != "never", source.language
+        return _page(
+            await self._pool.read_builtin(path, index, keep_layer=keep_layer, language=language)
+        )
+
     async def _read_layer(self, path: Path, index: int, *, has_model: bool) -> Reading | Reroute:
         force = self._text_layer == "always"
         return await self._pool.read_layer(path, index, has_model=has_model, force=force)
@@ -98,8 +104,7 @@ class BuiltinStage(_PageStage):
             reason = reading.reason
             if reading.reading:
                 return _done("builtin", _page(reading.reading), reason)
-        reading = await self._pool.read_builtin(path, index, keep_layer=self._text_layer != "never")
-        return _done("builtin", _page(reading), reason)
+        return _done("builtin", await self._read_image(path, index, source), reason)
 
     async def try_known_good(self, unit: Unit, model: Model) -> None:
         async with _known_page(unit.number) as path:
@@ -115,7 +120,7 @@ class TextStage(_PageStage):
         path, index = await locate(source, unit.number, unit.spec)
         spec = dict(unit.spec)
         if stage := spec.pop("draft_for", None):
-            return Handoff(stage, {**spec, "draft": await self._draft(path, index)})
+            return Handoff(stage, {**spec, "draft": await self._draft(path, index, source)})
         reading = await self._read_layer(path, index, has_model=True)
         if isinstance(reading, Reroute):
             return Handoff(FIRST_STAGE, {**unit.spec, "reason": reading.reason, "rerouted": True})
@@ -125,10 +130,9 @@ class TextStage(_PageStage):
         async with _known_page(unit.number) as path:
             await self._read_layer(path, 0, has_model=True)
 
-    async def _draft(self, path: Path, index: int) -> str:
+    async def _draft(self, path: Path, index: int, source: Source) -> str:
         with suppress(Fault):
-            keep_layer = self._text_layer != "never"
-            return _plain(_page(await self._pool.read_builtin(path, index, keep_layer=keep_layer)))
+            return _plain(await self._read_image(path, index, source))
         return ""
 
 

@@ -38,6 +38,7 @@ class _Pdf:
     key: str = "known-pages.pdf"
     members: tuple[str, ...] = (key,)
     is_part: bool = False
+    language: None = None
 
     async def fetch(self, member: int = 0) -> LocalFile:
         return LocalFile(self.path, sha256="")

@@ -5,10 +5,11 @@ from dataclasses import replace
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO
 
+from pagemill.core import compression
 from pagemill.core.errors import InputError, NotADocument
 from pagemill.core.types import BadLine
 from pagemill.core.unicode import first_surrogate
-from pagemill.source.records import alto, compression, encoding, json_files, tables
+from pagemill.source.records import alto, encoding, json_files, tables
 from pagemill.source.records.encoding import Note
 from pagemill.source.records.record import LONGEST, Numbered, Wanted, too_large, undecodable_line
 
@@ -39,8 +40,12 @@ def read_records(
         yield BadLine(last + 1, InputError(error.cause, message), breaks_off=True)
 
 
+def is_text_file(key: str) -> bool:
+    return _suffix(key) in _TEXT + _ALTO
+
+
 def check_text_file(key: str) -> None:
-    if _suffix(key) not in _TEXT + _ALTO:
+    if not is_text_file(key):
         raise NotADocument(
             "not-text", "it is not a .txt, .md or ALTO file, nor JSONL, JSON, Parquet, CSV or TSV"
         )

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from pagemill.core.batches import batched
 from pagemill.storage.names import to_key
-from pagemill.storage.store import Entry, IncompleteListing, Skip
+from pagemill.storage.store import Batch, Entry, IncompleteListing, Skip, is_below
 
 BATCH = 1000
 ABSENT = (errno.ENOENT, errno.ENOTDIR, errno.ENAMETOOLONG)
@@ -42,17 +42,24 @@ class FolderListing:
         self._prefix = prefix
         self._skip = skip
         self._follow_links = follow_links
-        self._unreadable = 0
+        self._unreadable: list[str] = []
+        self._scanning: list[str] = []
+        """The folder that the walk is in, until it has ended."""
         self._first_error = ""
 
     def batches(self, start: Path) -> Iterator[list[Entry]]:
         """List from `start`, the deepest folder that the prefix names in full."""
-        yield from batched(self._walk(start), BATCH)
+        for entries in batched(self._walk(start), BATCH):
+            yield Batch(entries, self._may_continue)
         if self._unreadable:
             raise IncompleteListing(
-                f"{self._unreadable} folder(s) could not be listed, such as {self._first_error}; "
-                "make them readable or exclude them"
+                f"{len(self._unreadable)} folder(s) could not be listed, such as "
+                f"{self._first_error}; make them readable or exclude them"
             )
+
+    def _may_continue(self, folder: str) -> bool:
+        # The walk is depth first, so it has finished with each folder that it has left.
+        return any(is_below(key, folder) for key in (*self._scanning, *self._unreadable))
 
     def _walk(self, start: Path) -> Iterator[Entry]:
         folder, slash, _ = self._prefix.rpartition("/")
@@ -62,6 +69,7 @@ class FolderListing:
         ]
         while waiting:
             path, base, trees = waiting.pop()
+            self._scanning = [base.removesuffix("/")]
             for item in self._scan(path):
                 key = base + to_key(item.name)
                 if not key.startswith(self._prefix):
@@ -75,6 +83,7 @@ class FolderListing:
                     yield entry
                 elif (tree := _new_tree(item.path, trees)) and not self._skip(key):
                     waiting.append((item.path, key + "/", (*trees, tree)))
+        self._scanning = []
 
     def _scan(self, path: str) -> Iterator[os.DirEntry[str]]:
         try:
@@ -84,7 +93,7 @@ class FolderListing:
             # A source that has vanished whole is more likely unmounted than emptied.
             source_gone = self._follow_links and not os.access(self._root, os.F_OK)
             if source_gone or error.errno not in (errno.ENOENT, errno.ENOTDIR):
-                self._unreadable += 1
+                self._unreadable += self._scanning
                 self._first_error = self._first_error or f"{to_key(path)!r} ({error.strerror})"
 
 

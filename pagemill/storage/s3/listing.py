@@ -9,10 +9,11 @@ A server that cannot be trusted to start after any key is listed as one span, by
 from collections.abc import Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from itertools import takewhile
 
 from pagemill.storage.s3.listing_page import ListingPage, Pages
-from pagemill.storage.store import Entry, IncompleteListing, Skip
+from pagemill.storage.store import Batch, Entry, IncompleteListing, Skip
 
 THREADS = 16
 PAGE = 1000
@@ -28,6 +29,14 @@ class _Span:
     past: str | None = None
     """A prefix that `after` jumps over. The rare keys of it that sort later are filtered out."""
 
+    def may_hold(self, folder: str) -> bool:
+        """Whether more may come below a folder of which some keys have been listed."""
+        below = folder and f"{folder}/"
+        if self.past and below.startswith(self.past):
+            return False
+        overlaps = below.startswith(self.prefix) or self.prefix.startswith(below)
+        return overlaps and (self.after.startswith(below) or self.after < below)
+
 
 def _past(prefix: str, branch: str) -> _Span:
     return _Span(prefix, branch + _LAST_CHARACTER, past=branch)
@@ -38,11 +47,18 @@ def _shared_start(one: str, other: str) -> str:
     return one[: len(list(same))]
 
 
+def _is_in_order(page: ListingPage) -> bool:
+    """Whether keys are sorted, whole or folder by folder. Either keeps a folder together."""
+    keys = [entry.key for entry in page.entries]
+    return keys == sorted(keys) or keys == sorted(keys, key=lambda key: key.split("/"))
+
+
 class BucketListing:
     def __init__(self, pages: Pages, skip: Skip | None) -> None:
         self._pages = pages
         self._skip = skip
         self._last_folder: tuple[str, str | None] = ("", None)
+        self._is_ordered = True
 
     def batches(self, prefix: str) -> Iterator[list[Entry]]:
         pool = ThreadPoolExecutor(THREADS, "s3-listing")
@@ -60,10 +76,15 @@ class BucketListing:
                     page, rest = future.result()
                     seen += 1
                     waiting += self._unskipped(rest, page)
+                    self._is_ordered &= page.ordered and _is_in_order(page)
                     if batch := [entry for entry in page.entries if self._wanted(entry, span)]:
-                        yield batch
+                        spans = [*waiting, *running.values()]
+                        yield Batch(batch, partial(self._may_continue, spans))
         finally:
             pool.shutdown(wait=False, cancel_futures=True)
+
+    def _may_continue(self, spans: list[_Span], folder: str) -> bool:
+        return not self._is_ordered or any(span.may_hold(folder) for span in spans)
 
     def _advance(self, span: _Span, split: bool) -> tuple[ListingPage, list[_Span]]:
         """A span's next page, and the spans that hold the rest of it."""

@@ -26,6 +26,8 @@ class ListingPage:
     token: str | None
     seekable: bool
     """Whether the server can be trusted to start a listing after any key."""
+    ordered: bool = True
+    """False for a directory bucket, which lists keys in any order."""
 
 
 def object_entry(
@@ -107,8 +109,8 @@ class Pages:
         # Asked to start after a key in `1/`, MinIO and SeaweedFS can leave out `1-a/` or `10/` and
         # call the listing complete. So only AWS is trusted, less its unordered directory buckets.
         endpoint = self._connection.client.meta.endpoint_url
-        seekable = is_aws(endpoint, server) and not self._connection.is_directory_bucket
-        return ListingPage(entries, more, token, seekable)
+        ordered = not self._connection.is_directory_bucket
+        return ListingPage(entries, more, token, ordered and is_aws(endpoint, server), ordered)
 
 
 def _keep_body(

@@ -1,6 +1,5 @@
 """A store in S3, or in any server that speaks its protocol."""
 
-import hashlib
 import io
 import posixpath
 from collections.abc import Iterator
@@ -12,6 +11,7 @@ from typing import Any, BinaryIO, Self
 from pagemill.core.errors import OutageError, SettingsError, SourceChanged
 from pagemill.core.types import LocalFile
 from pagemill.core.unicode import first_surrogate
+from pagemill.storage.download import download
 from pagemill.storage.s3.connection import Connection, Refusal
 from pagemill.storage.s3.listing import PAGE, BucketListing
 from pagemill.storage.s3.listing_page import Pages, object_entry
@@ -24,7 +24,16 @@ from pagemill.storage.s3.reader import (
 )
 from pagemill.storage.s3.transcoding import stored_size
 from pagemill.storage.s3.writer import ObjectWriter
-from pagemill.storage.store import Access, Entry, Fence, Skip, Store, unwritable
+from pagemill.storage.store import (
+    Access,
+    Batch,
+    Entry,
+    Fence,
+    Skip,
+    Store,
+    may_continue,
+    unwritable,
+)
 
 _LONGEST_KEY = 1024
 _BUFFER = 64 * 1024
@@ -110,7 +119,7 @@ class Bucket(Store):
         try:
             for batch in BucketListing(self._pages, skip).batches(start):
                 if wanted := [entry for entry in batch if entry.key.startswith(prefix)]:
-                    yield wanted
+                    yield Batch(wanted, may_continue(batch))
         except Refusal as refusal:
             raise self._unlistable(refusal) from None
 
@@ -175,20 +184,17 @@ class Bucket(Store):
         stream.peek(1)  # A stale entry fails here, as it does in a folder.
         return stream
 
+    def read_range(self, entry: Entry, start: int, size: int) -> bytes:
+        return b"".join(self._ranges(entry, start, min(start + size, entry.size)))
+
     def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
-        reader, digest = self._reader(entry), hashlib.sha256()
-        try:
-            with _download(scratch) as file:
-                while file.tell() < entry.size:
-                    block = reader.read_range(file.tell(), LARGEST_RANGE)
-                    digest.update(block)
-                    file.write(block)
-        except OSError as error:
-            raise OutageError(
-                f"cannot download to {scratch.parent} ({error.strerror}); free some space there "
-                "or check its permissions, then run again"
-            ) from None
-        return LocalFile(scratch, digest.hexdigest())
+        return download(self._ranges(entry, 0, entry.size), scratch)
+
+    def _ranges(self, entry: Entry, start: int, end: int) -> Iterator[bytes]:
+        reader = self._reader(entry)
+        while start < end:
+            yield (block := reader.read_range(start, min(end - start, LARGEST_RANGE)))
+            start += len(block)
 
     def _reader(self, entry: Entry) -> ObjectReader:
         self._check_problem(entry)
@@ -250,15 +256,3 @@ def _source_remedy(access: Access) -> str:
 
 def _path(location: str) -> str:
     return location.removeprefix("s3://").partition("/")[2]
-
-
-@contextmanager
-def _download(path: Path) -> Iterator[BinaryIO]:
-    """A file to fill, which is removed unless it is filled to the end."""
-    path.parent.mkdir(parents=True, exist_ok=True)
-    try:
-        with path.open("wb") as file:
-            yield file
-    except BaseException:
-        path.unlink(missing_ok=True)
-        raise

@@ -14,9 +14,10 @@ import zstandard
 from hypothesis import given
 from hypothesis import strategies as st
 
+from pagemill.core import compression
 from pagemill.core.errors import InputError, NotADocument
 from pagemill.core.types import BadLine
-from pagemill.source.records import compression, fields, formats, json_files
+from pagemill.source.records import fields, formats, json_files
 
 RECORDS = [{"id": "1", "text": "Café “one”, two;\nthree"}, {"id": "1", "text": "plain"}]
 JSONL = "".join(json.dumps(record, ensure_ascii=False) + "\n" for record in RECORDS)

@@ -9,6 +9,7 @@ from pagemill.core.unicode import fingerprint, sendable
 from pagemill.reading import ResultDocument, ResultItem, Results
 from pagemill.reports.export.shards import Written, fill_with_lines, write_shards
 from pagemill.storage import Store
+from pagemill.storage.packages.names import is_package
 
 
 def write(results: Results, documents: Iterator[ResultDocument], store: Store) -> Written:
@@ -65,6 +66,9 @@ def _tokens(usage: Mapping[str, Any]) -> Json:
 
 def _row(document: ResultDocument, place: int, text: str, metadata: Json, attributes: Json) -> Json:
     day = document.sidecar["written_at"][:10]
+    metadata = {"Source-File": _source_file(document), "key": document.key, **metadata}
+    for name, value in document.sidecar.get("metadata", {}).items():
+        metadata[f"catalogue-{name}" if name in metadata else name] = value
     return {
         # Not a hash of the text, as in olmOCR: two copies of a document would share that.
         "id": fingerprint(document.job.name, document.key, str(place))[:40],
@@ -72,7 +76,7 @@ def _row(document: ResultDocument, place: int, text: str, metadata: Json, attrib
         "source": "pagemill",
         "added": day,
         "created": day,
-        "metadata": {"Source-File": _source_file(document), "key": document.key, **metadata},
+        "metadata": metadata,
         **({"attributes": attributes} if attributes else {}),
     }
 
@@ -80,4 +84,8 @@ def _row(document: ResultDocument, place: int, text: str, metadata: Json, attrib
 def _source_file(document: ResultDocument) -> str:
     source = document.job.source
     # SOURCE is the document itself if it is one file, or a folder of pages that was grouped.
-    return source if source.endswith(f"/{document.key}") else f"{source}/{document.key}"
+    if source.endswith(f"/{document.key}"):
+        return source
+    parent, _, name = source.rpartition("/")
+    is_its_package = is_package(name) and document.key.startswith(f"{name}/")
+    return f"{parent if is_its_package else source}/{document.key}"

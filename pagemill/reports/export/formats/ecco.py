@@ -16,7 +16,7 @@ def write(results: Results, documents: Iterator[ResultDocument], store: Store) -
 
 
 def _rows(results: Results, documents: Iterator[ResultDocument]) -> Iterator[Json]:
-    for item in (item for document in documents for item in document.items()):
+    for document, item in ((each, item) for each in documents for item in each.items()):
         if item.original is None or "chunks" not in item.details:
             results.left_out.add("no-text", item.name)
             continue
@@ -26,6 +26,7 @@ def _rows(results: Results, documents: Iterator[ResultDocument]) -> Iterator[Jso
             "len_orig": len(item.original),
             "corrections": [text[c["corrected_start"] : c["corrected_end"]] for c in item.chunks],
             "text-orig": sendable(item.original),
+            **({"metadata": row} if (row := document.sidecar.get("metadata")) else {}),
         }
 
 

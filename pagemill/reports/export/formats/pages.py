@@ -4,6 +4,7 @@ import posixpath
 from collections.abc import Iterator
 from itertools import pairwise
 
+from pagemill.core import jsontext
 from pagemill.core.errors import InputError
 from pagemill.kinds.ocr.assembly import document_markdown
 from pagemill.reading import ResultDocument, Results
@@ -47,6 +48,8 @@ def _files(document: ResultDocument, shared: set[str]) -> Iterator[tuple[str, by
     name = document.key if is_folder or stem.casefold() in shared else stem
     for page in document.pages:
         yield f"{page_name(name, page['number'])}.md", document_markdown([page]).encode()
+    if row := document.sidecar.get("metadata"):
+        yield f"{name}_metadata.json", jsontext.encode(row, indent=True)
     # Figures keep their paths, so that the pages' links to them still work.
     figures = [file for file in document.sidecar["files"] if file["name"] != f"{document.key}.md"]
     for file, data in document.read(figures):

@@ -18,8 +18,13 @@ _GROUP_CHARACTERS = 8 * 2**20
 def write(results: Results, documents: Iterator[ResultDocument], store: Store) -> Written:
     has_pages = results.job.traits.has_pages
     row = _page_row if has_pages else _record_row
-    rows = (row(item) for document in documents for item in document.items())
-    return write_shards(store, ".parquet", partial(_fill, _schema(has_pages)), rows)
+
+    def rows() -> Iterator[Json]:
+        for document in documents:
+            metadata = _as_json(document.sidecar.get("metadata"))
+            yield from (row(item) | {"metadata": metadata} for item in document.items())
+
+    return write_shards(store, ".parquet", partial(_fill, _schema(has_pages)), rows())
 
 
 def _schema(has_pages: bool) -> Any:
@@ -37,7 +42,8 @@ def _schema(has_pages: bool) -> Any:
         page["blocks"] = pa.list_(block)
         doubt = pa.struct({"cause": text, "message": text, "box": pa.list_(real)})
         trust = {"confidence": real, "doubts": pa.list_(doubt), "language": text}
-        return pa.schema({"key": text, "page": whole, **shared, **page, **trust})
+        described = {"label": text, "metadata": text}
+        return pa.schema({"key": text, "page": whole, **shared, **page, **trust, **described})
     usage = {"finish_reason": text, "prompt_tokens": whole, "completion_tokens": whole}
     return pa.schema(
         {
@@ -48,6 +54,7 @@ def _schema(has_pages: bool) -> Any:
             **usage,
             "record": text,
             "parsed": text,
+            "metadata": text,
         }
     )
 
@@ -69,7 +76,7 @@ def _shared(item: ResultItem) -> Json:
 def _page_row(item: ResultItem) -> Json:
     copied = ("method", "width", "height", "unit", "rotation", "blocks", "confidence", "language")
     row = _shared(item) | {name: item.details.get(name) for name in copied}
-    return row | {"page": item.number, "doubts": item.doubts}
+    return row | {"page": item.number, "doubts": item.doubts, "label": item.details.get("label")}
 
 
 def _record_row(item: ResultItem) -> Json:
@@ -102,7 +109,7 @@ def _groups(rows: Iterable[Json]) -> Iterator[list[Json]]:
     group, size = [], 0
     for row in rows:
         group.append(row)
-        size += len(row["text"]) + len(row.get("record") or "")
+        size += len(row["text"]) + len(row.get("record") or "") + len(row["metadata"] or "")
         if len(group) >= _GROUP_ROWS or size >= _GROUP_CHARACTERS:
             yield group
             group, size = [], 0

@@ -41,6 +41,10 @@ _FORMATS: dict[bytes, tuple[Callable[[], _Decompressor], int]] = {
 }
 
 
+def is_compressed(head: bytes) -> bool:
+    return any(re.match(magic, head) for magic in _FORMATS)
+
+
 def read_blocks(stream: BinaryIO) -> Iterator[bytes]:
     """The content from the start. Raises `InputError` after the last byte that can be unpacked."""
     stream.seek(0)
