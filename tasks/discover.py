@@ -47,7 +47,7 @@ class _Seen:
 async def discover(run: Run) -> tuple[int, IncompleteListing | None]:
     """Register the source's files. Returns their number, and the error if some were not listed."""
     indexes = StoredIndexes(run.database, run.job.id)
-    listing, intake = await _listing(run, indexes), await run.io(Intake, run)
+    listing, intake = await _listing(run, indexes), Intake(run)
     seen = _Seen(await run.ledger(documents.last_id))
     batches, found = listing.batches(run.keys), 0
     try:

@@ -12,6 +12,7 @@ from db.planning import Plan
 from pagemill.core.errors import InputError
 from pagemill.destination.keeping import emptied_file
 from pagemill.kinds.base import Source, UnitPlan
+from tasks.discover import follow_mets
 from tasks.runtime import recovery
 from tasks.runtime.batching import COMMIT_SPACING, Batcher
 from tasks.runtime.claiming import each_document
@@ -69,6 +70,8 @@ class Planner:
         return self._worst_priority
 
     async def _plan(self, document: DocumentRow) -> None:
+        if await follow_mets(self._run, document):
+            return
         plan = await self._read(document)
         if plan.error or plan.state or self._run.purpose == "plan":
             self._run.cache.forget(document.item)

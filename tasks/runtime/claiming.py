@@ -7,7 +7,7 @@ from contextlib import suppress
 from db import documents
 from db.documents import ANY_PRIORITY, HEAVIEST, DocumentRow, DocumentStep
 from pagemill.core.errors import SourceChanged
-from tasks.discover import follow_mets, rediscover
+from tasks.discover import rediscover
 from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop
 
@@ -41,8 +41,7 @@ async def each_document(
     async def guarded(document: DocumentRow) -> None:
         nonlocal load
         try:
-            if not await follow_mets(run, document):
-                await handle(document)
+            await handle(document)
         except SourceChanged:
             await rediscover(run, document)
         load -= document.weight

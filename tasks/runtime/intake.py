@@ -4,7 +4,6 @@ import logging
 from dataclasses import replace
 
 from db import documents
-from pagemill.core.environment import Environment
 from pagemill.kinds import traits_of
 from pagemill.runs.summary import command, counted
 from pagemill.source.catalogue import Catalogue
@@ -31,8 +30,7 @@ class Intake:
     """Counts what the user should hear of, and reports it at the listing's end."""
 
     def __init__(self, run: Run) -> None:
-        self._run, table = run, run.settings.metadata
-        self._catalogue = Catalogue(table, run.settings, Environment()) if table else None
+        self._run = run
         self._has_pages = traits_of(run.settings.kind).has_pages
         self._a_package = self._a_document = ""
         self._awaiting_backfill = 0
@@ -60,8 +58,8 @@ class Intake:
             for key in (each.entry.key for each in plain):
                 if waits or (key in known and key != item.entry.key):
                     mets_folders[key] = folder_of_document(item)
-        if self._catalogue:
-            items = await run.io(self._with_rows, self._catalogue, items)
+        if run.catalogue:
+            items = await run.io(self._with_rows, run.catalogue, items)
         return items, mets_folders
 
     def _is_skipped_package(self, item: Item) -> bool:
@@ -102,8 +100,8 @@ class Intake:
                 counted(stats.documents_without_metadata, "document"),
                 self._a_document,
             )
-        if self._catalogue and is_whole:
-            stats.metadata_rows_unmatched, first = await run.io(self._catalogue.unmatched)
+        if run.catalogue and is_whole:
+            stats.metadata_rows_unmatched, first = await run.io(run.catalogue.unmatched)
             if stats.metadata_rows_unmatched:
                 rows = counted(stats.metadata_rows_unmatched, "row")
                 logger.warning("--metadata has %s with no document, such as %s.", rows, first)

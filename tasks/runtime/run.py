@@ -56,6 +56,7 @@ class Run:
         self.database = workspace.database
         self.job, self.settings, self.recipe = opened.job, opened.settings, opened.recipe
         self.kind, self.engines, self.keys = opened.kind, opened.engines, opened.keys
+        self.catalogue = opened.catalogue
         self.source, self.destination = opened.stores.source, opened.stores.destination
         self.purpose, self.tracker, self.process = request.purpose, tracker, this_process()
         self.deadlines = control.deadlines(self.settings)
