@@ -1,6 +1,6 @@
 """Measures the page check on pages whose true text is known.
 
-python -m bench.check DATA [faults] [honest] [replies] [cases] [--mode full] [--verbose]
+python -m bench.check DATA [faults] [honest] [replies] [builtin] [cases] [--mode full]
 
 DATA holds scans/, replies/, layout/dp-bench/ and cases/. Every other page of each set is for
 tuning, and the rest are held out. Exits 3 if a target is missed.
@@ -158,7 +158,9 @@ def honest(check, data):
 
 def error_rate(reply, truth):
     """Over letters and digits."""
-    reply, truth = ("".join(filter(str.isalnum, text.lower())) for text in (reply, truth))
+    reply, truth = (
+        "".join(filter(str.isalnum, text.lower().replace("ſ", "s"))) for text in (reply, truth)
+    )
     return Levenshtein.distance(reply, truth) / len(truth)
 
 
@@ -190,6 +192,22 @@ def replies(check, data):
         yield Figure(f"{part}: confidence's mean distance from the truth", 100 * mean(misses), "%")
 
 
+def builtin(check, data):
+    """The built-in reader's confidence in its own readings of the scans."""
+    for part, own in parted(scans(data)):
+        rated = []
+        for path, text in own:
+            reading = operations.read_builtin(check.documents.get(path), 0, False)
+            error = error_rate(" ".join(block.text for block in reading.blocks), text)
+            rated.append((error, reading))
+        misses = [abs(1 - error - reading.confidence) for error, reading in rated]
+        yield Figure(f"{part}: confidence's mean distance from the truth", 100 * mean(misses), "%")
+        bad = [bool(reading.doubts) for error, reading in rated if error > BAD]
+        good = [bool(reading.doubts) for error, reading in rated if error < GOOD]
+        yield share(f"{part}: bad readings doubted", bad, at_least=100)
+        yield share(f"{part}: good readings doubted", good)
+
+
 def cases(check, data):
     """Small scans, each with a faulty reply."""
     folder, caught = data / "cases" / "replies", []
@@ -199,7 +217,7 @@ def cases(check, data):
 
 
 def main():
-    measures = {measure.__name__: measure for measure in (faults, honest, replies, cases)}
+    measures = {measure.__name__: measure for measure in (faults, honest, replies, builtin, cases)}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("data", type=Path)
     parser.add_argument("names", nargs="*", metavar="NAME", help="default: all")

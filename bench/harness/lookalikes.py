@@ -26,7 +26,7 @@ def replier(folder):
         with pymupdf.open(path) as document:
             for page in document:
                 thumbnails.append(_thumbnail(photograph(page, dpi=50)))
-                texts.append(" ".join(page.get_text().split()))
+                texts.append(" ".join((page.get_text() or document.metadata["subject"]).split()))
 
     def reply(body):
         url = image_urls(body)[0]
