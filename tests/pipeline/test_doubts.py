@@ -67,7 +67,7 @@ def first_page(mill, key="a.pdf"):
     ("said", "kept"),
     [
         slow(["good"], ("good", 0.99, [])),
-        (["poor", "good"], ("good", 0.99, [])),
+        slow(["poor", "good"], ("good", 0.99, [])),
         (["poor", "awful"], ("poor", 0.8, ["skipped-text"])),
     ],
 )
@@ -204,6 +204,7 @@ def test_a_page_without_writing_gets_no_text(mill, engine, read, reply, causes):
     assert [doubt["cause"] for doubt in page["doubts"]] == causes
 
 
+@pytest.mark.slow
 def test_an_empty_reply_to_a_page_with_writing_still_spends_an_attempt(mill, engine, read):
     scan_image(mill.source / "a.png", "o")
     engine.reply = lambda body: ""
