@@ -11,6 +11,7 @@ from pagemill.documents.check import blame
 from pagemill.documents.check.alignment import DISTINCT, Alignment, State
 from pagemill.documents.check.letters import Claim, Kind
 from pagemill.documents.check.witness import Witness
+from pagemill.documents.writing_systems import is_unspaced
 
 MOST_MISREAD = 0.025
 LEAST_REPEATED = 20
@@ -40,6 +41,8 @@ class Findings:
         self.least = min(_LINE, max(8, 0.12 * max(self._printed, len(kinds))))
         """The least amount that is worth a doubt."""
         self.least += max(0, self._weakness - 0.04) * self._printed
+        # Among the many short lines of a form or a chart, some are always matched wrongly.
+        self.least += 0.04 * sizes[(self.weights > 0) & (self.weights < 1)].sum()
 
         self.spare = ~alignment.covered & (kinds < Kind.LOOSE)
         """The reply's letters that should have print, and have none yet."""
@@ -54,7 +57,7 @@ class Findings:
         echoes = min(self._surplus, float(self.echoes.sum()))
         # Any long text has a phrase that stands twice.
         self.repeated = echoes if echoes > min(0.6 * spare, 150) else 0.0
-        excused = self._illegible + min(_LINE, max(0, alignment.overlooked))
+        excused = self._illegible + min(2 * self.least, max(0, alignment.overlooked))
         self.invented = max(0.0, self._surplus - self.repeated - excused)
 
     @cached_property
@@ -103,6 +106,13 @@ class Findings:
         return has_more and self.skipped < self.least
 
     @property
+    def may_be_vertical(self) -> bool:
+        """Whether a Chinese or Japanese reply fails to match. Its columns look like rows too."""
+        letters = self.claim.letters
+        is_unmatched = self.spare.sum() > len(letters) / 2
+        return bool(is_unmatched and sum(map(is_unspaced, letters)) > len(letters) / 2)
+
+    @property
     def is_whole(self) -> bool:
         return max(self.skipped, self._surplus) < self.least
 
@@ -114,6 +124,8 @@ class Findings:
         seen = self.witness.seen.values()
         if self._weakness > _TOO_WEAK and sum(len(s.letters) >= DISTINCT for s in seen) > 3:
             return False
+        if self.skipped > 4 * _LINE and self._weakness < blame.WEAK:
+            return True
         # Illegible print matters only as far as the reply may be its transcription.
         is_silent = not self.claim.letters and self._printed < self.least
         return bool(

@@ -50,7 +50,7 @@ def check_page(
 
 def _needs_detector(witness: Witness, findings: Sequence[Findings]) -> bool:
     """Ink alone misses some print, and takes parts of pictures for print."""
-    if any(found.wants_detector for found in findings):
+    if any(found.wants_detector or found.may_be_vertical for found in findings):
         return True
     if witness.has_words:
         return False
@@ -126,6 +126,8 @@ def _disputed(witness: Witness, findings: Sequence[Findings]) -> list[int]:
 
 def _settled(witness: Witness, findings: Sequence[Findings]) -> list[int]:
     """The pieces that are certainly print: legible, or in step with a reply."""
+    if any(found.may_be_vertical for found in findings):
+        return []
     legible = [index for index, seen in witness.seen.items() if seen.legible]
     if not witness.has_words:
         return legible
