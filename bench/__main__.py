@@ -18,7 +18,7 @@ from pathlib import Path
 
 import psutil
 
-from bench import busy, correct, grouping, memory, pages, server, small, start, vllm, workers
+from bench import busy, correct, fleet, grouping, memory, pages, server, small, start, vllm, workers
 from bench.harness.figure import Invalid, require
 from bench.harness.session import Session
 
@@ -46,6 +46,9 @@ MEASUREMENTS = {
         for module in (busy, correct, start, memory, grouping, workers, vllm, server)
     },
     "checked": (busy.measure_checked, busy.measure_checked.__doc__),
+    "downloads": (fleet.measure_downloads, fleet.measure_downloads.__doc__),
+    "distant": (fleet.measure_distant, fleet.measure_distant.__doc__),
+    "tail": (fleet.measure_tail, fleet.measure_tail.__doc__),
     "ledger": _script("bench.ledger", "--pages", 10_000_000),
     "listing": _script("bench.listing", "--files", 1_000_000),
 }
@@ -53,7 +56,7 @@ ONLY_WHEN_NAMED = ("vllm", "server")
 
 
 def parse():
-    names = "\n".join(f"  {name:<9}{about}" for name, (_, about) in MEASUREMENTS.items())
+    names = "\n".join(f"  {name:<10}{about}" for name, (_, about) in MEASUREMENTS.items())
     parser = argparse.ArgumentParser(
         prog="python -m bench",
         description=__doc__,
