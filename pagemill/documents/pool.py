@@ -9,6 +9,7 @@ from pagemill.core.capacity import usable_cpus, usable_memory
 from pagemill.core.errors import InputError
 from pagemill.core.messages import Image
 from pagemill.documents.check.types import Checked, CheckMode
+from pagemill.documents.placing.types import PageText, PdfFacts, PdfSheet, PlacedPage
 from pagemill.documents.process_pool import ProcessPool
 from pagemill.documents.protocol import Call
 from pagemill.documents.types import DocumentInfo, Prepared, Reading, Reroute, TextLayerMode, View
@@ -120,6 +121,16 @@ class DocumentPool:
         return cast(
             Checked, await self._call(self._slow, "check", path, page, rotation, replies, mode)
         )
+
+    async def place(
+        self, path: Path, page: int, text: PageText, *, only_new: bool = False
+    ) -> PlacedPage:
+        """Find where each word stands. With `only_new`, none if a sound text layer has them."""
+        return cast(PlacedPage, await self._call(self._slow, "place", path, page, text, only_new))
+
+    async def extend_pdf(self, out: Path, sheets: Sequence[PdfSheet], facts: PdfFacts) -> None:
+        """Add pages to a searchable PDF, in order. The first call creates the file."""
+        await self._call(self._slow, "extend_pdf", out, sheets, facts)
 
     async def plain_text(self, path: Path, page: int) -> str:
         """The page's embedded text if it is sound, and otherwise nothing."""

@@ -1,7 +1,7 @@
 """One document's results: its KEY.json, and the files that are listed there."""
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -32,6 +32,8 @@ class ResultDocument:
     """The content of KEY.md, or of a corrected text file. A record file has parts instead."""
     original: str | None = None
     """A corrected text file's source."""
+    withheld: Sequence[PageEntry] = ()
+    """The pages that an export took out of `pages`."""
 
     @property
     def key(self) -> str:

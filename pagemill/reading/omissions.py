@@ -16,6 +16,9 @@ Reason = Literal[
     "no-text",
     "low-confidence",
     "no-confidence",
+    "no-source",
+    "no-alto",
+    "unplaced",
     "output-path",
     "no-truth",
     "no-result",
@@ -34,12 +37,15 @@ MEANINGS: dict[Reason, str] = {
     "no-text": "left out: they have no text",
     "low-confidence": "left out: pages below --min-confidence",
     "no-confidence": "kept despite --min-confidence: pages with text that nothing has judged",
+    "no-source": "left out: their source has changed or cannot be read; see --source",
+    "no-alto": "left out: their source is not ALTO",
+    "unplaced": "words were not found on their page, and lie elsewhere in their block",
     "output-path": "left out: their name cannot be written there",
     "no-truth": "not scored: no true text matches them",
     "no-result": "not scored: true texts that match no result",
     "bad-truth": "not scored: true texts that cannot be used",
 }
-_DAMAGE: tuple[Reason, ...] = ("altered", "missing", "unreadable", "output-path")
+_DAMAGE: tuple[Reason, ...] = ("altered", "missing", "unreadable", "no-source", "output-path")
 _EXAMPLES = 100
 
 

@@ -42,7 +42,7 @@ def export(
     out_kms_key: Annotated[str | None, _for_out("The KMS key that encrypts OUT.")] = None,
     **options: Any,
 ) -> None:
-    """Write the results as Parquet, Dolma, a file for each page, or ECCO records.
+    """Write the results as Parquet, Dolma, pages, passages, searchable PDF, ALTO or ECCO.
 
     Example: pagemill export out s3://corpus/dataset --format parquet
     """
@@ -58,6 +58,8 @@ def export(
     else:
         rows = counted(done.written.rows, FORMATS[format_name].row)
         say(f"Wrote {rows} in {counted(done.written.files, 'file')} to {done.location}")
+        if unchanged := done.written.counts.get("unchanged"):
+            say(f"An earlier export already held {unchanged:,} of those files.")
     if flawed := done.documents.total() - done.documents["done"]:
         say(f"Failures in {counted(flawed, 'document')} have their fallback text.", stderr=True)
     say_left_out(left_out)

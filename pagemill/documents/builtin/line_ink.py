@@ -217,7 +217,7 @@ class LineInk:
         distance = np.maximum(left - places[:, None], places[:, None] - left - width)
         written = np.flatnonzero(np.array(transcript.characters) != " ")
         nearest = written[distance[written].argmin(axis=0)]
-        marks = {}
+        marks: dict[int, NDArray[np.int32]] = {}
         for word in _word_indices(transcript):
             own = np.flatnonzero((nearest >= word[0]) & (nearest <= word[-1]))
             chosen = own if len(own) == len(word) else distance[word].argmin(axis=1)

@@ -48,7 +48,7 @@ def quantised(file: Path) -> bytes:
         if operations == _MIXER:
             taken, made = len(_MIXER), graph.mixer(rest[: len(_MIXER)])
         elif operations[:3] == _CLASSIFIER:
-            taken, made = 2, [graph.product(rest[0].input[0], *rest[:2], rest[1].output[0])]
+            taken, made = 2, [graph.product(rest[0].input[0], rest[0], rest[1], rest[1].output[0])]
         elif operations[0] == "AveragePool":
             taken, made = 1, _pool_of_any_height(rest[0])
         else:

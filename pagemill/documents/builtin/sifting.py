@@ -70,5 +70,5 @@ def _box(line: Line, page: DocumentPage) -> Box:
     across = line.trace.direction[::-1] * (1, -1) * line.trace.height / 2
     outline = np.vstack([line.trace.spine + across, line.trace.spine - across])
     shares = np.clip(outline / (page.width, page.height), 0, 1).round(5)
-    x0, y0, x1, y1 = (*shares.min(axis=0).tolist(), *shares.max(axis=0).tolist())
+    (x0, y0), (x1, y1) = shares.min(axis=0).tolist(), shares.max(axis=0).tolist()
     return x0, y0, x1, y1

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from pagemill.documents.builtin.detection import Trace
 from pagemill.documents.formats.page import DocumentPage, Pixels
 from pagemill.documents.imaging import ink
-from pagemill.documents.imaging.pixels import grey, morphed, turned
+from pagemill.documents.imaging.pixels import morphed, turned
 
 Numbers = NDArray[np.float64]
 
@@ -37,7 +37,7 @@ def drawn_lines(page: DocumentPage, rotation: int) -> tuple[Pixels, list[Trace],
     scale = min(math.sqrt(_PIXELS / (page.width * page.height)), 3 * page.finest_scale)
     finest = min(math.sqrt(_MOST_PIXELS / (page.width * page.height)), 2 * page.finest_scale)
     for is_last in (False, True):
-        pixels = turned(grey(page.draw(scale)), rotation)
+        pixels = turned(page.draw(scale), rotation)
         found = ink.mask(ink.darkness(pixels))
         traces = find_text_lines(found)
         heights = [trace.height for trace in traces if trace.length > 4 * trace.height]

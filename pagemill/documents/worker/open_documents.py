@@ -16,7 +16,7 @@ _OPEN_DOCUMENTS = 4
 
 class OpenDocumentCache:
     def __init__(self, passwords: Sequence[str]) -> None:
-        self._passwords = passwords
+        self.passwords = passwords
         self._open: dict[tuple[int, ...], OpenDocument] = {}
         """By the file's identity and version, with the most recently used last."""
 
@@ -48,4 +48,4 @@ class OpenDocumentCache:
     def _load(self, path: Path) -> OpenDocument:
         with path.open("rb") as file:
             kind = identify(file.read(HEAD_BYTES), path.suffix)
-        return Pdf(path, self._passwords) if kind == "pdf" else Raster(path, kind)
+        return Pdf(path, self.passwords) if kind == "pdf" else Raster(path, kind)

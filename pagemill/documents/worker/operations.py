@@ -2,6 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
+from typing import Any
 
 from pagemill.core.blocks import Block, Box
 from pagemill.core.doubts import Doubt
@@ -19,6 +21,9 @@ from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.neighbours import Neighbours, neighbours
 from pagemill.documents.layer.reader import LayerReader
 from pagemill.documents.layer.soundness import flaw
+from pagemill.documents.placing import searchable
+from pagemill.documents.placing.page import place_text
+from pagemill.documents.placing.types import PageText, PlacedPage
 from pagemill.documents.types import (
     DocumentInfo,
     Prepared,
@@ -29,6 +34,7 @@ from pagemill.documents.types import (
     View,
 )
 from pagemill.documents.worker import reading, routing
+from pagemill.documents.worker.open_documents import OpenDocumentCache
 
 _FIGURE_PAGE_SIDE = 2400
 """Figures are cut as if from a page of this many pixels, which is about 200 dpi."""
@@ -100,6 +106,15 @@ def check(
     mode: CheckMode,
 ) -> Checked:
     return check_page(_page(document, number), rotation, replies, mode)
+
+
+def place(document: OpenDocument, number: int, text: PageText, only_new: bool) -> PlacedPage:
+    return place_text(_page(document, number), text, only_new)
+
+
+def extend_pdf(documents: OpenDocumentCache, out: Path, *arguments: Any) -> None:
+    sheets, facts = arguments
+    searchable.extend(out, sheets, facts, documents.get, documents.passwords)
 
 
 def plain_text(document: OpenDocument, number: int) -> str:

@@ -56,6 +56,9 @@ class CallLoop:
     def _answer(self, call: Call) -> object:
         clock.restart()
         try:
+            if call.operation == "extend_pdf":  # It opens many documents, and its path is new.
+                operations.extend_pdf(self._documents, call.path, *call.arguments)
+                return None
             return getattr(operations, call.operation)(
                 self._documents.get(call.path), *call.arguments
             )

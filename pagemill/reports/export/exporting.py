@@ -31,6 +31,7 @@ class Export:
             "documents": {name: self.documents[name] for name in ("done", "partial", "failed")},
             "rows": self.written.rows,
             "files": self.written.files,
+            **self.written.counts,
         }
 
 
@@ -77,15 +78,16 @@ def export(
 
 def _confident(document: ResultDocument, least: float) -> ResultDocument:
     """The document without its pages below this confidence, which are noted in `left_out`."""
-    pages = []
+    pages, withheld = [], []
     for page, item in zip(document.pages, document.items(), strict=True):
         if item.confidence is not None and item.confidence < least:
             document.left_out.add("low-confidence", item.name)
+            withheld.append(page)
             continue
         if item.confidence is None and item.text.strip():
             document.left_out.add("no-confidence", item.name)
         pages.append(page)
-    return replace(document, sidecar={**document.sidecar, "pages": pages})
+    return replace(document, sidecar={**document.sidecar, "pages": pages}, withheld=withheld)
 
 
 def _check_apart(out: str, results: Results, format_: Format) -> None:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import chain, count
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -21,6 +21,8 @@ _STEM = "pagemill-"
 class Written:
     rows: int
     files: int
+    counts: dict[str, int] = field(default_factory=dict)
+    """What else the format counts."""
 
 
 Fill = Callable[[BinaryIO, Iterable[Json]], None]

@@ -9,17 +9,15 @@ from pathlib import Path
 
 from PIL import Image
 
-from pagemill.core.environment import Environment
 from pagemill.core.errors import PagemillError
 from pagemill.documents.pool import DocumentPool
 from pagemill.documents.types import Tile, View
-from pagemill.kinds.ocr.passwords import pdf_passwords
 from pagemill.reading import ResultItem, Results
+from pagemill.reports.source_pages import open_pool, source_of
 
 _SIDE = 2000
 """Enough to read small print when the page is zoomed."""
 _LONGEST_STRIP = 12_000
-_TIMEOUT = 120
 
 
 @dataclass(frozen=True)
@@ -37,11 +35,9 @@ async def render_pages(results: Results, pages: Sequence[ResultItem]) -> Picture
     """Render the pages, fetching each source file once."""
     by_file = defaultdict(list)
     for page in pages:
-        by_file[_file_of(page)].append(page)
+        by_file[source_of(page.source, page.details)[:2]].append(page)
     pictures: Pictures = {}
-    pool = DocumentPool(
-        passwords=_passwords(results), open_timeout=_TIMEOUT, render_timeout=_TIMEOUT
-    )
+    pool = open_pool(results)
     try:
         for (key, sha256), group in by_file.items():
             try:
@@ -55,22 +51,8 @@ async def render_pages(results: Results, pages: Sequence[ResultItem]) -> Picture
     return pictures
 
 
-def _passwords(results: Results) -> list[str]:
-    """The PDF passwords. If the job's password file is on another machine, pages stay locked."""
-    file = results.job.settings.get("password_file")
-    is_here = file and Path(file).expanduser().is_file()
-    return pdf_passwords(Environment().pdf_password, file if is_here else None)
-
-
-def _file_of(page: ResultItem) -> tuple[str, str | None]:
-    """The key of the source file that holds the page, and its hash if that is known."""
-    if member := page.details.get("member"):
-        return page.source["members"][member["index"]], None
-    return page.key, page.source.get("sha256")
-
-
 async def _render(pool: DocumentPool, path: Path, page: ResultItem) -> Picture | str:
-    index = (page.details.get("member") or {}).get("page", page.number) - 1
+    index = source_of(page.source, page.details)[2]
     try:
         prepared = await pool.render(path, index, View(_SIDE))
         rotation = page.details.get("rotation")

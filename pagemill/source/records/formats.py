@@ -51,8 +51,12 @@ def check_text_file(key: str) -> None:
         )
 
 
+def is_alto(key: str) -> bool:
+    return _suffix(key) in _ALTO
+
+
 def read_text(key: str, path: Path, fallback_encoding: str | None, note: Note = None) -> str:
-    if _suffix(key) in _ALTO:
+    if is_alto(key):
         return alto.read(path)
     blocks, size = [], 0
     with path.open("rb") as stream:

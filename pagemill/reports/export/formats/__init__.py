@@ -26,5 +26,9 @@ FORMATS = {
     "dolma": Format(),
     "pages": Format(lambda traits: traits.has_pages, row="page", makes_folders=True),
     "chunks": Format(lambda traits: traits.has_pages, row="passage"),
+    "pdf": Format(lambda traits: traits.has_pages, row="page", makes_folders=True),
+    "alto": Format(
+        lambda traits: traits.has_pages or traits.corrects_source, row="page", makes_folders=True
+    ),
     "ecco": Format(lambda traits: traits.corrects_source),
 }

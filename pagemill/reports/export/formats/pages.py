@@ -19,7 +19,7 @@ def page_name(name: str, number: int) -> str:
 
 
 def write(results: Results, documents: Iterator[ResultDocument], store: Store) -> Written:
-    shared = _shared_names(results)
+    shared = shared_names(results)
     files = (file for document in documents for file in _files(document, shared))
     pages = written = 0
     for (name, _), writing in prefetched(lambda file: store.write(*file), files):
@@ -33,7 +33,7 @@ def write(results: Results, documents: Iterator[ResultDocument], store: Store) -
     return Written(pages, written)
 
 
-def _shared_names(results: Results) -> set[str]:
+def shared_names(results: Results) -> set[str]:
     """Find the names that more than one document could take, ignoring letter case."""
     names = SortedNames()
     for key in results.document_keys():
@@ -42,10 +42,15 @@ def _shared_names(results: Results) -> set[str]:
     return {name for name, following in pairwise(names) if name == following}
 
 
-def _files(document: ResultDocument, shared: set[str]) -> Iterator[tuple[str, bytes]]:
+def document_name(document: ResultDocument, shared: set[str]) -> str:
+    """The key without its extension, unless another document could then have the same name."""
     stem = posixpath.splitext(document.key)[0]
     is_folder = bool(document.sidecar["source"].get("members"))
-    name = document.key if is_folder or stem.casefold() in shared else stem
+    return document.key if is_folder or stem.casefold() in shared else stem
+
+
+def _files(document: ResultDocument, shared: set[str]) -> Iterator[tuple[str, bytes]]:
+    name = document_name(document, shared)
     for page in document.pages:
         yield f"{page_name(name, page['number'])}.md", document_markdown([page]).encode()
     if row := document.sidecar.get("metadata"):
