@@ -69,10 +69,10 @@ class Dashboard(RunHook):
 
     async def _update(self, run: Run, *, refresh_all: bool) -> None:
         publisher = self._publisher_for(run)
-        if refresh_all:
-            await publisher.read_deployments()
+        # The job's own page comes first, as a run's end leaves little time.
         self._run_links["dashboard"] = await publisher.show(run.job)
         if refresh_all:
+            await publisher.read_deployments()
             await publisher.refresh_all()
 
     async def _look_for_review(self, run: Run) -> None:

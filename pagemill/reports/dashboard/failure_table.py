@@ -27,13 +27,13 @@ def heading(
     """The Markdown above the table of this number, counted from 1."""
     words = (
         f"The failures of {text(snapshot.settings.job_name)} at "
-        f"{snapshot.when(snapshot.taken_at)}. [Back to its dashboard]({dashboard})."
+        f"{snapshot.when(snapshot.taken_at)}. **[Back to its dashboard]({dashboard})**."
     )
     if number > 1 or has_more:
         words += f" This table starts at failure {(number - 1) * ROWS + 1:,}."
     if following:
         when = " Those are brought up to date when the run ends." if snapshot.running else ""
-        words += f" [The next {ROWS:,}]({following}).{when}"
+        words += f" **[The next {ROWS:,}]({following})**.{when}"
     elif has_more:
         words += f" The rest are in {code('DEST/_pagemill/failures.jsonl')}."
     return words

@@ -73,9 +73,12 @@ def in_thread(function, *args):
         return threads.submit(contextvars.copy_context().run, function, *args).result()
 
 
-def start_as_the_runner_does(pagemill, flow_run):
+def run_as_the_runner_does(tab, pagemill, flow_run):
     command = python_module("flows.runner.child", flow_run)
-    subprocess.run(command, env=os.environ | pagemill.variables, check=True, timeout=240)
+    with subprocess.Popen(command, env=os.environ | pagemill.variables) as process:
+        while process.poll() is None:
+            tab.wait_for_timeout(200)  # The tab's requests go out only during Playwright's calls.
+    assert process.returncode == 0
 
 
 def shows(locator):
@@ -113,7 +116,7 @@ def test_a_job_shows_before_its_first_run_and_when_it_is_paused(tab, deploy, job
 @pytest.mark.slow
 def test_a_failed_start_leads_from_its_run_to_the_dashboard(tab, deploy, job, api, pagemill):
     deployed = deploy(job.write(source="unmounted", timezone="Asia/Kolkata"))
-    start_as_the_runner_does(pagemill, flow_run := api.start(job.name))
+    run_as_the_runner_does(tab, pagemill, flow_run := api.start(job.name))
     assert api.state(flow_run)["name"] == "Failed"
 
     tab.goto(re.sub("/artifacts/.*", f"/runs/flow-run/{flow_run}", deployed.dashboard))
@@ -144,7 +147,7 @@ def test_a_dry_run_shows_its_gpu_hours_and_cost(tab, deploy, job, api, pagemill,
         tab.get_by_role("button", name="Submit").click()
     tab.get_by_text("View run").click()
     shows(tab.get_by_role("tab", name="Logs"))
-    start_as_the_runner_does(pagemill, created.value.json()["id"])
+    run_as_the_runner_does(tab, pagemill, created.value.json()["id"])
 
     # With no reload.
     estimate = "Chunks: 1. GPU hours: about 1.50. Cost: about 4.50. Chosen: include b.*."
