@@ -18,7 +18,20 @@ from pathlib import Path
 
 import psutil
 
-from bench import busy, correct, fleet, grouping, memory, pages, server, small, start, vllm, workers
+from bench import (
+    books,
+    busy,
+    correct,
+    fleet,
+    grouping,
+    memory,
+    pages,
+    server,
+    small,
+    start,
+    vllm,
+    workers,
+)
 from bench.harness.figure import Invalid, require
 from bench.harness.session import Session
 
@@ -43,7 +56,7 @@ MEASUREMENTS = {
     "images": (small.measure_images, small.measure_images.__doc__),
     **{
         module.__name__.removeprefix("bench."): (module.measure, module.__doc__.splitlines()[0])
-        for module in (busy, correct, start, memory, grouping, workers, vllm, server)
+        for module in (books, busy, correct, start, memory, grouping, workers, vllm, server)
     },
     "checked": (busy.measure_checked, busy.measure_checked.__doc__),
     "downloads": (fleet.measure_downloads, fleet.measure_downloads.__doc__),

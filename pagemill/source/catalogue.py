@@ -56,7 +56,7 @@ class Catalogue:
 
     def _plain(self, key: str) -> str:
         """A key without the ways in which people and systems spell one path differently."""
-        key = unicodedata.normalize("NFC", key.strip()).replace("\\", "/")
+        key = unicodedata.normalize("NFC", key.strip()).translate({ord("\\"): "/", 0xA0: " "})
         key = key.removeprefix(f"{self._source}/").removeprefix("./").strip("/")
         return key.encode(errors="replace").decode()
 

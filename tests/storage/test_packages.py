@@ -117,6 +117,12 @@ def test_changed_bytes_are_noticed(opened):
     assert opened(spoiled(gzip.compress(tarred(FILES), 0)), "a.tgz") == {"a.tgz": "damaged"}
 
 
+def test_a_member_that_is_read_as_a_stream_is_checked_too(folder):
+    folder.write("a.zip", in_directory(PACKAGES["deflated.zip"], 16, b"\0\0\0\0"))
+    with pytest.raises(InputError, match="damaged data"):
+        unpacking(folder).read("a.zip/p1.png")
+
+
 def in_directory(data, offset, value):
     """Change a field of the first member's entry in a ZIP's directory."""
     at = data.index(b"PK\1\2") + offset

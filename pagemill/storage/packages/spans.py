@@ -76,11 +76,12 @@ class Decompressed:
         return Span(size, self._read)
 
     def _read(self, start: int, count: int) -> bytes:
-        if self.filled < start + count:
+        # One byte more is asked for, since a stream's checksum is tested when it ends.
+        if self.filled <= start + count:
             with self._lock:
-                self._fill(start + count)
-        if self.error and self.filled <= start:
-            raise self.error
+                self._fill(start + count + 1)
+            if self.error and self.filled <= start + count:
+                raise self.error
         return os.pread(self._file, count, start) if self._file else b""
 
     def _fill(self, end: int) -> None:

@@ -85,6 +85,8 @@ class Packages(SourceView):
         return self._contents.span(place.package, place.steps).open()
 
     def fetch(self, entry: Entry, scratch: Path) -> LocalFile:
+        if not (self.unpacks or entry.place) and is_package(entry.key):
+            raise NotADocument("package", "It is a package. To read the files in it, add --unpack.")
         if not (place := self._readable_place(entry)):
             return self._store.fetch(entry, scratch)
         return download(self._contents.blocks(place.package, place.steps), scratch)
@@ -92,8 +94,6 @@ class Packages(SourceView):
     def _readable_place(self, entry: Entry) -> Place | None:
         if entry.place and entry.problem:
             raise InputError(entry.place.cause or "unreadable", entry.problem)
-        if not entry.place and not self.unpacks and is_package(entry.key):
-            raise NotADocument("package", "It is a package. To read the files in it, add --unpack.")
         return entry.place
 
     def _package_of(self, key: str) -> Entry | None:
