@@ -1,6 +1,6 @@
 """Reads the PDFs named on standard input, as a job with no model does, and prints a line for each.
 
-It uses only what release 03c761f has too, so that it can run in a checkout of either.
+It also runs in a checkout of release 03c761f.
 """
 
 import asyncio
@@ -11,11 +11,20 @@ from pathlib import Path
 
 import psutil
 
-from bench.documents import new_pool, read_page
-from pagemill.kinds.base import Finished
-from pagemill.kinds.ocr.assembly import document_markdown, page_entry
-from pagemill.kinds.ocr.figures import PageFigures
-from pagemill.kinds.ocr.page import Page
+from bench.documents import new_pool, read_page, to_markdown
+
+
+def markdown(pages: list[list]) -> str:
+    """What KEY.md would hold, given each page's blocks."""
+    try:
+        from pagemill.kinds.base import Finished
+        from pagemill.kinds.ocr.assembly import document_markdown, page_entry
+        from pagemill.kinds.ocr.figures import PageFigures
+        from pagemill.kinds.ocr.page import Page
+    except ModuleNotFoundError:  # The release, which joins nothing.
+        return "\n\n".join(map(to_markdown, pages))
+    units = (Finished("page", 1, 0, {}, "", "", Page(blocks).to_json()) for blocks in pages)
+    return document_markdown([page_entry(unit, None, PageFigures(), "") for unit in units])
 
 
 def cpu_seconds() -> float:
@@ -25,16 +34,15 @@ def cpu_seconds() -> float:
 
 
 async def read(pool, path: Path) -> dict:
-    entries, seconds, doubts = [], [], []
+    pages, seconds, doubts = [], [], []
     for number in range((await pool.inspect(path)).pages):
         start = cpu_seconds()
-        method, reading = await read_page(pool, path, number)
+        _, reading = await read_page(pool, path, number)
         seconds.append(cpu_seconds() - start)
         causes = [doubt.cause for doubt in getattr(reading, "doubts", ())]
         doubts.append(sorted({*causes, *(warning[:40] for warning in reading.warnings)}))
-        unit = Finished("page", number + 1, 0, {}, method, "", Page(reading.blocks).to_json())
-        entries.append(page_entry(unit, None, PageFigures(), method))
-    return {"markdown": document_markdown(entries), "seconds": seconds, "doubts": doubts}
+        pages.append(reading.blocks)
+    return {"markdown": markdown(pages), "seconds": seconds, "doubts": doubts}
 
 
 async def main() -> None:

@@ -28,9 +28,10 @@ def propose(layer: Layer) -> list[Proposal]:
     try:
         page = _upright(layer.page.source, frame.turn)
         page.get_layout(return_raw=True, do_sort=False)
-    except (pymupdf.mupdf.FzErrorBase, RuntimeError, ValueError, IndexError):
-        return []  # It is only a second opinion.
-    return [_proposal(group) for group in page.layout_information or ()]
+    except Exception:  # PyMuPDF raises plain ones too, and this is only a second opinion.
+        return []
+    groups: list[dict[str, Any]] = page.layout_information or []
+    return list(map(_proposal, groups))
 
 
 def _proposal(group: dict[str, Any]) -> Proposal:
@@ -46,7 +47,9 @@ def _upright(page: pymupdf.Page, turn: int) -> pymupdf.Page:
     if not (turn or page.rotation):
         return page
     copy = pymupdf.open()
-    copy.insert_pdf(page.parent, page.number, page.number, links=False, annots=False)
+    copy.insert_pdf(
+        page.parent, from_page=page.number, to_page=page.number, links=False, annots=False
+    )
     turned: pymupdf.Page = copy[0]
     turned.set_rotation((page.rotation + turn) % 360)
     turned.remove_rotation()

@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
-from math import inf
 
 from pagemill.core.blocks import Block
 from pagemill.documents.layout import gutters
@@ -28,8 +27,6 @@ MARGIN = 0.16
 _SCANNED_MARGIN = 0.22
 """The same for a scan, which may show more than the page."""
 _OUTER = 0.085
-_LAST_PAGE = 1000
-"""A larger number among words is no page number, even if it counts up."""
 _FULL_PAGE = 20
 """Lines. A page with fewer, and no number, may well be the whole document."""
 _NUMBERED_END = re.compile(r"^\d{1,4} \D|\D \d{1,4}$")
@@ -176,9 +173,12 @@ class Furniture:
         if len(lines) > 2 or wording.is_sentence(text) or text[0].islower() or edge.reach > 0.11:
             return False
         if wording.NUMBERED_END.search(text) and edge.others >= 8 and not number_taken:
+            if not text.isupper() and max(wording.numbers(text), default=0) > 999:
+                return False
             return small or not (edge.top and (pieces[0].bold or not text.isupper()))
         # With no number and no imprint, only small type on a page of a longer work is a head.
-        paged = any(block.label == "page_number" for block in self.after)
+        feet = [block.text for block in self.after]
+        paged = any(PAGE_NUMBER.fullmatch(t) or wording.PARTED_NUMBER.search(t) for t in feet)
         longer = paged or edge.others > _FULL_PAGE or not self._page.digital
         aside = small or (size < 1.2 and len(parts) > len(lines) and edge.reach < _OUTER)
         plain = edge.top or (len(lines) == 1 and paged and edge.reach < _OUTER)
@@ -229,13 +229,16 @@ class Furniture:
         """
         level = [other for other in self._page.running if abs(other.y - piece.y) < 0.6 * piece.size]
         counts = not wording.states_a_fact(piece.text)
-        largest = inf if PAGE_NUMBER.fullmatch(piece.text) else _LAST_PAGE
+        # Among words, a large number that counts up is more likely an invoice's than a page's.
+        largest = 1000 if len(self.body) > _FULL_PAGE else 30
+        plain = PAGE_NUMBER.fullmatch(piece.text) or wording.PARTED_NUMBER.search(piece.text)
         found = []
         for distance in {other.order for other in level}:
             text = " ".join(other.text for other in level if other.order == distance)
             theirs = wording.numbers(text)
             if wording.letters(piece.text) in wording.letters(text) and all(
-                number in theirs or (counts and number < largest and number + distance in theirs)
+                number in theirs
+                or (counts and (plain or number < largest) and number + distance in theirs)
                 for number in wording.numbers(piece.text)
             ):
                 found.append(distance)

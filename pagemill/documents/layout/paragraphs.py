@@ -24,8 +24,8 @@ class Column:
         """Lines with a wide gap in them, as in a form, and the entries of an index do not wrap."""
         self._lines = list(lines)
         indexed = {line for line in lines if _PAGE_REFERENCES.search(line.text)}
-        if len(indexed) > max(3, 0.5 * len(lines)):
-            self._entries |= indexed
+        self._indexed = indexed if len(indexed) > max(3, 0.5 * len(lines)) else set()
+        self._entries |= self._indexed
         backwards = is_right_to_left("".join(line.text for line in self._lines))
         # Mirroring lets one set of rules serve both directions.
         self._places = {
@@ -51,7 +51,7 @@ class Column:
     def text(self, paragraph: Sequence[Text], unwrapper: Unwrapper) -> str:
         """Join a paragraph's lines, but keep deliberate breaks, as in a poem or an address."""
         breaks = [
-            a in self._entries or (self._is_short(a, b) and not b.text[0].islower())
+            a in self._indexed or (self._is_short(a, b) and not b.text[0].islower())
             for a, b in pairwise(paragraph)
         ]
         verse = len(breaks) > 1 and sum(breaks) >= 0.5 * len(breaks)

@@ -30,7 +30,8 @@ IMPRINT = re.compile(
 _FACT = re.compile(
     r"""(?:\b(?:invoice|receipt|order|account|customer|policy|claim|case|docket|ticket|sample|batch
       |lot|serial|patient|member|ref(?:erence)?|id|no|nr|number|total|due|balance|rechnung|facture
-      |factura|fattura)\b\.?|[№:：]|n[°º])[\ \#]*[A-Z]{0,5}[-/]?\d | \#\ ?\w*\d\d
+      |factura|fattura|quote|bill|slip|voucher|permit|licen[cs]e|certificate|contract)\b
+      \.?|№|[^\W\d]\ ?[:：]|n[°º])[\ \#]*[A-Z]{0,5}[-/]?\d | \#\ ?\w*\d\d
     | [$€£¥]\ ?\d|\d[.,]\d\d(?!\d|\.\d)""",
     re.IGNORECASE | re.VERBOSE,
 )

@@ -88,15 +88,15 @@ class Division:
         if not pairs and white < 0:
             return -6
         figures = sum(_are_two_figures(above, cell) for above, cell in pairs)
-        wrapped = [cell for above, cell in pairs if _runs_on(above, cell)]
+        roomy = [cell for above, cell in pairs if self._has_room(above, cell)]
+        wrapped = [cell for above, cell in pairs if _runs_on(above, cell, cell in roomy)]
         score = 0.5 + 3.5 * min(2, figures)
         if wrapped:
             most = 2 * len(wrapped) >= len(pairs) or wrapped[0].column == 0
             score -= 4.5 if len(wrapped) == len(pairs) > 1 else 3 if most else 1.5
-        elif len(pairs) > 1 and line[0].column == 0 and len(pairs) > 0.7 * len(record):
-            score += 1
-        if pairs and not wrapped and all(self._has_room(above, cell) for above, cell in pairs):
-            score += 1
+        else:
+            score += len(pairs) > max(1, 0.7 * len(record)) and line[0].column == 0
+            score += len(roomy) == len(pairs) > 0
         if pairs and all(above.phrases[-1].bold > cell.phrases[0].bold for above, cell in pairs):
             score += 1.5
         if line[0].column > record[0].column and len(pairs) == len(line):
@@ -184,11 +184,13 @@ def _are_two_figures(above: Cell, below: Cell) -> bool:
     return is_number(upper) and is_number(lower) and (lower[0] != "(" or upper[0] == "(")
 
 
-def _runs_on(above: Cell, below: Cell) -> bool:
+def _runs_on(above: Cell, below: Cell, had_room: bool) -> bool:
+    """Whether the wording goes on from one line to the next."""
     first, last, text = above.phrases[0].text, above.phrases[-1].text, below.phrases[0].text
     if is_number(last) and text[0] != "(":
         return False
     lower_case = text[0].islower() and len(text) > 2 and not first[0].islower()
+    lower_case &= (not had_room or below.column == 0) and last[-1] != ")"
     listed = re.match(BULLET, text) and len(text) > 2
     return bool(lower_case or listed or text[0] in "(&" or _UNFINISHED.search(last))
 

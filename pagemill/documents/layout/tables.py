@@ -182,7 +182,7 @@ class Tables:
         divided = [line for line in lines if gutters.gaps(line, 0.45 * self._em)]
         self._passed_over |= bool(divided) and len(lines) > 2
         if len(divided) < max(2, 0.3 * len(lines)):
-            return None
+            return self._to_fill_in(phrases) if divided and divided[0] in lines[:2] else None
         # Rules also run above and below columns of prose, and between lines of it.
         body = [phrase for line in divided for phrase in line]
         if gutters.gaps(body, 0.45 * self._em):
@@ -191,6 +191,13 @@ class Tables:
         elif sum(word_count(phrase.text) > 4 for phrase in body) > 0.15 * len(body):
             return None
         return self.aligned(phrases)
+
+    def _to_fill_in(self, phrases: list[Text]) -> AtomicBlock | None:
+        """A table that is empty but for its heads, with a rule under every row."""
+        division = Division(phrases, self._page.rules)
+        grid = Grid(division.cells)
+        ruled = grid.columns > 1 and grid.rows == division.ruled_rows > 2
+        return self._as_block(grid, Trust.LIKELY) if ruled else None
 
     def _without_title_and_notes(self, phrases: list[Text]) -> list[Text]:
         """Drop a title, a caption and notes that stand inside the table's frame."""
