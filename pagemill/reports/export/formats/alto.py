@@ -11,7 +11,12 @@ from pagemill.documents.pool import DocumentPool
 from pagemill.reading import ResultDocument, Results
 from pagemill.reports.export.alto_corrections import corrected_alto
 from pagemill.reports.export.alto_pages import page_alto
-from pagemill.reports.export.formats.pages import document_name, page_name, shared_names
+from pagemill.reports.export.formats.pages import (
+    document_name,
+    metadata_file,
+    page_name,
+    shared_names,
+)
 from pagemill.reports.export.page_labels import page_labels
 from pagemill.reports.export.placed_pages import (
     SourceFiles,
@@ -44,6 +49,7 @@ async def _export_pages(
     source, labels = document.sidecar["source"], page_labels(document.pages)
     version = [source.get(name) for name in ("sha256", "etag", "size", "modified")]
     files, stem = SourceFiles(tally.results, document), document_name(document, shared)
+    await asyncio.to_thread(_write_metadata, tally, document, stem)
 
     async def export(page: PageEntry, name: str, stamp: Stamp, path: Path, index: int) -> None:
         try:
@@ -81,6 +87,7 @@ def _write_back(tally: Tally, document: ResultDocument) -> None:
     name, source = document.key, document.sidecar["source"]
     if document.text is None or not is_alto(name):
         return tally.results.left_out.add("no-alto", name)
+    _write_metadata(tally, document, name)
     stamp = new_stamp(source.get("sha256"), document.text)
     try:
         if earlier := tally.earlier(name, stamp):
@@ -92,6 +99,14 @@ def _write_back(tally: Tally, document: ResultDocument) -> None:
     except (InputError, SourceChanged) as error:
         return tally.refuse(name, error)
     return tally.add(name, stamp, 1)
+
+
+def _write_metadata(tally: Tally, document: ResultDocument, stem: str) -> None:
+    for name, data in metadata_file(document, stem):
+        try:
+            tally.store.write(name, data)
+        except InputError as error:
+            tally.refuse(name, error)
 
 
 def _stamped(xml: bytes, stamp: Stamp) -> bytes:

@@ -49,12 +49,17 @@ def document_name(document: ResultDocument, shared: set[str]) -> str:
     return document.key if is_folder or stem.casefold() in shared else stem
 
 
+def metadata_file(document: ResultDocument, name: str) -> Iterator[tuple[str, bytes]]:
+    """A document's metadata, if it has any, for a format that has no place for it."""
+    if row := document.sidecar.get("metadata"):
+        yield f"{name}_metadata.json", jsontext.encode(row, indent=True)
+
+
 def _files(document: ResultDocument, shared: set[str]) -> Iterator[tuple[str, bytes]]:
     name = document_name(document, shared)
     for page in document.pages:
         yield f"{page_name(name, page['number'])}.md", document_markdown([page]).encode()
-    if row := document.sidecar.get("metadata"):
-        yield f"{name}_metadata.json", jsontext.encode(row, indent=True)
+    yield from metadata_file(document, name)
     # Figures keep their paths, so that the pages' links to them still work.
     figures = [file for file in document.sidecar["files"] if file["name"] != f"{document.key}.md"]
     for file, data in document.read(figures):
