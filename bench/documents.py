@@ -104,15 +104,15 @@ def faults(entry: dict, pages: list[tuple[str, Reading]]) -> Iterable[str]:
     if len(pages) != entry["pages"]:
         yield f"has {len(pages)} pages"
     methods = {method for method, _ in pages}
-    if entry["text_layer"] == "bad" and "text-layer" in methods:
+    # A right-to-left layer is bad only in its order, which is mended. Its phrases show that.
+    if entry["text_layer"] == "bad" and "text-layer" in methods and "rtl" not in entry["traits"]:
         yield "a bad text layer was used"
     if ("blank" in methods) != ("blank" in entry["traits"]):
         yield "misjudged as blank or not"
     for phrase in entry.get("phrases", []):
         reading = pages[phrase["page"] - 1][1]
         text = comparable(" ".join(block.text for block in reading.blocks))
-        flagged = "rtl" in entry["traits"] and reading.warnings
-        if comparable(phrase["text"]) not in text and not flagged:
+        if comparable(phrase["text"]) not in text:
             yield f"page {phrase['page']} lacks {phrase['text']!r}"
 
 

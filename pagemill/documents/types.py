@@ -11,6 +11,8 @@ from pagemill.documents.model_grid import TileGrid
 
 TextLayerMode = Literal["auto", "never", "always"]
 Route = Literal["blank", "text-layer", "image"]
+ATTACHMENTS = "attachments"
+"""The cause of the doubt that names a PDF's attached files."""
 
 
 class Reason(StrEnum):
@@ -89,6 +91,8 @@ class Prepared:
     """The plain text of a sound text layer, to check a model's reply against."""
     has_print: bool = False
     """The image plainly shows lines of letters, so it cannot be a blank page with stains."""
+    doubts: tuple[Doubt, ...] = ()
+    """Those that hold whoever reads the page."""
 
 
 @dataclass(frozen=True)

@@ -109,7 +109,7 @@ def record(drawing: mupdf.FzDisplayList, faces: dict[int, Typeface], paths: bool
     return Painting(recorder.runs, recorder.shapes)
 
 
-class _Recorder(mupdf.FzDevice2):
+class _Recorder(mupdf.FzDevice2):  # type: ignore[misc]
     """A MuPDF device. Its methods take MuPDF's arguments, which begin with the context."""
 
     def __init__(self, faces: dict[int, Typeface], page: Box, paths: bool) -> None:
@@ -257,7 +257,7 @@ class _Recorder(mupdf.FzDevice2):
         return self._pens.setdefault(key, pen)
 
 
-class _Walker(mupdf.FzPathWalker2):
+class _Walker(mupdf.FzPathWalker2):  # type: ignore[misc]
     """Takes paths apart. MuPDF calls its other methods."""
 
     def __init__(self) -> None:

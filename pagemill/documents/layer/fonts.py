@@ -79,10 +79,16 @@ class FontCheck:
         if len(plain) > 2 * len(letters):
             # The program's table bears out most letters, so it speaks against the others.
             for claim in letters:
-                if found[claim].passable and self._face.glyph(claim[1]) != claim[0]:
+                if found[claim].passable and not self._is_own(claim):
                     found[claim] = replace(found[claim], passable=False)
-        if self._is_ornate([claim for claim in letters if found[claim].is_wrong]):
+        wrong = [claim for claim in asked if found[claim].is_wrong]
+        if self._is_ornate(wrong):
             found |= {c: Verdict(c[1]) for c in asked if c[1].isalnum() and not found[c].mended}
+        elif len(wrong) > max(2, 0.4 * len(self._claims)) and not self._is_maths:
+            # In a font that is mostly wrong, a glyph that looks like its text may do so by chance.
+            for claim in asked:
+                if claim[1].isalnum() and claim not in wrong and not self._is_own(claim):
+                    found[claim] = self._doubted(claim, found[claim])
         foreign = [
             claim for claim in letters if _is_unexampled(claim[1]) and not found[claim].mended
         ]
@@ -126,7 +132,7 @@ class FontCheck:
         misfit = 1.0 if text in (UNKNOWN, " ") else likeness.distance(look, claimed) or 0
         if misfit < _SAME / 2:
             return Verdict(text)
-        if (own := self._own(glyph)) and own != text:
+        if (own := self._own(glyph) or text) != text:
             fit = likeness.distance(look, own)
             if misfit > _OTHER if fit is None else fit < min(_OTHER, 0.6 * misfit):
                 return Verdict(own, mended=True)
@@ -149,6 +155,14 @@ class FontCheck:
         if recognised or misfit > _OTHER:
             return Verdict(nearest if recognised else text, suspect=True)
         return Verdict(text, suspect=text.isascii() and text.isalpha(), passable=True)
+
+    def _is_own(self, claim: Claim) -> bool:
+        return self._face.glyph(claim[1][0]) == claim[0]
+
+    def _doubted(self, claim: Claim, verdict: Verdict) -> Verdict:
+        if own := self._own(claim[0]):
+            return Verdict(own, mended=True)
+        return verdict if verdict.mended else Verdict(verdict.text, suspect=True)
 
     def _own(self, glyph: int) -> str | None:
         """What the font program calls a glyph."""

@@ -120,7 +120,7 @@ def _actual(glyphs: list[Glyph], actual: str) -> list[Glyph]:
     """Apply the text that a PDF gives for several glyphs together, unless they say it better."""
     text, drawn = symbols.cleaned(actual), "".join(glyph.text for glyph in glyphs)
     unclear = UNKNOWN in drawn or any(glyph.suspect for glyph in glyphs)
-    shaped = any("\u0590" <= character < "\u1d00" for character in text)
+    shaped = any("\u0590" <= c < "\u1d00" or c in "\u200c\u200d" for c in text)
     # Capitals are often mapped to the small letters that they were typed as.
     recased = text != drawn and text.lower() == drawn.lower()
     if UNKNOWN in text or not (unclear or shaped or recased or text == "\u00ad"):

@@ -91,8 +91,8 @@ def with_fractions(index: Index, bars: Sequence[Rect], em: float) -> Sequence[Gl
         first, last = min(over + under), max(over + under)
         if not any(place in written for place in range(first, last + 1)):
             written |= {place: [] for place in range(first, last + 1)}
-            parts = (glyphs[part[0] : part[-1] + 1] for part in (over, under))
-            written[first] = _on_line(*parts, bar, _beside(index, bar, em), em)
+            upper, lower = (glyphs[part[0] : part[-1] + 1] for part in (over, under))
+            written[first] = _on_line(upper, lower, bar, _beside(index, bar, em), em)
     if not written:
         return glyphs
     return [new for place, glyph in enumerate(glyphs) for new in written.get(place, [glyph])]

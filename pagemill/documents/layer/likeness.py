@@ -50,7 +50,9 @@ def looks(drawings: Sequence[Drawing]) -> list[Look]:
         return []
     squares = [
         cv2.resize(
-            cv2.copyMakeBorder(drawing.pixels, *[_MARGIN] * 4, cv2.BORDER_CONSTANT),
+            cv2.copyMakeBorder(
+                drawing.pixels, _MARGIN, _MARGIN, _MARGIN, _MARGIN, cv2.BORDER_CONSTANT
+            ),
             (_SIDE, _SIDE),
             interpolation=cv2.INTER_AREA,
         )

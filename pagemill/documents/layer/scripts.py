@@ -1,11 +1,13 @@
 """Scripts whose glyphs are not painted in the order, or with the spaces, that they are read in."""
 
+import math
 import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 
+from pagemill.core.blocks import Box
 from pagemill.documents.layer.glyphs import Glyph
 from pagemill.documents.layout.wrapping import WORD_JOINER
 from pagemill.documents.writing_systems import has_right_to_left, is_right_to_left
@@ -28,12 +30,15 @@ _KOREAN_LAST = "은는이가을를에의로와과도고며서다한할된될인�
 """Syllables that most words end in."""
 
 
-def in_reading_order(words: list[list[Glyph]]) -> list[list[Glyph]]:
-    """Join the words near right-to-left text into phrases, with their glyphs in logical order."""
+def in_reading_order(words: list[list[Glyph]], shapes: Sequence[Box] = ()) -> list[list[Glyph]]:
+    """Join the words near right-to-left text into phrases, with their glyphs in logical order.
+
+    No phrase crosses the side of one of `shapes`, which may be a table's rule.
+    """
     backwards_page = is_right_to_left("".join(glyph.text for word in words for glyph in word))
     order = {id(word): place for place, word in enumerate(words)}
     found = []
-    for phrase in _phrases(words):
+    for phrase in _phrases(words, shapes):
         text = "".join(glyph.text for word in phrase for glyph in word)
         if not has_right_to_left(text):
             found += [(order[id(word)], word) for word in phrase]
@@ -52,7 +57,7 @@ def in_reading_order(words: list[list[Glyph]]) -> list[list[Glyph]]:
     return [word for _, word in sorted(found, key=lambda pair: pair[0])]
 
 
-def _phrases(words: list[list[Glyph]]) -> list[list[list[Glyph]]]:
+def _phrases(words: list[list[Glyph]], shapes: Sequence[Box]) -> list[list[list[Glyph]]]:
     """Words that follow each other closely on a line, from left to right."""
     rows: list[list[list[Glyph]]] = []
     baseline = 0.0
@@ -64,9 +69,12 @@ def _phrases(words: list[list[Glyph]]) -> list[list[list[Glyph]]]:
         rows[-1].append(word)
     phrases: list[list[list[Glyph]]] = []
     for row in rows:
-        right = None
+        y = _widest(row[0]).point(0, 0.3)[1]
+        sides = [x for x0, y0, x1, y1 in shapes if y0 < y < y1 for x in (x0, x1)]
+        right = -math.inf
         for word in sorted(row, key=lambda word: min(glyph.x0 for glyph in word)):
-            if right is None or min(glyph.x0 for glyph in word) - right > 0.7 * word[0].size:
+            left = min(glyph.x0 for glyph in word)
+            if left - right > 0.7 * word[0].size or any(right < x < left for x in sides):
                 phrases.append([])
             phrases[-1].append(word)
             right = max(glyph.x1 for glyph in word)

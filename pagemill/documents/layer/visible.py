@@ -10,7 +10,9 @@ from pagemill.documents.layer.glyphs import Glyph
 from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layer.paint_order import Index
 from pagemill.documents.layer.symbols import UNKNOWN
-from pagemill.documents.layout.pieces import Rect, Text, usual_size
+from pagemill.documents.layout.pieces import Text, usual_size
+
+_MOST_BULLETS = 60
 
 
 class VisibleText:
@@ -19,8 +21,8 @@ class VisibleText:
     def __init__(self, layer: Layer) -> None:
         self._layer = layer
         self.watermarks: list[Text] = []
-        self.unsure: list[Rect] = []
-        """Where there are glyphs whose text is not known."""
+        self.unsure: list[Text] = []
+        """Words with glyphs whose text is not known. A symbol that is left out has no text."""
         self.words = self._scanned() if layer.scanned else self._digital()
 
     def _scanned(self) -> list[Text]:
@@ -50,7 +52,8 @@ class VisibleText:
                     glyph.marks += (("link", address),)
             found = indices.with_fractions(index, bars, em)
         lines = glyphs.lines(found)
-        grouped = words.grouped(lines, scanned=False)
+        shapes = (layer.frame.box(box) for shape in layer.painting.shapes for box in shape.parts)
+        grouped = words.grouped(lines, scanned=False, shapes=shapes)
         suspected = any(v.suspect for font in layer.verdicts.values() for v in font.values())
         if suspected:
             proofreading.mend(layer, grouped)
@@ -85,8 +88,9 @@ class VisibleText:
         written = [text for text in found if text not in symbols]
         self.unsure = [text for text in written if text in suspects]
         symbols &= set(found)
-        if len(symbols) > max(80, len(written)):
-            self.unsure.append(Rect.around(symbols))
+        columns = {round(symbol.x0 / symbol.size) for symbol in symbols}
+        if len(symbols) > _MOST_BULLETS and len(columns) > 10:
+            self.unsure += [replace(symbol, text="") for symbol in symbols]
             return written
         bullets: list[Text] = []
         for symbol in [text for text in found if text in symbols]:

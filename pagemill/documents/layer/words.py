@@ -2,10 +2,11 @@
 
 import math
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import groupby, pairwise
 from statistics import median_low
 
+from pagemill.core.blocks import Box
 from pagemill.documents.layer import glyphs, indices, scripts, symbols
 from pagemill.documents.layer.glyphs import Glyph
 from pagemill.documents.layout.pieces import Mark, Text
@@ -21,7 +22,9 @@ _ACCENTS = dict(
 """TeX and typewriters draw an accent as a character of its own."""
 
 
-def grouped(lines: Sequence[list[Glyph]], scanned: bool) -> list[list[Glyph]]:
+def grouped(
+    lines: Sequence[list[Glyph]], scanned: bool, shapes: Iterable[Box] = ()
+) -> list[list[Glyph]]:
     """Each word's glyphs in logical order. A tilted line or a right-to-left phrase is one word."""
     words: list[list[Glyph]] = []
     tilted = []
@@ -35,7 +38,7 @@ def grouped(lines: Sequence[list[Glyph]], scanned: bool) -> list[list[Glyph]]:
     text = "".join({glyph.text for word in words for glyph in word})
     if max(text, default="") >= "\u0590":
         if has_right_to_left(text):
-            words = scripts.in_reading_order(words)
+            words = scripts.in_reading_order(words, list(shapes))
         if scripts.has_visual_order(words):
             words = [scripts.in_spoken_order(word) for word in words]
     return words + tilted
@@ -43,7 +46,7 @@ def grouped(lines: Sequence[list[Glyph]], scanned: bool) -> list[list[Glyph]]:
 
 def plain_lines(found: Sequence[Glyph], scanned: bool) -> list[Text]:
     """A quick reading of glyphs, line by line."""
-    lines = []
+    lines: list[Text] = []
     for line in glyphs.lines(found):
         if words := grouped([line], scanned):
             text = spelt([glyph for word in words for glyph in word], len(lines))

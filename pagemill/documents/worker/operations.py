@@ -25,6 +25,7 @@ from pagemill.documents.placing import searchable
 from pagemill.documents.placing.page import place_text
 from pagemill.documents.placing.types import PageText, PlacedPage
 from pagemill.documents.types import (
+    ATTACHMENTS,
     DocumentInfo,
     Prepared,
     Reading,
@@ -58,10 +59,12 @@ def prepare(
     image = PageImage(_page(document, number), view)
     decision = routing.decide(image, mode)
     text = _reference_text(decision.layer) if view else None
+    doubts = _attachment_doubts(image.page)
     if decision.route == "image" and view:
-        return _rendered(image, view, decision.reason, text)
+        return replace(_rendered(image, view, decision.reason, text), doubts=doubts)
     rotation = decision.layer.rotation if decision.layer else 0
-    return Prepared(decision.route, decision.reason, geometry(image.page, rotation), [], text)
+    upright = geometry(image.page, rotation)
+    return Prepared(decision.route, decision.reason, upright, [], text, doubts=doubts)
 
 
 def render(document: OpenDocument, number: int, view: View) -> Prepared:
@@ -149,7 +152,7 @@ def _attachment_doubts(page: DocumentPage) -> tuple[Doubt, ...]:
     listed = ", ".join(" ".join(name.split())[:80] for name in names[:_MOST_NAMES])
     more = f" and {len(names) - _MOST_NAMES} more" * (len(names) > _MOST_NAMES)
     message = f"Attached files were not read: {listed}{more}. Extract them to have them read."
-    return (Doubt("attachments", message),)
+    return (Doubt(ATTACHMENTS, message),)
 
 
 def _rendered(image: PageImage, view: View, reason: str, text: str | None) -> Prepared:

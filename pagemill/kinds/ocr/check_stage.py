@@ -11,7 +11,7 @@ from pagemill.core.errors import Fault, OutageError
 from pagemill.core.messages import Model
 from pagemill.documents.check.types import Checked, CheckMode, Verdict
 from pagemill.documents.pool import DocumentPool
-from pagemill.documents.types import Reason
+from pagemill.documents.types import ATTACHMENTS, Reason
 from pagemill.kinds.base import Candidate, Handoff, Source, Stage, Unit
 from pagemill.kinds.ocr.page import Page
 from pagemill.kinds.ocr.planning import locate
@@ -112,7 +112,8 @@ def _with_page(candidate: Candidate, page: Page) -> Candidate:
 
 
 def _judged(candidate: Candidate, page: Page, verdict: Verdict) -> Candidate:
-    page = replace(page, confidence=verdict.confidence, doubts=verdict.doubts)
+    kept = [doubt for doubt in page.doubts if doubt.cause == ATTACHMENTS]
+    page = replace(page, confidence=verdict.confidence, doubts=(*verdict.doubts, *kept))
     standing = "checked" if candidate.is_new else candidate.standing
     return replace(_with_page(candidate, page), standing=standing)
 

@@ -177,6 +177,7 @@ class _ModelStage(_PageStage):
             candidate = self._candidate(Page(geometry=prepared.geometry), reason).dumps()
             empty = {"stage": self.name, "candidate": candidate}
             return Handoff(CheckStage.name, {**unit.spec, "empty_reply": empty})
+        page = replace(page, doubts=(*page.doubts, *prepared.doubts))
         if not (self._verifies or unit.candidates):
             return _done("model", page, reason)
         return Handoff(
@@ -293,7 +294,7 @@ def _plain(page: Page) -> str:
 
 
 def _blank(prepared: Prepared) -> Done:
-    return _done("blank", Page(geometry=prepared.geometry), prepared.reason)
+    return _done("blank", Page(geometry=prepared.geometry, doubts=prepared.doubts), prepared.reason)
 
 
 def _done(method: str, page: Page, reason: str | None) -> Done:
