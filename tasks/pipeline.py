@@ -105,8 +105,10 @@ class Pipeline:
         async def whenever_needed() -> None:
             while True:
                 await run.tracker.run(step, run, after)
-                while run.is_all_planned:
+                while run.is_all_planned and not run.draining:
                     await run.wakeups.wait(Loop.PLAN)
+                if run.draining:
+                    return
 
         self._feeding.append(self._start(whenever_needed))
 
