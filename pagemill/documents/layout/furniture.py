@@ -179,9 +179,9 @@ class Furniture:
         # With no number and no imprint, only small type on a page of a longer work is a head.
         feet = [block.text for block in self.after]
         paged = any(PAGE_NUMBER.fullmatch(t) or wording.PARTED_NUMBER.search(t) for t in feet)
-        longer = paged or edge.others > _FULL_PAGE or not self._page.digital
+        longer = paged or edge.others > _FULL_PAGE or (edge.top and not self._page.digital)
         aside = small or (size < 1.2 and len(parts) > len(lines) and edge.reach < _OUTER)
-        plain = edge.top or (len(lines) == 1 and paged and edge.reach < _OUTER)
+        plain = edge.top or (len(lines) == 1 and small and edge.reach < _OUTER)
         return longer and aside and plain and edge.gap > (0.9 if edge.reach < _OUTER else 1.5)
 
     def _without_facts(self, line: list[Text]) -> list[Text]:
