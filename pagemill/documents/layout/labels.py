@@ -116,7 +116,8 @@ def _may_be_title(lines: Sequence[Text], text: str) -> bool:
     maths = sum(line.maths for line in lines) > 0.2 * len(text) or re.search(" [=×](?: |$)", text)
     wordy = sum(map(str.isalpha, text)) >= 0.4 * len(text) and word_count(text) <= 30
     opens = not re.match(rf"{BULLET}|[-–*]|[a-z]+(?:[ .]|$)|\(?[a-z]\) [a-z]", text)
-    return wordy and opens and not (maths or lines[0].tilt or text[-1] in ",;")
+    leads_in = text[-1] == ":" and word_count(text) > 8
+    return wordy and opens and not (maths or lines[0].tilt or text[-1] in ",;" or leads_in)
 
 
 def _with_whole_titles(blocks: list[Block], paragraphs: list[list[Text]]) -> list[Block]:
