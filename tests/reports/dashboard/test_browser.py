@@ -85,6 +85,10 @@ def shows(locator):
     expect(locator.first).to_be_visible(**PATIENTLY)
 
 
+def page_of(flow_run, deployed):
+    return re.sub("/artifacts/.*", f"/runs/flow-run/{flow_run}", deployed.dashboard)
+
+
 def in_ui(url, ui):
     return re.sub(r"(:\d+)/(v2/)?", rf"\1{ui}/", url, count=1)
 
@@ -119,7 +123,7 @@ def test_a_failed_start_leads_from_its_run_to_the_dashboard(tab, deploy, job, ap
     run_as_the_runner_does(tab, pagemill, flow_run := api.start(job.name))
     assert api.state(flow_run)["name"] == "Failed"
 
-    tab.goto(re.sub("/artifacts/.*", f"/runs/flow-run/{flow_run}", deployed.dashboard))
+    tab.goto(page_of(flow_run, deployed))
     shows(tab.get_by_text(re.compile(rf"{job.name} [-\d]+ [:\d]+ IST")))
     with tab.expect_popup() as opened:
         tab.get_by_role("link", name=deployed.dashboard).click()
@@ -145,9 +149,10 @@ def test_a_dry_run_shows_its_gpu_hours_and_cost(tab, deploy, job, api, pagemill,
     add_to_list(tab, "Include", "b.*")
     with tab.expect_response("**/create_flow_run") as created:
         tab.get_by_role("button", name="Submit").click()
-    tab.get_by_text("View run").click()
+    flow_run = created.value.json()["id"]
+    tab.goto(page_of(flow_run, deployed))
     shows(tab.get_by_role("tab", name="Logs"))
-    run_as_the_runner_does(tab, pagemill, created.value.json()["id"])
+    run_as_the_runner_does(tab, pagemill, flow_run)
 
     # With no reload.
     estimate = "Chunks: 1. GPU hours: about 1.50. Cost: about 4.50. Chosen: include b.*."
