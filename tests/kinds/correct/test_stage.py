@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import pytest
 
 from pagemill.core.errors import ContextOverflow, InputError, ReplyError
@@ -9,6 +11,7 @@ from tests.support.text_jobs import FunctionModel, last_text
 
 TEXT = "".join(f"Tbe ship number {n} came in to port. " for n in range(30))
 FIXED = TEXT.replace("Tbe", "The")
+SOURCE = SimpleNamespace(language=None)
 
 
 def stage(**settings):
@@ -22,7 +25,7 @@ def fix(request):
 async def attempt(answer, spec=None, attempts=0, **settings):
     model = FunctionModel(answer)
     unit = Unit(1, 1, spec or {"text": TEXT}, attempts)
-    return await stage(**settings).attempt(unit, None, model), model.requests
+    return await stage(**settings).attempt(unit, SOURCE, model), model.requests
 
 
 async def test_the_default_request():
@@ -128,5 +131,5 @@ async def test_a_run_is_warned_once_if_most_edits_are_refused(caplog, refusals, 
     answers = [FIXED, TEXT, TEXT, *["I cannot help with that."] * refusals] * 12
     correction, model = stage(), FunctionModel(lambda request: answers.pop(0))
     while answers:
-        await correction.attempt(Unit(1, 1, {"text": TEXT}), None, model)
+        await correction.attempt(Unit(1, 1, {"text": TEXT}), SOURCE, model)
     assert caplog.text.count("The guard refused most") == warnings
