@@ -1,5 +1,6 @@
 """What the built-in reader does with scripts that it lacks, raised digits and show-through."""
 
+import psutil
 import pymupdf
 import pytest
 from PIL import ImageFilter, ImageOps
@@ -7,6 +8,7 @@ from PIL import ImageFilter, ImageOps
 from pagemill.core.errors import SettingsError
 from pagemill.documents.builtin import language_packs
 from tests.support.documents import html_page, photograph
+from tests.support.ocr_jobs import SERVER, ocr_kind
 from tests.support.pages import SENTENCE, read_builtin, text_of
 
 AREA = pymupdf.Rect(40, 40, 440, 200)
@@ -103,3 +105,21 @@ def test_a_missing_program_or_pack_is_named(monkeypatch, present, words):
         language_packs.chosen(["rus"])
     (check,) = language_packs.checks(["rus"])
     assert check.ok is False and words in check.detail
+
+
+def test_the_packs_are_part_of_the_recipe_only_if_given():
+    (plain,), (named,) = ocr_kind().stages, ocr_kind(tesseract_languages="rus+ell, rus").stages
+    assert named.recipe == plain.recipe | {"tesseract_languages": ["rus", "ell"]} != plain.recipe
+    assert "tesseract_languages" not in plain.recipe
+
+
+@pytest.mark.parametrize(("settings", "is_lower"), [({}, False), (SERVER, True)])
+async def test_readers_have_a_low_priority_only_beside_an_engine(tmp_path, settings, is_lower):
+    kind, own = ocr_kind(**settings), psutil.Process()
+    before = set(own.children())
+    try:
+        await kind._pool.read_layer(scan(tmp_path, "a"), 0, has_model=False)
+        (child,) = set(own.children()) - before
+        assert (child.nice() > own.nice()) == (is_lower and own.nice() < 19)
+    finally:
+        await kind.close()

@@ -29,11 +29,12 @@ from pagemill.documents.placing.types import (
     PlacedWord,
     around,
 )
-from pagemill.documents.writing_systems import is_right_to_left, is_unspaced
+from pagemill.documents.writing_systems import is_right_to_left, script
 
 _ENOUGH = 0.97
 """With this share of the words placed, no further look is taken."""
 _DETECTED_GLYPH = 9
+_NO_HYPHENS = ("CJK", "HANGUL", "THAI", "LAO", "KHMER", "MYANMAR", "TIBETAN", "ARABIC")
 _LOOSE = ("figure", "formula")
 """The text of these blocks need not be printed as it is written."""
 
@@ -55,10 +56,10 @@ def place_text(page: DocumentPage, text: PageText, only_new: bool) -> PlacedPage
         is_scan = own_layer.scanned
         # A model also reads pictures, and their words are added to a digital page's own.
         is_sound = covered == 1 if is_scan else text.origin == "image" and covered >= 0.5
-        if not is_sound:
+        if not is_sound or (is_scan and not placing.words):
             old = "remove" if _is_all_hidden(own_layer) else "mask"
     # Earlier OCR may have put the right words in the wrong places.
-    if covered >= _ENOUGH and not is_scan:
+    if not placing.words or (covered >= _ENOUGH and not is_scan):
         placing.fill(parts, lines)
     else:
         lines, parts = placing.on_image()
@@ -207,7 +208,7 @@ class _Placing:
 def _placed(
     word: str, parts: Sequence[Part], lines: Sequence[PrintedLine]
 ) -> Iterator[tuple[int, PlacedWord]]:
-    is_hyphenated = len(parts) == 2 and not any(map(is_unspaced, word))
+    is_hyphenated = len(parts) == 2 and not any(script(letter) in _NO_HYPHENS for letter in word)
     for part in parts:
         placed = lines[part.line].word(part.text, part.start, part.end)
         whole, continues = word if is_hyphenated else None, part is not parts[-1]

@@ -173,9 +173,11 @@ def test_a_sound_layer_is_kept_and_a_wrong_one_gives_way(tmp_path):
     covered = typeset("Old words under the scan")
     covered.insert_image(SHEET, stream=encoded(photograph(sheet, 150)))
     add(destination, "covered.pdf", covered.parent.tobytes(), page(1, reply(PROSE)))
+    add(destination, "emptied.pdf", covered.parent.tobytes(), page(1))
     lock = {"encryption": pymupdf.PDF_ENCRYPT_AES_256, "owner_pw": "secret"}
     add(destination, "locked.pdf", covered.parent.tobytes(**lock), page(1, reply(PROSE)))
     export(destination.results(), str(out := tmp_path / "pdf"), "pdf")
+    assert poppler_text(out / "emptied.pdf.pdf") == ""
     for name in "own", "model":
         assert len((out / f"{name}.pdf.pdf").read_bytes()) < len(digital) + 120
     for name in "own", "model", "edited", "covered", "locked":
@@ -324,6 +326,7 @@ def test_no_corrected_letter_is_lost_or_moved(words):
     assert all(line.findall("{*}String") for line in root.findall(".//{*}TextLine"))
 
 
+@pytest.mark.slow
 @needs_shared_data
 @pytest.mark.skipif(not shutil.which("xmllint"), reason="xmllint is not installed")
 async def test_alto_fits_its_schema(tmp_path):
