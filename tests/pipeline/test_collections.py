@@ -121,6 +121,7 @@ def test_a_changed_row_costs_no_inference(mill, correct, engine, tmp_path, caplo
     assert ("metadata" in mill.sidecar("a.txt"), asked(engine)) == (False, [])
 
 
+@pytest.mark.slow
 def test_a_job_from_before_mets_keeps_its_pages_until_a_backfill(mill, read, engine):
     write_files(mill.source / "book", IMAGES)
     flat = {name.replace("/", "-"): data for name, data in IMAGES.items()}
@@ -154,6 +155,7 @@ def test_new_labels_and_a_page_that_is_not_there(mill, read, engine):
     assert "image is not there" in mill.sidecar("book")["pages"][2]["error"]["message"]
 
 
+@pytest.mark.slow
 def test_a_pdfs_own_labels(mill):
     rules = "<</Nums[0<</S/r/St 4>>1<</S/D/P<FEFF00C4002F>>>2<<>>]>>"
     for name, labelled in (("plain.pdf", "<</Nums[0<</S/D>>]>>"), ("labelled.pdf", rules)):
