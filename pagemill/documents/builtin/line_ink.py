@@ -126,9 +126,11 @@ class LineInk:
             text = "".join(transcript.characters[index] for index in word)
             explained = len(_HAS_ACCENT.findall(unicodedata.normalize("NFD", text)))
             weakest, second, *_ = sorted([1.0, *(_sureness(transcript, i) for i in word)])
+            # Capitals, figures and long words vary too much in width to show one missing letter.
+            is_syllable = len(text) < 8 and not text.isupper() and not re.search(r"\d", text)
             is_certain = (
-                own > _SEVERAL_LETTERS
-                or (own > 0.3 and count > explained)
+                own > max(_SEVERAL_LETTERS, 0.45 * widths[word].sum())
+                or (own > 0.3 and count > explained and is_syllable)
                 or (own > 0.45 and weakest < 0.8)
                 or (weakest < 0.6 and (second < 0.6 or _ODD_SPELLING.search(text) is not None))
             )
