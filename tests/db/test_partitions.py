@@ -12,6 +12,7 @@ from db import claims, completions, documents, partitions, runs, workers
 from db.completions import Completion
 from pagemill.runs.stats import Usage
 from tests.support import ledgers
+from tests.support.old_ledger import make_old_ledger
 
 BEAT = workers.WorkerStats({}, [], holds_gpu=False, discovering=False, units_since_last=3)
 
@@ -200,3 +201,25 @@ def test_a_suspect_goes_alone_only_when_no_other_claim_is_under_way(ledger):
         assert not ledger.run(ledgers.claim, ledger.other, 5)
     ledger.run(workers.leave, ledger.one, replace(BEAT, units_since_last=0))
     assert [unit.id for unit in ledger.run(ledgers.claim, ledger.other, 5)] == [20]
+
+
+def test_the_first_releases_work_in_progress_goes_into_partitions(workspace):
+    def leave_work(tx):
+        make_old_ledger(tx)
+        tx.run("""
+            INSERT INTO workers (job_id, run_id, host, machine, process, discovering, heartbeat_at)
+            VALUES (1, 1, 'h', 'm', '1-1', false, now() - interval '1 hour');
+            UPDATE documents SET state = 'working';
+            INSERT INTO units (job_id, document_id, kind, stage, number, index, identity, spec,
+                               state, priority, worker_id, claim, crashes)
+            SELECT 1, document, 'page', 'read', n, 0, md5(document || '.' || n)::uuid, '{}',
+                   'pending', 0, nullif(n, 2), nullif(n, 2), 2 * (n - 1) * (document - 1)
+            FROM generate_series(1, 2) document, generate_series(1, 2) n""")
+
+    workspace.unchecked_database.run(leave_work)
+    workspace.migrate()
+    run, me = workspace.database.run, ledgers.join(workspace.database, workspace.job("/text"))
+    assert run(workers.reap, 1, [1], by_lease=False) == 1
+    claimed = run(ledgers.claim, me, 10)
+    assert (len(claimed), len({unit.partition for unit in claimed})) == (4, 1)
+    assert run(ledgers.complete, me, claimed).ready_documents == 2

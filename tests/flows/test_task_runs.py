@@ -106,7 +106,8 @@ def test_new_partitions_start_and_the_run_ends_while_prefect_hangs(
     with LocalServices(tmp_path / "prefect") as services:
         access = services.prefect()
         port = int(access.api_url.split(":")[2].partition("/")[0])
-        [server] = {c.pid for c in psutil.net_connections() if c.laddr.port == port and c.pid}
+        listening = (c for c in psutil.net_connections("tcp") if c.status == psutil.CONN_LISTEN)
+        [server] = {c.pid for c in listening if c.laddr.port == port}
         engine.fault = lambda body: os.kill(server, signal.SIGSTOP) if engine.count == 1 else None
         variables = access.environment() | {"PAGEMILL_DATABASE_URL": database_url}
         try:
