@@ -104,7 +104,8 @@ class LayerReader:
         allowed, words, foreign = min(_MOST_LABELS, max(2, 0.5 * own)), 0.0, 0
         for line in self.pictured_lines():
             words += line.legible * word_count(line.text)
-            foreign += line.foreign and line.inked > 10
+            # A slanted line that cannot be read is more likely a chart's curve.
+            foreign += line.foreign and line.inked > 10 and abs((line.angle + 45) % 90 - 45) < 6
             if (line.legible and line.wordy) or words > allowed or foreign > 1:
                 return True
             if line.legible and line.confidence > 0.9 and len(line.text) > 1:
