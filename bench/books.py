@@ -15,12 +15,13 @@ from bench.harness.slope import Slope
 
 def _corpus(folder, pages):
     """Each scan as a PDF, with its true text as the subject, where the engine's script finds it."""
-    for path, text in pages:
+    for number, (path, text) in enumerate(pages):
         with pymupdf.open() as document, Image.open(path) as image:
             page = document.new_page(width=792 * image.width / image.height, height=792)
             page.insert_image(page.rect, filename=path)
+            page.draw_rect((8 + number, 8, 10 + number, 10), color=(0.5, 0.5, 0.5))  # No two alike.
             document.set_metadata({"subject": text})
-            document.save(folder / f"{path.stem}.pdf", deflate=True)
+            document.save(folder / f"{number:04}.pdf", deflate=True)
     return Corpus(folder, len(pages))
 
 
@@ -29,8 +30,9 @@ def measure(session):
         print("  Left out, since it needs --data.")
         return
     pages = scans(session.options.data)
-    sizes = [_corpus(session.new_folder(), some) for some in (pages[-2:], pages)]
-    with scripted_engine(lookalikes.write_script(sizes[1], session.new_folder())) as engine:
+    many = pages * (1 + session.scaled(5))
+    sizes = [_corpus(session.new_folder(), some) for some in (pages, many)]
+    with scripted_engine(lookalikes.write_script(sizes[0], session.new_folder())) as engine:
 
         def run(verify, corpus):
             return session.run_on(engine, "ocr", corpus, *OLMOCR_PROFILE, "--verify", verify)

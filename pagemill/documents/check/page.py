@@ -15,14 +15,9 @@ from pagemill.documents.check.types import Checked, CheckMode
 from pagemill.documents.check.verdicts import on_bare_page, verdict
 from pagemill.documents.check.witness import Witness
 from pagemill.documents.formats.page import DocumentPage, Pixels
-from pagemill.documents.imaging import ink
-from pagemill.documents.imaging.pixels import grey, turned
-from pagemill.documents.imaging.text_lines import find_text_lines
+from pagemill.documents.imaging.pixels import grey
+from pagemill.documents.imaging.text_lines import drawn_lines
 
-_PIXELS = 1_900_000
-_MOST_PIXELS = 24_000_000
-_SMALL_GLYPH, _GLYPH = 8, 11
-"""Heights of a small letter in pixels: too small to check, and what such a page is redrawn for."""
 _DETECTED_GLYPH = 9
 _LEAST_DETECTED_SIDE = 800
 _FIRST_PIECES = 10
@@ -35,7 +30,8 @@ def check_page(
     page: DocumentPage, rotation: int, replies: Sequence[Sequence[Block]], mode: CheckMode
 ) -> Checked:
     claims = [Claim(blocks) for blocks in replies]
-    pixels, witness, glyph = _first_look(page, rotation)
+    pixels, traces, glyph = drawn_lines(page, rotation)
+    witness = Witness(grey(pixels), traces)
     findings = _examine(witness, claims, mode)
     if _needs_detector(witness, findings):
         scale = min(1, max(_DETECTED_GLYPH / glyph, _LEAST_DETECTED_SIDE / max(pixels.shape)))
@@ -59,22 +55,6 @@ def _needs_detector(witness: Witness, findings: Sequence[Findings]) -> bool:
     lines = sum(piece.line_strokes > 45 and not seen.faint for piece, seen in read)
     suits = all(found.claim.is_foreign and not verdict(found).doubts for found in findings)
     return not (suits and lines > 5)
-
-
-def _first_look(page: DocumentPage, rotation: int) -> tuple[Pixels, Witness, float]:
-    """Draw the page large enough for its print, and find its lines. Also give a letter's height."""
-    scale = min(math.sqrt(_PIXELS / (page.width * page.height)), 3 * page.finest_scale)
-    finest = min(math.sqrt(_MOST_PIXELS / (page.width * page.height)), 2 * page.finest_scale)
-    for is_last in (False, True):
-        pixels = turned(page.draw(scale), rotation)
-        plain = grey(pixels)
-        traces = find_text_lines(ink.mask(ink.darkness(plain)))
-        heights = [trace.height for trace in traces if trace.length > 4 * trace.height]
-        glyph = 0.42 * float(np.median(heights)) if heights else _GLYPH
-        if is_last or glyph >= _SMALL_GLYPH or finest < 1.2 * scale:
-            break
-        scale = min(finest, scale * _GLYPH / glyph)
-    return pixels, Witness(plain, traces), glyph
 
 
 def _examine(witness: Witness, claims: Sequence[Claim], mode: CheckMode) -> list[Findings]:
