@@ -92,7 +92,8 @@ class Pipeline:
         await self._guard(self._heartbeat.beat)
         observers = [partial(h.accompany, self._run) for h in self._hooks if not h.does_the_work]
         chores: list[Body] = [self._heartbeat.keep, self._work.partitions.keep, self._upkeep]
-        self._background = list(map(self._start, [*chores, *observers, self._progress.watch]))
+        chores += [*observers, self._progress.watch]
+        self._background = list(map(self._start, chores))
 
     def take_in(self, step: Step[Run]) -> None:
         """Start a step that adds documents. It is stopped as soon as the run drains."""

@@ -88,7 +88,7 @@ class Claim:
         foreign = {letter for letter in set(self.letters) if script(letter) not in _KNOWN_SCRIPTS}
         if foreign:
             self.kinds[[letter in foreign for letter in self.letters]] = Kind.FOREIGN
-        self.is_foreign = np.count_nonzero(self.kinds == Kind.FOREIGN) > len(self.kinds) / 2
+        self.is_foreign = bool(np.count_nonzero(self.kinds == Kind.FOREIGN) > len(self.kinds) / 2)
         self._boxes = [block.box for block in blocks]
         self._blocks = np.repeat(np.array([index for _, _, index in parts], int), lengths)
 

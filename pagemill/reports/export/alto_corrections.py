@@ -30,7 +30,7 @@ class _Word:
 
 def corrected_alto(xml: bytes, corrected: str) -> tuple[bytes, int]:
     """The new file, and the number of words that stand for no old one and so share a box."""
-    document = parseString(xml)
+    document = parseString(xml)  # type: ignore[arg-type]  # Its stub leaves bytes out.
     strings = [e for e in document.getElementsByTagName("*") if _name(e) == "string"]
     strings = [string for string in strings if string.getAttribute("CONTENT").strip()]
     contents: defaultdict[int, list[_Word]] = defaultdict(list)
