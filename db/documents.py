@@ -422,7 +422,7 @@ def claim(
     best, worst = scope.priorities.values()
     claimed = lease(limit, best, min(worst, worst_priority), only_files=False)
     room = limit * HEAVIEST - sum(document.weight for document in claimed)
-    # What follows at the same priority is no larger than the last.
+    # What follows at the same priority is seldom larger than the last.
     if len(claimed) == limit and (more := room // (last := claimed[-1]).weight):
         claimed += lease(more, last.priority, last.priority, only_files=True)
     return claimed

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 from db import compaction, earlier, parts, planning, withdrawing
 from db.connection import Transaction
@@ -41,19 +42,17 @@ class Planner:
         run, spool = self._run, Spooler(self._run, self._adoption).spool
 
         def is_over() -> bool:
-            return run.is_all_planned
+            # One loop alone could wait forever for the other's work. The run starts both again.
+            return run.is_all_planned or any(loop.done() for loop in loops)
 
+        each = partial(each_document, run, until=is_over)
         async with asyncio.TaskGroup() as group:
-            spooling = each_document(run, "spool", spool, at_once=SPOOLS_AT_ONCE, until=is_over)
-            group.create_task(spooling)
-            await each_document(
-                run,
-                "plan",
-                self._plan,
-                at_once=AT_ONCE,
-                until=is_over,
-                worst_priority=self._priority_needed,
-            )
+            loops: list[asyncio.Task[None]] = [
+                group.create_task(each("spool", spool, at_once=SPOOLS_AT_ONCE)),
+                group.create_task(
+                    each("plan", self._plan, at_once=AT_ONCE, worst_priority=self._priority_needed)
+                ),
+            ]
 
     async def _priority_needed(self) -> int:
         run = self._run

@@ -51,7 +51,8 @@ async def each_document(
 
     async with asyncio.TaskGroup() as group:
         while True:
-            is_last, room = until() and not load, (most - load) // HEAVIEST
+            # A claim only estimates its weight, so the load may be above the most.
+            is_last, room = until() and not load, max(most - load, 0) // HEAVIEST
             claimed = await claim(room) if room else []
             if is_last and not claimed:
                 return
