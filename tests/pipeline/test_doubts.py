@@ -12,6 +12,7 @@ from pagemill.documents.pool import DocumentPool
 from pagemill.kinds.ocr.check_stage import CheckStage
 from pagemill.settings.choices import BackfillChoice
 from tasks.compact import compact
+from tasks.edit import edit
 from tests.support.documents import scan_image, text_pdf
 from tests.support.scripted_engine import Loop, ScriptedEngine, Status, echo, last_text
 
@@ -280,3 +281,15 @@ def test_a_backfill_takes_doubtful_pages_straight_to_a_new_second_model(mill, en
     read(second_model={"server": second.url})
     mill.resume("backfill", BackfillChoice(doubtful=True))
     assert (engine.count, second.count, first_page(mill)) == (2, 1, ("good", 0.99, []))
+
+
+def test_an_edited_page_stays_free_of_doubts_when_its_reply_is_read_back(mill, engine, read):
+    text_pdf(mill.source / "a.pdf", ["One"])
+    replies(engine, "poor")
+    assert read().counts.pages.doubtful == 1
+    edit(mill.workspace, mill.job, "a.pdf", 1, "Right.")
+    compact(mill.workspace.database, mill.job.id, 0)
+    shutil.copy(mill.source / "a.pdf", mill.source / "copy.pdf")
+    assert read().counts.pages.doubtful == 0
+    edit(mill.workspace, mill.job, "a.pdf", 1, None)
+    assert mill.counts().pages.doubtful == 2

@@ -20,6 +20,24 @@ CREATE TABLE amendments (
 );
 CREATE INDEX amendments_by_key ON amendments (job_id, key);
 CREATE INDEX withdrawals_by_content ON amendments (job_id, content) WHERE kind = 'withdrawal';
+
+-- An edited page has no confidence or doubts, whichever reply lies beneath the edit.
+CREATE OR REPLACE FUNCTION copy_doubts() RETURNS trigger LANGUAGE plpgsql AS $$
+DECLARE
+    head json;
+BEGIN
+    IF NOT EXISTS (
+        SELECT FROM pagemill.amendments
+        WHERE job_id = NEW.job_id AND kind = 'edit' AND id = replace(NEW.identity::text, '-', '')
+          AND NOT undone
+    ) THEN
+        head := pagemill.page_head(NEW.result);
+    END IF;
+    NEW.confidence := head ->> 'confidence';
+    NEW.doubts := pagemill.page_doubts(head);
+    RETURN NEW;
+END
+$$;
 """
 
 
