@@ -24,8 +24,11 @@ def find(tx: Transaction, job_id: int, key: str) -> list[DocumentRow]:
 
 
 def copies(tx: Transaction, job_id: int, hashes: Sequence[str]) -> list[DocumentRow]:
-    """The documents that have these bytes and a result."""
-    sql = f"{_FILES} AND content_hash = ANY(%(hashes)s::text[]) AND published IS NOT NULL"
+    """The documents that have these bytes, and have a result or are about to get one."""
+    sql = f"""
+        {_FILES} AND content_hash = ANY(%(hashes)s::text[])
+        AND (published IS NOT NULL OR state IN ('working', 'ready'))
+    """
     return list(documents.load(tx, tx.column(sql, job=job_id, hashes=list(hashes))).values())
 
 

@@ -186,3 +186,11 @@ def test_withdraw_removes_a_record_files_parts_and_segments_and_names_copies(mil
     assert traces(mill, "is record number") == list(mill.out.rglob("*.zst")) == []
     withdraw.withdraw(mill.workspace, withdraw.find(mill.workspace, mill.job, ["c.txt"]))
     assert (correct().exit_code, files_in(mill.out)) == (0, {})
+
+
+def test_withdraw_names_a_copy_that_is_still_being_worked_on(mill, correct):
+    write_texts(mill.source, "a.txt")
+    shutil.copy(mill.source / "a.txt", mill.source / "b.txt")
+    correct(purpose="plan")
+    found = withdraw.find(mill.workspace, mill.job, ["a.txt"])
+    assert found.out_of_reach[0].startswith("b.txt, a copy: pagemill withdraw")
