@@ -60,6 +60,7 @@ class _Coordinator:
         length = run.deadlines.cut_off_at - time.monotonic()
         self._last_start = time.monotonic() + max(length - LAST_START_SECONDS, length * 3 / 4)
         self._ends_after: float | None = None
+        self._starting: asyncio.Task[None] | None = None
         self._tokens = self._needed = 0
         self._work_waits = self._anyone_live = False
         self._had_workers_at = time.monotonic()
@@ -191,6 +192,8 @@ class _Coordinator:
 
     async def _end_leftover_runs(self) -> None:
         """End the flow runs that will not end by themselves."""
+        if self._starting:
+            await asyncio.gather(self._starting, return_exceptions=True)
         members = [member for member in self._roster.members.values() if not member.is_live]
         await self._pool.refresh(members)
         for member in members:
@@ -210,9 +213,14 @@ class _Coordinator:
                 run.abort(OutageError(f"Its workers kept failing. The last: {roster.last_loss}"))
             return
         for _ in range(min(self._needed - len(roster.members), STARTS_AT_ONCE)):
-            member = await self._pool.start(self._assignment())
-            roster.members[member.flow_run] = member
-            logger.info("Asked the work pool %s for %s", run.settings.work_pool, member.name)
+            # A request that was cancelled halfway could leave a flow run that nobody ends.
+            self._starting = asyncio.create_task(self._start_worker())
+            await asyncio.shield(self._starting)
+
+    async def _start_worker(self) -> None:
+        member = await self._pool.start(self._assignment())
+        self._roster.members[member.flow_run] = member
+        logger.info("Asked the work pool %s for %s", self._run.settings.work_pool, member.name)
 
     def _assignment(self) -> Assignment:
         run, settings = self._run, self._run.settings
