@@ -39,9 +39,12 @@ class Work:
         return any(worker.holds_gpu for worker in self._workers.values())
 
     async def work(self, run_step: RunStep) -> None:
+        def is_busy() -> bool:
+            return any(worker.is_busy for worker in self._workers.values())
+
         async with asyncio.TaskGroup() as group:
             for worker in self._workers.values():
-                group.create_task(worker.work(partial(self.partitions.of, run_step)))
+                group.create_task(worker.work(partial(self.partitions.of, run_step), is_busy))
 
     def cut_off(self, *, only_waiting: bool = False) -> None:
         for worker in self._workers.values():

@@ -11,6 +11,7 @@ the HTTP `Client`. Three limits apply on the way:
 import asyncio
 import contextlib
 import logging
+import math
 import resource
 import time
 from collections.abc import Callable, Sequence
@@ -38,6 +39,7 @@ logger = logging.getLogger(__name__)
 
 SPARE_FILES = 512
 FROZEN_SECONDS = 5.0
+GIVEN_UP_SECONDS = 300
 
 State = Literal["idle", "starting", "ready", "down"]
 
@@ -113,6 +115,7 @@ class EngineGroup:
 
         self._tasks: list[asyncio.Task[None]] = []
         self._failure: Exception | None = None
+        self._failed_at = math.inf
         self._stopping = asyncio.Lock()
         self._up, self._busy = Stopwatch(), Stopwatch()
 
@@ -133,6 +136,17 @@ class EngineGroup:
         await self._shut_down()
         if any(self._queues):
             await self.ensure_running()
+
+    def has_given_up(self, error: Exception) -> bool:
+        """Whether this error is the outage for which the group has stopped trying."""
+        return error is self._failure and isinstance(error, OutageError)
+
+    async def retry_if_due(self) -> None:
+        """Start afresh some minutes after giving up, for a run that has gone on without it."""
+        is_due = time.monotonic() > self._failed_at + GIVEN_UP_SECONDS
+        if is_due and isinstance(self._failure, OutageError):
+            self._failed_at = math.inf
+            await self.stop()
 
     async def close(self) -> None:
         """Stop for good. Whoever waits, or asks later, gets an `OutageError`."""
@@ -210,7 +224,8 @@ class EngineGroup:
 
     def fail(self, error: Exception) -> None:
         """End every wait with `error`, now and until the group is stopped."""
-        self._failure = self._failure or error
+        if not self._failure:
+            self._failure, self._failed_at = error, time.monotonic()
         for queue in self._queues:
             queue.fail(self._failure)
 

@@ -71,6 +71,11 @@ class Unit:
     candidates: Sequence["Candidate"] = ()
     """Its results so far, or those of an equal unit that has more. The first is the best."""
 
+    @property
+    def has_reply(self) -> bool:
+        """Whether it has got a result already, so that any further request is optional."""
+        return any(candidate.is_new for candidate in self.candidates)
+
 
 @dataclass(frozen=True)
 class Done:
@@ -160,6 +165,8 @@ class Stage(ABC):
     """How many attempts can usefully be on the CPU at once."""
     on_failure: str | None = None
     """The stage that takes the units which reach their limit in this one."""
+    judges_replies = False
+    """If set, it goes on while a run drains, so that replies which were paid for are published."""
 
     @abstractmethod
     async def attempt(self, unit: Unit, source: Source, model: Model) -> Done | Handoff:

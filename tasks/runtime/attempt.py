@@ -1,6 +1,7 @@
 """One attempt at one page or chunk, and the decision to retry it or give it up."""
 
 import asyncio
+import logging
 import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
@@ -23,6 +24,8 @@ from tasks.runtime.run import Run
 if TYPE_CHECKING:
     from pagemill.engines.group import Session
 
+logger = logging.getLogger(__name__)
+
 
 class _NoModel:
     async def engine(self) -> NoReturn:
@@ -38,6 +41,7 @@ async def open_session(
 ) -> AsyncIterator[tuple[RecordingModel, "Session | None"]]:
     """One attempt's model, and the engine's session behind it if the stage has an engine."""
     if engine := run.engines.get(stage.name):
+        await engine.retry_if_due()
         async with engine.session() as session:
             yield RecordingModel(session), session
     else:
@@ -93,6 +97,10 @@ class Attempt:
                     completion = self._crashed(crash)
                 except Exception as error:
                     await source.verify()
+                    if self._can_do_without_engine(error):
+                        best = claimed.unit.candidates[0]
+                        completion = _done(self._completion("handoff"), best, best.recipe)
+                        return await self._submit(completion)
                     fault = run.blame_input(error)
                     completion = self._completion(
                         "error", error=fault, attempts=claimed.unit.attempts + 1
@@ -102,6 +110,18 @@ class Attempt:
                     completion = replace(self._succeeded(result), exchange=model.exchange)
                     return await self._submit(completion)
             return await self._submit(await self._retry_or_give_up(completion, source))
+
+    def _can_do_without_engine(self, error: Exception) -> bool:
+        """Whether the engine has stayed down, but was only to better a reply that the unit has."""
+        run, name = self._run, self._stage.name
+        engine = run.engines.get(name)
+        if not (engine and engine.has_given_up(error) and self._claimed.unit.has_reply):
+            return False
+        if name not in run.stages_done_without:
+            run.stages_done_without.add(name)
+            problem = str(error).partition("; check it")[0]
+            logger.warning("Doubtful pages keep their replies without a second try: %s", problem)
+        return True
 
     def _already_exhausted(self) -> Completion | None:
         """The failure of a unit that had used up its attempts or crashes before this claim."""
@@ -116,7 +136,7 @@ class Attempt:
 
     def _succeeded(self, result: Done | Handoff) -> Completion:
         was_asked = bool(self._session and self._session.asked)
-        if was_asked or not (self._session or isinstance(result, Handoff)):
+        if was_asked or not (self._session or isinstance(result, Handoff | Candidate)):
             self._run.deadlines.note_attempt(time.monotonic() - self._started)
         if isinstance(result, Handoff):
             return self._completion(

@@ -86,6 +86,8 @@ class Run:
         self.error: PagemillError | None = None
         self.suspected_outages: set[str] = set()
         """The stages whose recent failures may yet be given back."""
+        self.stages_done_without: set[str] = set()
+        """Those whose engines stayed down, when only doubtful pages needed them."""
         self._changes_seen: defaultdict[int, set[tuple[str, int]]] = defaultdict(set)
 
         self.database.be_patient(self.settings.patience)

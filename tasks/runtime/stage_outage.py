@@ -55,7 +55,8 @@ class StageMonitor:
 
     def observe(self, completion: Completion) -> None:
         """Take note of an attempt that is about to be committed."""
-        if not self._run.settings.outage_streak:
+        # A second try is optional, so however it ends it must not end the run.
+        if not self._run.settings.outage_streak or completion.claimed.unit.has_reply:
             return
         claimed, exchange, error = completion.claimed, completion.exchange, completion.error
         if claimed.id in self._own_faults and error:

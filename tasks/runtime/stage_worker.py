@@ -13,6 +13,7 @@ from db import claims, documents
 from db.claims import Claimed, ClaimRequest
 from db.completions import Completion
 from pagemill.kinds.base import Stage
+from pagemill.runs.stopping import StopReason
 from tasks.runtime.attempt import Attempt
 from tasks.runtime.batching import Batcher
 from tasks.runtime.gpu_turns import GpuTurns
@@ -26,6 +27,14 @@ IDLE_SECONDS_TO_SWAP = 3
 IDLE_SECONDS_TO_STOP = 60
 CLAIM_AHEAD_SECONDS = 0.2
 """A fast stage claims this much work ahead, so that a claim's round trip costs it nothing."""
+_TIME_TO_CATCH_UP = (
+    StopReason.SIGNAL,
+    StopReason.CANCELLATION,
+    StopReason.PAUSE,
+    StopReason.TIME_BUDGET,
+    StopReason.TOKEN_BUDGET,
+)
+"""The stops after which replies are still judged, until the attempts in flight are cut off."""
 
 
 class StageWorker:
@@ -48,13 +57,25 @@ class StageWorker:
         self._earlier_stages = names[: names.index(stage.name)]
         self.holds_gpu = False
 
-    async def work(self, partition_of: Callable[[Claimed], Awaitable[Partition]]) -> None:
+    @property
+    def is_busy(self) -> bool:
+        return bool(self._attempts)
+
+    async def work(
+        self,
+        partition_of: Callable[[Claimed], Awaitable[Partition]],
+        any_stage_is_busy: Callable[[], bool],
+    ) -> None:
         """Work until the run drains, and then until the attempts in flight have ended."""
         try:
-            while not self._run.draining:
-                for claimed in await self._claim():
+            while self._goes_on:
+                is_last = self._run.draining and not any_stage_is_busy()
+                units = await self._claim(wait=not is_last)
+                if is_last and not units:
+                    break
+                for claimed in units:
                     partition = await partition_of(claimed)
-                    if not self._run.draining:
+                    if self._goes_on:
                         self._start(claimed, partition)
             await self._wait_for_attempts()
         except BaseException:
@@ -63,6 +84,14 @@ class StageWorker:
             await self._wait_for_attempts()
             raise
         await self._free_gpu()
+
+    @property
+    def _goes_on(self) -> bool:
+        run = self._run
+        if not run.draining:
+            return True
+        may_catch_up = self._stage.judges_replies and run.stopped_by in _TIME_TO_CATCH_UP
+        return may_catch_up and not run.error and time.monotonic() < run.deadlines.cut_off_at - 0.5
 
     def cut_off(self, *, only_waiting: bool = False) -> None:
         """Cancel the undecided attempts, or only those that still wait for the engine."""
@@ -91,8 +120,8 @@ class StageWorker:
     def _idle(self, seconds: float) -> bool:
         return not self._attempts and time.monotonic() > self._busy_at + seconds
 
-    async def _claim(self) -> list[Claimed]:
-        """Claim the next units. With no room or no work, wait a moment and return none."""
+    async def _claim(self, *, wait: bool) -> list[Claimed]:
+        """Claim the next units. With no room or no work, `wait` a moment and return none."""
         run, claimed = self._run, None
         if self.monitor.needs_check:
             await self._check_for_outage()
@@ -100,7 +129,7 @@ class StageWorker:
             claimed = await run.ledger(
                 claims.claim, run.claim_scope, documents.new_claim(), self._request(room)
             )
-        if claimed is None:
+        if claimed is None and wait:
             if await self.monitor.should_release(is_idle=not self._attempts):
                 await self._release_documents()
             await run.wakeups.wait(self._stage)
@@ -108,7 +137,7 @@ class StageWorker:
 
     def _request(self, room: int) -> ClaimRequest:
         stage, now = self._stage, time.monotonic()
-        if len(self._attempts) >= self._slots:
+        if len(self._attempts) >= self._slots or self._run.draining:
             self._full_at, worth_taking = now, None
         else:
             worth_taking = 1 if now > self._full_at + IDLE_SECONDS_TO_TAKE_ANY else room

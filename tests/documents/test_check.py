@@ -10,7 +10,7 @@ import pymupdf
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image, ImageChops, ImageFilter, ImageOps
 
 from pagemill.core.blocks import WHOLE_PAGE, Block
 from pagemill.documents.builtin.detection import Trace
@@ -181,6 +181,19 @@ def test_faint_print_is_writing(check):
     checked = check(faded(book()), text(*PARAGRAPHS))
     assert not checked.no_writing
     assert checked.verdicts[0].confidence > 0.98
+
+
+def test_a_single_faint_line_among_show_through_is_writing(check):
+    line = "Given to Mary in 1871"
+    written = typeset(f"<p style='margin-top: 300pt; text-align: center'>{line}</p>")
+    written = written.point(lambda level: 170 + level // 3)
+    page = ImageChops.darker(written, faded(ImageOps.mirror(book())))
+    assert not check(page, text(line)).no_writing
+
+
+def test_blurred_faint_print_in_an_unknown_script_is_writing(check):
+    page = typeset(html([RUSSIAN * 8])).filter(ImageFilter.GaussianBlur(1.8))
+    assert not check(page.point(lambda level: 150 + level // 4), text(RUSSIAN * 8)).no_writing
 
 
 def test_a_plate_keeps_its_caption_and_gains_no_prose(check):

@@ -4,6 +4,7 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from rapidfuzz import fuzz
 
 from pagemill.core.blocks import Block
 from pagemill.documents.builtin.detection import find_lines
@@ -13,7 +14,7 @@ from pagemill.documents.check.findings import MOST_MISREAD, Findings
 from pagemill.documents.check.letters import Claim
 from pagemill.documents.check.types import Checked, CheckMode
 from pagemill.documents.check.verdicts import on_bare_page, verdict
-from pagemill.documents.check.witness import Witness
+from pagemill.documents.check.witness import Piece, Witness
 from pagemill.documents.formats.page import DocumentPage, Pixels
 from pagemill.documents.imaging.pixels import grey
 from pagemill.documents.imaging.text_lines import drawn_lines
@@ -24,6 +25,8 @@ _FIRST_PIECES = 10
 _FEWEST_COMPARED = 320
 _MOST_LETTERS = 1200
 """How much a sample may read to settle a disagreement."""
+_MOST_BARE_PIECES = 200
+_CONFIRMING_LETTERS = 6
 
 
 def check_page(
@@ -40,7 +43,9 @@ def check_page(
         witness = witness.with_detected(detected, _settled(witness, findings))
         findings = _examine(witness, claims, mode)
         if not had_words and not _has_writing(witness, claims):
-            return Checked([on_bare_page(claim) for claim in claims], no_writing=True)
+            if not _has_overlooked_writing(witness, claims):
+                return Checked([on_bare_page(claim) for claim in claims], no_writing=True)
+            findings = _examine(witness, claims, mode)
     return Checked([verdict(found) for found in findings])
 
 
@@ -144,12 +149,38 @@ def _stretched(pixels: Pixels) -> Pixels:
 def _has_writing(witness: Witness, claims: Sequence[Claim]) -> bool:
     """Whether the detector's lines are writing, in any script or hand, on this side of the leaf."""
     own = [index for index in witness.seen if not witness.is_show_through(index)]
-    for index in own:
-        piece = witness.pieces[index]
-        left, top, right, bottom = piece.box
-        # The detector takes some shapes in a picture for a few huge letters.
-        is_line = piece.line_strokes > (6 if min(right - left, bottom - top) < 0.05 else 20)
-        if is_line or witness.seen[index].legible:
-            return True
+    if any(_is_line(witness.pieces[index]) or witness.seen[index].legible for index in own):
+        return True
     # A short word in an unknown script looks like a stain, unless a reply is of its size.
     return any(0 < len(claim.letters) <= 2 * witness.rooms[own].sum() for claim in claims)
+
+
+def _is_line(piece: Piece) -> bool:
+    """The detector takes some shapes in a picture for a few huge letters."""
+    left, top, right, bottom = piece.box
+    return piece.line_strokes > (6 if min(right - left, bottom - top) < 0.05 else 20)
+
+
+def _has_overlooked_writing(witness: Witness, claims: Sequence[Claim]) -> bool:
+    """Look at all the print before a reply is dropped, since a sample misses a single line."""
+    if not (claims := [claim for claim in claims if claim.letters]):
+        return False
+    # Faint, blurred print in an unknown script looks like show-through. Only its amount tells.
+    room = witness.rooms.sum()
+    if any(claim.is_foreign and 0.45 * room < len(claim.letters) < 1.3 * room for claim in claims):
+        return True
+    for index in _spread(witness, _MOST_BARE_PIECES):
+        witness.read(index)
+    for index, seen in witness.seen.items():
+        if witness.shows_through and not seen.faint and _is_line(witness.pieces[index]):
+            return True
+        if not seen.mirrored and any(_says(claim, seen.letters) for claim in claims):
+            return True
+    return False
+
+
+def _says(claim: Claim, letters: str) -> bool:
+    if len(letters) < _CONFIRMING_LETTERS:
+        return letters == claim.letters
+    is_long = len(claim.letters) >= _CONFIRMING_LETTERS
+    return is_long and fuzz.partial_ratio(letters, claim.letters) > 85

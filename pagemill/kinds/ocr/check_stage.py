@@ -37,6 +37,7 @@ class CheckStage(Stage):
 
     name = "check"
     unit_kind = "page"
+    judges_replies = True
 
     def __init__(self, pool: DocumentPool, verify: Verify, next_stage: NextStage) -> None:
         self._pool, self._verify, self._next_stage = pool, verify, next_stage
@@ -111,9 +112,14 @@ def _with_page(candidate: Candidate, page: Page) -> Candidate:
     return replace(candidate, result=page.to_json())
 
 
+def _doubts_of_file(page: Page) -> list[Doubt]:
+    """The doubts that hold whatever the reply is."""
+    return [doubt for doubt in page.doubts if doubt.cause == ATTACHMENTS]
+
+
 def _judged(candidate: Candidate, page: Page, verdict: Verdict) -> Candidate:
-    kept = [doubt for doubt in page.doubts if doubt.cause == ATTACHMENTS]
-    page = replace(page, confidence=verdict.confidence, doubts=(*verdict.doubts, *kept))
+    doubts = (*verdict.doubts, *_doubts_of_file(page))
+    page = replace(page, confidence=verdict.confidence, doubts=doubts)
     standing = "checked" if candidate.is_new else candidate.standing
     return replace(_with_page(candidate, page), standing=standing)
 
@@ -129,5 +135,5 @@ def _without_text(page: Page) -> Page:
     ]
     # Unless the model too saw no writing, two readers disagree and a person should look.
     agrees = not dropped or (len(dropped) <= _LONGEST_REMARK and _BLANK_REMARK.search(dropped))
-    doubts = [] if agrees else [_DROPPED]
+    doubts = _doubts_of_file(page) + ([] if agrees else [_DROPPED])
     return Page(figures, page.geometry, Reason.NO_WRITING, doubts=doubts, dropped=dropped or None)

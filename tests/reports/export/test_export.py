@@ -223,6 +223,16 @@ def test_pages_carry_their_confidence_doubts_and_language(judged, tmp_path):
     assert [len(doubts) for doubts in found["page_doubts"]] == [0, 1, 1]
 
 
+def test_page_files_have_their_doubts_beside_them_for_as_long_as_there_are_any(judged, tmp_path):
+    export(judged.results(), str(tmp_path / "x"), "pages")
+    [file] = (tmp_path / "x").glob("*.json")
+    pages = [(p["page"], p["confidence"], len(p["doubts"])) for p in json.loads(file.read_text())]
+    assert (file.name, pages) == ("a_doubts.json", [(1, 0.9, 0), (2, 0.5, 1), (3, None, 1)])
+    judged.add_pages("a.pdf", "mended")
+    export(judged.results(), str(tmp_path / "x"), "pages")
+    assert not file.exists()
+
+
 @pytest.mark.parametrize("format_name", ["dolma", "pages", "chunks"])
 def test_pages_below_a_confidence_are_left_out_and_counted(judged, tmp_path, format_name):
     results = judged.results()

@@ -22,13 +22,22 @@ def write(results: Results, documents: Iterator[ResultDocument], store: Store) -
     shared = shared_names(results)
     files = (file for document in documents for file in _files(document, shared))
     pages = written = 0
-    for (name, _), writing in prefetched(lambda file: store.write(*file), files):
+
+    def save(file: tuple[str, bytes | None]) -> None:
+        name, data = file
+        if data is None:
+            store.delete(name)
+        else:
+            store.write(name, data)
+
+    for (name, data), writing in prefetched(save, files):
         try:
             writing.result()
         except InputError:
-            results.left_out.add("output-path", name)
+            if data is not None:
+                results.left_out.add("output-path", name)
         else:
-            written += 1
+            written += data is not None
             pages += name.endswith(".md")
     return Written(pages, written)
 
@@ -55,10 +64,26 @@ def metadata_file(document: ResultDocument, name: str) -> Iterator[tuple[str, by
         yield f"{name}_metadata.json", jsontext.encode(row, indent=True)
 
 
-def _files(document: ResultDocument, shared: set[str]) -> Iterator[tuple[str, bytes]]:
+def _doubts(document: ResultDocument) -> bytes | None:
+    """What is known of each page's trustworthiness, if any page has a doubt."""
+    pages = [
+        {
+            "page": item.number,
+            "confidence": item.confidence,
+            "doubts": item.doubts,
+            "language": item.details.get("language"),
+        }
+        for item in document.items()
+    ]
+    return jsontext.encode(pages, indent=True) if any(page["doubts"] for page in pages) else None
+
+
+def _files(document: ResultDocument, shared: set[str]) -> Iterator[tuple[str, bytes | None]]:
+    """Each file's name and bytes. None removes one that an earlier export may have left."""
     name = document_name(document, shared)
     for page in document.pages:
         yield f"{page_name(name, page['number'])}.md", document_markdown([page]).encode()
+    yield f"{name}_doubts.json", _doubts(document)
     yield from metadata_file(document, name)
     # Figures keep their paths, so that the pages' links to them still work.
     figures = [file for file in document.sidecar["files"] if file["name"] != f"{document.key}.md"]
