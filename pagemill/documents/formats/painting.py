@@ -74,6 +74,8 @@ class Shape:
     """The points along each piece of a path. Empty for a filled rectangle, and for a drawing."""
     reach: float = 0
     """Half the width of a stroke."""
+    even_odd: bool = True
+    """Pieces of a fill that overlap leave a hole even if they run the same way round."""
 
     @property
     def parts(self) -> list[Box]:
@@ -88,8 +90,9 @@ class Shape:
         if self.kind == "stroke":
             there_and_back = (np.vstack([line, line[::-1]]) for line in outlines)
             return any(cv2.pointPolygonTest(o, point, True) > -self.reach for o in there_and_back)
-        around = sum(cv2.pointPolygonTest(outline, point, False) > 0 for outline in outlines)
-        return not outlines or around % 2 == 1
+        around = (line for line in outlines if cv2.pointPolygonTest(line, point, False) > 0)
+        winding = sum(1 if cv2.contourArea(line, oriented=True) > 0 else -1 for line in around)
+        return not outlines or bool(winding % 2 if self.even_odd else winding)
 
 
 @dataclass(frozen=True)
@@ -142,8 +145,8 @@ class _Recorder(mupdf.FzDevice2):  # type: ignore[misc]
         self._add_text(text, matrix, 0, True)
         self._push(0.99)
 
-    def fill_path(self, _: Any, path: Any, _even_odd: int, matrix: Any, *paint: Any) -> None:
-        self._add_path(path, 0, matrix, paint)
+    def fill_path(self, _: Any, path: Any, even_odd: int, matrix: Any, *paint: Any) -> None:
+        self._add_path(path, 0, matrix, paint, bool(even_odd))
 
     def stroke_path(self, _: Any, path: Any, stroke: Any, matrix: Any, *paint: Any) -> None:
         width = stroke.linewidth * mupdf.ll_fz_matrix_expansion(matrix)
@@ -216,7 +219,9 @@ class _Recorder(mupdf.FzDevice2):  # type: ignore[misc]
         corners = _transformed([(0, 0), (0, 1), (1, 0), (1, 1)], _matrix(matrix))
         self._add("image", _around(corners, 0), shade, opaque)
 
-    def _add_path(self, path: Any, reach: float, matrix: Any, paint: Any) -> None:
+    def _add_path(
+        self, path: Any, reach: float, matrix: Any, paint: Any, even_odd: bool = True
+    ) -> None:
         x0, y0, x1, y1 = _box(mupdf.ll_fz_bound_path(path, None, matrix))
         box = x0 - reach, y0 - reach, x1 + reach, y1 + reach
         opaque = paint[2] * self._opacities[-1] == 1
@@ -227,6 +232,7 @@ class _Recorder(mupdf.FzDevice2):  # type: ignore[misc]
         if len(self.shapes) < _MOST_WALKED and mupdf.ll_fz_packed_path_size(path) < _SIMPLE_PATH:
             shape.pieces, shape.reach = _WALKER.walk(path, _matrix(matrix)), reach
         shape.opaque &= bool(shape.pieces)
+        shape.even_odd = even_odd
 
     def _add_text(self, text: Any, matrix: Any, shade: float, visible: bool) -> None:
         page = _matrix(matrix)

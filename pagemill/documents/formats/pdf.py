@@ -21,7 +21,7 @@ from pagemill.documents.formats.painting import Painting, record
 from pagemill.documents.formats.pdf_labels import page_labels
 from pagemill.documents.formats.typeface import Typeface
 
-_WEB_ADDRESS = re.compile(r"(?:https?://|mailto:)\S")
+_WEB_ADDRESS = re.compile(r"(?:https?://|ftp://|mailto:)\S", re.IGNORECASE)
 # MuPDF draws what it can and only warns of the rest. Healthy files warn too, but not of these.
 _LOST_CONTENT = re.compile(
     r"^(?:\w+ error: |zlib error|read error|premature end|padding truncated|ignoring zlib"

@@ -130,6 +130,9 @@ class FontCheck:
         if look is None:
             return Verdict(" " if text == UNKNOWN else text)
         misfit = 1.0 if text in (UNKNOWN, " ") else likeness.distance(look, claimed) or 0
+        # An italic a is drawn like an alpha, so only the font program can tell them apart.
+        if text == "a" and self._own(glyph) == "α":
+            return Verdict("α", mended=True)
         if misfit < _SAME / 2:
             return Verdict(text)
         if (own := self._own(glyph) or text) != text:

@@ -27,6 +27,7 @@ _FIGURES = frozenset("0123456789+-−")
 _SMALL = 0.88
 _LONGEST_BAR = 25
 """In ems."""
+_MOST_STRAYS = 300
 
 
 def settle(line: Sequence[Glyph]) -> None:
@@ -41,6 +42,8 @@ def settle(line: Sequence[Glyph]) -> None:
     def side(glyph: Glyph) -> str | None:
         rise = (baseline - glyph.baseline) / size
         least = 0.07 if glyph.size < _SMALL * size else 0.2 if glyph.text in _FIGURES else 1
+        if glyph.text.isdigit() and glyph.size < 0.75 * size and 0.04 < abs(rise) < 0.7:
+            return "sub" if rise < 0 else "sup" if rise > 0.12 else ""
         if not least < abs(rise) < 0.7:
             return None
         return "sup" if rise > 0.17 else "sub" if rise < 0 else ""
@@ -54,6 +57,30 @@ def settle(line: Sequence[Glyph]) -> None:
             _write(run, kind)
         for glyph in run:
             glyph.baseline, glyph.size, glyph.shifted = baseline, size, True
+
+
+def with_strays(lines: list[list[Glyph]], em: float) -> list[list[Glyph]]:
+    """The lines, with each index that is painted apart from its line put behind its base."""
+    strays = [
+        line
+        for line in lines
+        if len(line) < 5 and all(g.size < _SMALL * em and not g.tilt for g in line)
+    ]
+    if not strays or len(strays) > _MOST_STRAYS:
+        return lines
+    index = Index([glyph for line in lines for glyph in line])
+    line_of = {glyph: line for line in lines for glyph in line}
+    for stray in strays:
+        x, y = stray[0].x0, stray[0].baseline
+        for base in index.inside(x - em, y - 1.2 * em, x, y + 0.5 * em):
+            line, rise = line_of[base], abs(base.baseline - y) / base.size
+            touches = abs(x - base.x1) < 0.12 * base.size and not base.tilt
+            if touches and 0.07 < rise < 0.6 and stray[0].size < _SMALL * base.size:
+                if line is not stray and base in line:
+                    after = line.index(base) + 1
+                    line[after:after], stray[:] = stray, []
+                break
+    return [line for line in lines if line]
 
 
 def _write(run: Sequence[Glyph], kind: str) -> None:
@@ -89,10 +116,15 @@ def with_fractions(index: Index, bars: Sequence[Rect], em: float) -> Sequence[Gl
         if not (over and under) or not _is_fraction(index, bar, over, under, em):
             continue
         first, last = min(over + under), max(over + under)
-        if not any(place in written for place in range(first, last + 1)):
-            written |= {place: [] for place in range(first, last + 1)}
+        places: Sequence[int] = range(first, last + 1)
+        if not _are_consecutive(glyphs, over + under):
+            first = _place_before(index, bar, em)
+            places = [*range(over[0], over[-1] + 1), *range(under[0], under[-1] + 1)]
+        if not any(place in written for place in (first, *places)):
+            written |= {place: [] for place in places}
             upper, lower = (glyphs[part[0] : part[-1] + 1] for part in (over, under))
-            written[first] = _on_line(upper, lower, bar, _beside(index, bar, em), em)
+            fraction = _on_line(upper, lower, bar, _beside(index, bar, em), em)
+            written[first] = written.get(first, [glyphs[first]]) + fraction
     if not written:
         return glyphs
     return [new for place, glyph in enumerate(glyphs) for new in written.get(place, [glyph])]
@@ -101,9 +133,13 @@ def with_fractions(index: Index, bars: Sequence[Rect], em: float) -> Sequence[Gl
 def _is_fraction(index: Index, bar: Rect, over: list[int], under: list[int], em: float) -> bool:
     """Whether a bar parts two terms, and is no underline, table rule or line under a sum."""
     glyphs = index.glyphs
-    first, last = min(over + under), max(over + under)
-    if sum(glyph.text != " " for glyph in glyphs[first : last + 1]) > len(over + under):
-        return False
+    small = all(glyphs[place].size < _SMALL * em for place in over + under)
+    if not _are_consecutive(glyphs, over + under):
+        # Some programs paint all of a line's numerators, and then all of its denominators.
+        figures = all(glyphs[place].text.isdigit() for place in over + under)
+        whole = _are_consecutive(glyphs, over) and _are_consecutive(glyphs, under)
+        if not (small and figures and whole and _place_before(index, bar, em) >= 0):
+            return False
     spares = []
     for part in (over, under):
         left = min(glyphs[place].x0 for place in part) - bar.x0
@@ -111,8 +147,17 @@ def _is_fraction(index: Index, bar: Rect, over: list[int], under: list[int], em:
         if abs(left - right) > 0.3 * em:
             return False
         spares.append(left)
-    small = all(glyphs[place].size < _SMALL * em for place in over + under)
     return -0.2 * em < min(spares) < 0.45 * em and (small or bool(_beside(index, bar, em)))
+
+
+def _are_consecutive(glyphs: Sequence[Glyph], places: list[int]) -> bool:
+    return sum(glyph.text != " " for glyph in glyphs[min(places) : max(places) + 1]) <= len(places)
+
+
+def _place_before(index: Index, bar: Rect, em: float) -> int:
+    """The position of the glyph that a fraction follows on its line, or -1."""
+    near = index.places(bar.x0 - em, bar.y - 0.3 * em, bar.x0, bar.y + 0.3 * em).tolist()
+    return int(max(near, key=lambda place: index.glyphs[place].x0, default=-1))
 
 
 def _beside(index: Index, bar: Rect, em: float) -> list[Glyph]:

@@ -50,9 +50,12 @@ class Layer:
     def glyphs(self) -> list[Glyph]:
         """Those that are not painted over, each once, in the order of painting."""
         found = glyphs.placed(self._runs, self.verdicts, self.frame, self.vertical)
-        if not self.scanned:
-            found = paint_order.uncovered(found, self.painting.shapes, self.frame)
-        return paint_order.once(found)
+        if self.scanned:
+            return paint_order.once(found)
+        found = paint_order.uncovered(found, self.painting.shapes, self.frame)
+        return paint_order.without_retyped(
+            paint_order.once(found), self.painting.shapes, self.frame
+        )
 
     @cached_property
     def lines(self) -> list[Text]:
@@ -85,7 +88,11 @@ class Layer:
     @cached_property
     def frame(self) -> Frame:
         """The turn and skew that make most of the text level."""
-        angles = [(self._angle(run), len(run.items)) for run in self.painting.runs]
+        # A tiled watermark may have more letters than the page's text.
+        angles = [
+            (self._angle(run), len(run.items) * (1 if paint_order.is_pale(run.pen) else 10))
+            for run in self.painting.runs
+        ]
         votes: Counter[int] = Counter()
         for angle, count in angles:
             votes[round(-angle / 90) % 4 * 90] += count * (abs((angle + 45) % 90 - 45) < 15)

@@ -7,13 +7,15 @@ import numpy as np
 from numpy.typing import NDArray
 
 from pagemill.documents.formats.painting import THIN, Pen, Shape
-from pagemill.documents.layer.glyphs import Glyph
+from pagemill.documents.layer.glyphs import Glyph, lines
 from pagemill.documents.layout.frame import Frame
 from pagemill.documents.layout.pieces import Rect, Text
 
 _PALE = 0.55
 _FOOT, _HEAD = 0.12, 0.5
 """In ems above the baseline."""
+_TALLEST_PATCH = 40
+"""In points. A taller image with a mask is a picture or a stamp."""
 
 
 class Index:
@@ -62,6 +64,48 @@ def uncovered(glyphs: list[Glyph], shapes: Sequence[Shape], frame: Frame) -> lis
     return [glyph for place, glyph in enumerate(glyphs) if place not in gone]
 
 
+def without_retyped(glyphs: list[Glyph], shapes: Sequence[Shape], frame: Frame) -> list[Glyph]:
+    """Leave out text that other text is typed over, if it is white or under a masked image.
+
+    A mask may let the text through, but nobody types over text that still shows.
+    """
+    unseen = [glyph for glyph in glyphs if _is_white(glyph.pen)]
+    patches = [
+        (step, box)
+        for step, shape in enumerate(shapes)
+        if shape.kind == "image" and shape.shade and not shape.opaque
+        if (box := Rect(*frame.box(shape.box))).height < _TALLEST_PATCH
+    ]
+    if not (unseen or patches):
+        return glyphs
+    index = Index(glyphs)
+    stretches = lines(unseen)
+    for step, box in patches:
+        stretches += lines([glyph for glyph in index.inside(*box.box) if glyph.step <= step])
+    gone: set[Glyph] = set()
+    for stretch in stretches:
+        own = set(stretch)
+        retyped = sum(
+            any(
+                other not in own
+                and other.step >= glyph.step
+                and other.pen.visible
+                and other.pen.shade <= _PALE
+                and other.tilt == glyph.tilt
+                and abs(other.size - glyph.size) < 0.3 * glyph.size
+                for other in _around(glyph, index)
+            )
+            for glyph in stretch[:20]
+        )
+        if retyped > max(1, 0.4 * len(stretch[:20])):
+            gone |= own
+    return [glyph for glyph in glyphs if glyph not in gone]
+
+
+def _is_white(pen: Pen) -> bool:
+    return not pen.visible or pen.shade >= 0.98
+
+
 def once(glyphs: list[Glyph]) -> list[Glyph]:
     """Leave out glyphs that are painted again a little aside, for shadows or false bold."""
     # Sorted by this key, the copies of a glyph are neighbours, and little else is.
@@ -108,9 +152,21 @@ def bars(shapes: Sequence[Shape], frame: Frame) -> list[Rect]:
     return found
 
 
-def strike(index: Index, lines: Sequence[Rect], em: float) -> None:
+def slashes(shapes: Sequence[Shape], frame: Frame) -> list[Rect]:
+    """The boxes of straight strokes that are nearly level, but too steep or broad for `bars`."""
+    boxes = (
+        Rect(*frame.box(box))
+        for shape in shapes
+        if shape.kind == "stroke" and shape.shade < 0.9
+        for piece, box in zip(shape.pieces, shape.parts, strict=False)
+        if len(set(piece)) == 2
+    )
+    return [box for box in boxes if THIN < box.height < box.width / 1.5]
+
+
+def strike(index: Index, strokes: Sequence[Rect], em: float) -> None:
     """Mark the glyphs that a line runs through. A line that runs on past them is a drawing's."""
-    for bar in lines:
+    for bar in strokes:
         crossed = [
             glyph
             for glyph in index.inside(bar.x0, bar.y - em, bar.x1, bar.y + em)
@@ -119,27 +175,29 @@ def strike(index: Index, lines: Sequence[Rect], em: float) -> None:
         if not any(glyph.text.isalnum() for glyph in crossed):
             continue
         spare = max(min(g.x0 for g in crossed) - bar.x0, bar.x1 - max(g.x1 for g in crossed))
-        if spare < crossed[0].size:
+        size = crossed[0].size
+        if spare < min(2 * size, max(size, 0.1 * bar.width)) and bar.height < 1.3 * size:
             for glyph in crossed:
                 glyph.marks += (("struck", ""),)
 
 
-def watermark_pens(lines: Sequence[tuple[Text, list[Glyph]]], index: Index, em: float) -> set[Pen]:
+def watermark_pens(texts: Sequence[tuple[Text, list[Glyph]]], index: Index, em: float) -> set[Pen]:
     """The pens of text that is slanted or pale, and is repeated, huge or laid across other text."""
     odd: defaultdict[Pen, list[tuple[Text, list[Glyph]]]] = defaultdict(list)
-    for line, glyphs in lines:
+    for line, glyphs in texts:
         odd[glyphs[0].pen].append((line, glyphs))
     found = set()
     for pen, own in odd.items():
-        slanted, pale = 10 < own[0][0].tilt % 90 < 80, _PALE < pen.shade < 0.98
+        slanted, pale = _is_slanted(own[0][0].tilt), is_pale(pen)
         text, copies = Counter(line.text for line, _ in own).most_common(1)[0]
-        repeated = copies > 2 and copies > 0.3 * len(own) and len(text) > 4
+        repeated = copies > 2 and copies > 0.3 * len(own) and len(text) > 2
         glyphs = [glyph for _, line in own for glyph in line if glyph.text != " "]
         across = sum(_lies_across(glyph, index) for glyph in glyphs[:200])
         is_over = len(glyphs) > 2 and across > 0.15 * min(200, len(glyphs))
         huge = pen.size > 2 * em
         stamped = slanted and (huge or (repeated and (pale or across)))
-        if stamped or (pale and is_over and (slanted or repeated or huge)):
+        tiled = pale and repeated and across > 3
+        if stamped or tiled or (pale and is_over and (slanted or huge)):
             found.add(pen)
     # With nothing under it, it is the page's text.
     alone = all(glyph.pen in found or glyph.text == " " for glyph in index.glyphs)
@@ -147,10 +205,22 @@ def watermark_pens(lines: Sequence[tuple[Text, list[Glyph]]], index: Index, em: 
 
 
 def may_be_watermark(glyph: Glyph) -> bool:
-    return _PALE < glyph.pen.shade < 0.98 or 10 < glyph.tilt % 90 < 80
+    return is_pale(glyph.pen) or _is_slanted(glyph.tilt)
+
+
+def is_pale(pen: Pen) -> bool:
+    return _PALE < pen.shade < 0.98
+
+
+def _is_slanted(tilt: float) -> bool:
+    return 8 < tilt % 90 < 82
 
 
 def _lies_across(glyph: Glyph, index: Index) -> bool:
+    return any(not may_be_watermark(other) for other in _around(glyph, index))
+
+
+def _around(glyph: Glyph, index: Index) -> list[Glyph]:
+    """The glyphs that stand in about the same place, and the glyph itself."""
     (x, y), reach = glyph.point(0.5, 0.3), 0.3 * glyph.size
-    others = index.inside(x - reach, y - reach, x + reach, y + reach)
-    return any(not may_be_watermark(other) for other in others)
+    return index.inside(x - reach, y - reach, x + reach, y + reach)

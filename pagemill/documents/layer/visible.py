@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import pairwise
 from statistics import median
 
 from pagemill.documents.layer import glyphs, indices, paint_order, proofreading, scripts, words
@@ -44,14 +45,15 @@ class VisibleText:
         em = median([glyph.size for glyph in found] or [10])
         found = self._without_watermarks(found, em)
         bars, links = paint_order.bars(layer.painting.shapes, layer.frame), layer.page.links()
-        if bars or links:
+        strokes = bars + paint_order.slashes(layer.painting.shapes, layer.frame)
+        if strokes or links:
             index = Index(found)
-            paint_order.strike(index, bars, em)
+            paint_order.strike(index, strokes, em)
             for box, address in links:
                 for glyph in index.inside(*layer.frame.box(box)):
                     glyph.marks += (("link", address),)
             found = indices.with_fractions(index, bars, em)
-        lines = glyphs.lines(found)
+        lines = indices.with_strays(glyphs.lines(found), em)
         shapes = (layer.frame.box(box) for shape in layer.painting.shapes for box in shape.parts)
         grouped = words.grouped(lines, scanned=False, shapes=shapes)
         suspected = any(v.suspect for font in layer.verdicts.values() for v in font.values())
@@ -59,6 +61,7 @@ class VisibleText:
             proofreading.mend(layer, grouped)
         scripts.join_broken_words(lines)
         spelt = _spelt(grouped)
+        _mend_ring_bullets(spelt)
         suspects = {
             text: word
             for text, word in zip(spelt, grouped, strict=True)
@@ -113,6 +116,15 @@ class VisibleText:
 
 def _spelt(grouped: Sequence[Sequence[Glyph]]) -> list[Text]:
     return [words.spelt(word, order) for order, word in enumerate(grouped)]
+
+
+def _mend_ring_bullets(found: Sequence[Text]) -> None:
+    """Word draws the bullets of a list's second level as the letter o in Courier."""
+    for word, following in pairwise(found):
+        if word.text == "o" and word.monospaced and not following.monospaced:
+            apart = following.x0 - word.x1 > 0.5 * word.size and following.shared_height(word) > 0
+            if apart and not any(other.x < word.x and _are_close(word, other) for other in found):
+                word.text = "◦"
 
 
 def _are_close(symbol: Text, text: Text) -> bool:

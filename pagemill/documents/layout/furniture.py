@@ -178,7 +178,7 @@ class Furniture:
             return small or not (edge.top and (pieces[0].bold or not text.isupper()))
         # With no number and no imprint, only small type on a page of a longer work is a head.
         feet = [block.text for block in self.after]
-        paged = any(PAGE_NUMBER.fullmatch(t) or wording.PARTED_NUMBER.search(t) for t in feet)
+        paged = any(map(_is_page_number, feet))
         longer = paged or edge.others > _FULL_PAGE or (edge.top and not self._page.digital)
         aside = small or (size < 1.2 and len(parts) > len(lines) and edge.reach < _OUTER)
         plain = edge.top or (len(lines) == 1 and small and edge.reach < _OUTER)
@@ -186,13 +186,30 @@ class Furniture:
 
     def _without_facts(self, line: list[Text]) -> list[Text]:
         """What may leave the text, of a line of furniture. A fact stays where it first stands."""
-        if any(wording.IMPRINT.search(piece.text) for piece in line):
-            return line
-        for part in _parts(line, self._em):
-            if wording.states_a_fact(part.text) and min(self._repeats(part), default=0) >= 0:
-                alone = [part.box for part in _parts(line, self._em)]
+        parts = _parts(line, self._em)
+        imprint = any(wording.IMPRINT.search(piece.text) for piece in line)
+        for part in parts:
+            is_fact = wording.NOTICE.match(part.text) if imprint else self._is_fact(part, parts)
+            if is_fact and min(self._repeats(part), default=0) >= 0:
+                alone = [part.box for part in parts]
                 return [p for p in line if p.box in alone and PAGE_NUMBER.fullmatch(p.text)]
         return line
+
+    def _is_fact(self, part: Text, row: list[Text]) -> bool:
+        """Whether it says something of this page alone, by its wording or by the pages nearby."""
+        if wording.states_a_fact(part.text):
+            return True
+        if not self._page.digital or _is_page_number(part.text) or self._repeats(part):
+            return False
+        # Nothing runs on from an earlier page to page 1.
+        beside = [other.text for other in row] + [block.text for block in self.after]
+        if any(map(wording.FIRST_PAGE.fullmatch, beside)):
+            return True
+        words = wording.letters(part.text)
+        return bool(wording.numbers(part.text) and words) and any(
+            abs(other.y - part.y) < 0.6 * part.size and wording.letters(other.text) == words
+            for other in self._page.running
+        )
 
     def _may_be_page_number(self, number: Text) -> bool:
         """A long number is an identifier, unless it counts the pages."""
@@ -231,7 +248,9 @@ class Furniture:
         counts = not wording.states_a_fact(piece.text)
         # Among words, a large number that counts up is more likely an invoice's than a page's.
         largest = 1000 if len(self.body) > _FULL_PAGE else 30
-        plain = PAGE_NUMBER.fullmatch(piece.text) or wording.PARTED_NUMBER.search(piece.text)
+        plain = _is_page_number(piece.text)
+        if not plain and any(block.label == "page_number" for block in self.after):
+            counts = False
         found = []
         for distance in {other.order for other in level}:
             text = " ".join(other.text for other in level if other.order == distance)
@@ -243,6 +262,11 @@ class Furniture:
             ):
                 found.append(distance)
         return found
+
+
+def _is_page_number(text: str) -> bool:
+    """Whether it is a page number, alone or parted by a sign from a title."""
+    return bool(PAGE_NUMBER.fullmatch(text) or wording.PARTED_NUMBER.search(text))
 
 
 def _parts(row: list[Text], em: float) -> list[Text]:

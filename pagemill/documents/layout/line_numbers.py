@@ -20,7 +20,7 @@ def line_numbers(phrases: Sequence[Text], rules: Sequence[Rect]) -> Iterator[lis
             else:
                 stack.append(number)
     for stack in stacks:
-        if len(stack) > 1 or stack[0].text == "5":
+        if len(stack) > 1 or stack[0].text in ("5", "10", "15", "20"):
             strip = Rect.around(stack)
             level = (rule for rule in rules if rule.width > 5 * strip.width)
             in_table = sum(rule.shared_area(strip) > 0 for rule in level) > len(stack) / 3
@@ -37,7 +37,7 @@ def _may_follow(stack: list[Text], number: Text) -> bool:
     if len(counted) > 1:
         return step == counted[-1] - counted[-2]
     step += not counted and step > 1
-    return step == 1 or (step in (3, 4, 5, 10) and int(number.text) % step == 0)
+    return step == 1 or (step in (2, 3, 4, 5, 10) and int(number.text) % step == 0)
 
 
 def _counts_lines(stack: list[Text], phrases: Sequence[Text], side: int) -> bool:
@@ -53,11 +53,15 @@ def _counts_lines(stack: list[Text], phrases: Sequence[Text], side: int) -> bool
     if len(lines) < 3 or (step := int(stack[-1].text) - int(stack[0].text)) < 0:
         return False
     words = median(word_count(line.text) for line in lines)
-    if -strip.shared_width(Rect.around(lines)) > (8 if side > 0 else 5) * em:
+    skips = step >= 2 * (len(stack) - 1)
+    # Ragged lines may end far from the right margin, but so do the entries of a table of contents.
+    reach = 8 if side > 0 else 20 if skips and words > 6 else 5
+    if -strip.shared_width(Rect.around(lines)) > reach * em:
         return False
     if len(stack) == 1:
-        return side > 0 and len(lines) >= 5 and words > 3
-    if step >= 2 * (len(stack) - 1):
+        runs_on = stack[0].text == "5" or lines[-1].text[0].islower()
+        return side > 0 and len(lines) >= 5 and words > 3 and runs_on
+    if skips:
         return words > 2 and 0.7 * step <= len(lines) - 1 <= 1.1 * step
     if len(lines) > 1.25 * len(stack):
         return False

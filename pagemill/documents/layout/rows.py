@@ -13,7 +13,7 @@ from pagemill.documents.writing_systems import (
     is_unspaced,
 )
 
-BULLET = "[•◦▪▫■□●○‣⁃·∙◆◇❖➢➤►▶‒✓✔❑☐☑☒✗✘]"
+BULLET = "[•◦▪▫■□●○‣⁃·∙◆◇❖➢➤►▶‒✓✔❑☐☑☒✗✘◉◯◼◻⬛⬜⚫⚪▣]"
 NUMBERING = r"\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,5}|[IVX]{1,5})[.)]|\[\d{1,3}\]"
 _MARKER = re.compile(rf"{BULLET}|[-–*]|{NUMBERING}")
 _NUMBER = re.compile(r"[-−–+±<>≤≥~($€£¥ ]*\d[\d.,:/ ]*(?:[-–]\d[\d.,]*)?[%)*†a-c]{0,3}|[-–—]")

@@ -30,15 +30,26 @@ IMPRINT = re.compile(
 _FACT = re.compile(
     r"""(?:\b(?:invoice|receipt|order|account|customer|policy|claim|case|docket|ticket|sample|batch
       |lot|serial|patient|member|ref(?:erence)?|id|no|nr|number|total|due|balance|rechnung|facture
-      |factura|fattura|quote|bill|slip|voucher|permit|licen[cs]e|certificate|contract)\b
+      |factura|fattura|quote|bill|slip|voucher|permit|licen[cs]e|certificate|contract
+      |note|statement|specimen|model|flight|booking|shipment|waybill|meter|forward)\b
       \.?|№|[^\W\d]\ ?[:：]|n[°º])[\ \#]*[A-Z]{0,5}[-/]?\d | \#\ ?\w*\d\d
-    | [$€£¥]\ ?\d|\d[.,]\d\d(?!\d|\.\d)""",
+    | [$€£¥]\ ?\d|\d[.,]\d\d(?!\d|\.\d)
+    | (?-i:\b[A-Z]{1,4}-\d{4}|\b\d{3,}-[A-Z]{1,2}\b)""",
     re.IGNORECASE | re.VERBOSE,
 )
+NOTICE = re.compile(
+    r"^(?:do not|never|keep (?:away|out|this|dry)|not (?:fit|for|valid|to be)|valid (?:until|for)"
+    r"|expires|void|(?:warning|caution|danger|important) ?[:!])",
+    re.IGNORECASE,
+)
+"""An instruction or a warning, which often has no full stop."""
+FIRST_PAGE = re.compile(rf"\W*(?:{_PAGE} ?)?1{_OF}?\W*", re.IGNORECASE)
 
 
 def states_a_fact(text: str) -> bool:
-    """Whether it gives an identifier or an amount, such as an invoice's number or total."""
+    """Whether it gives an identifier, an amount or a notice, such as an invoice's number."""
+    if NOTICE.match(text):
+        return True
     return bool(_FACT.search(text)) and not (IMPRINT.search(text) or PARTED_NUMBER.search(text))
 
 

@@ -9,7 +9,8 @@ from pagemill.documents.writing_systems import is_unspaced
 _WORD = re.compile(r"[^\W\d_]+(?:-[^\W\d_]+)*")
 _BROKEN = re.compile(r"((?:[^\W\d_]+-)*[^\W\d_]+)[-‐¬]$")
 _ALWAYS_HYPHENATED = frozenset(
-    {"self", "well", "non", "half", "cross", "ill", "quasi", "twenty", "thirty"}
+    "self well non half cross ill quasi tert cis twenty thirty forty fifty sixty seventy "  # noqa: SIM905
+    "eighty ninety".split()
 )
 _ENDS_A_COMPOUND = frozenset(
     "based related specific dependent term scale level driven oriented owned known income quality "  # noqa: SIM905
@@ -71,7 +72,7 @@ class Unwrapper:
             return True
         # The two halves count themselves once.
         both_words = all(len(half) > 3 and self._words[half.lower()] > 1 for half in (head, tail))
-        changes_case = tail[0].isupper() != (head.isupper() and len(head) > 1)
+        changes_case = tail[0].isupper() != head[-2:].isupper()
         return both_words or changes_case or head.endswith(_LINKS) or tail.startswith(_LINKS_ON)
 
 
