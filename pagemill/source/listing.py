@@ -23,6 +23,7 @@ from pagemill.source.subtrees import Subtree, Subtrees
 from pagemill.storage import Entry, IncompleteListing, Store
 from pagemill.storage.indexes import Indexes
 from pagemill.storage.item import Item
+from pagemill.storage.ocr_results import is_ocr_result
 from pagemill.storage.packages.names import is_package, possible_packages
 from pagemill.storage.packages.store import Packages
 from pagemill.storage.store import is_below, may_continue
@@ -111,7 +112,7 @@ class Listing:
         return list(self._listed(folder, only=folder))
 
     def _item(self, entry: Entry) -> Item:
-        return Item(entry, is_record_file=self._is_record_file(entry.key))
+        return Item(entry, is_record_file=is_ocr_result(entry) or self._is_record_file(entry.key))
 
     def _listed(self, folder: str, only: str | None = None) -> Iterator[Item]:
         """The documents below a folder or in a package. With `only`, just that folder's own."""
