@@ -16,7 +16,7 @@ from db.jobs import Job
 from pagemill.core.batches import batched
 from pagemill.core.errors import OutageError, SettingsError
 from pagemill.runs.stats import RunStats
-from pagemill.runs.summary import amount, counted
+from pagemill.runs.summary import SMALLEST_AMOUNT, amount, counted
 from pagemill.settings.choices import BackfillChoice
 from pagemill.source.globs import matcher
 from tasks.runtime.recovery import damaged_files
@@ -48,7 +48,7 @@ class Estimate:
 
 
 def _about(value: float) -> str:
-    return f"about {amount(value)}".replace("about under", "under")
+    return amount(value) if 0 < value < SMALLEST_AMOUNT else f"about {amount(value)}"
 
 
 def check(choice: BackfillChoice) -> None:

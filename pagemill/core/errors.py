@@ -12,7 +12,7 @@ class PagemillError(Exception):
 
     @classmethod
     def with_remedy(cls, problem: str, remedy: str) -> Self:
-        """An error that also keeps its message's two parts, which `doctor` shows apart."""
+        """An error that also keeps its message's two parts, for callers that show them apart."""
         error = cls(f"{problem}; {remedy}")
         error.problem, error.remedy = problem, remedy
         return error
@@ -37,7 +37,9 @@ class StoppedEarly(PagemillError):
 class Fault(PagemillError):
     """A failure of one document or unit. `cause` is a short slug that failures are grouped by."""
 
-    def __init__(self, cause: str, message: str) -> None:
+    def __init__(self, cause: str, message: str, *, remedy: str | None = None) -> None:
+        if remedy:
+            self.problem, self.remedy, message = message, remedy, f"{message}; {remedy}"
         super().__init__(cause, message)
         self.cause = cause
         self.message = message

@@ -137,9 +137,9 @@ class EngineGroup:
         if any(self._queues):
             await self.ensure_running()
 
-    def has_given_up(self, error: Exception) -> bool:
+    def has_given_up(self, error: OutageError) -> bool:
         """Whether this error is the outage for which the group has stopped trying."""
-        return error is self._failure and isinstance(error, OutageError)
+        return error is self._failure
 
     async def retry_if_due(self) -> None:
         """Start afresh some minutes after giving up, for a run that has gone on without it."""
@@ -324,9 +324,9 @@ class EngineGroup:
             if outage_seconds > self._patience and not self._requests:
                 reasons = "; ".join(f"{s.label}: {s.last_error}" for s in self._in_use)
                 self.fail(
-                    OutageError(
-                        f"no engine has answered for {self._patience:g} s ({reasons}); check it, "
-                        "then run the same command again to resume"
+                    OutageError.with_remedy(
+                        f"no engine has answered for {self._patience:g} s ({reasons})",
+                        "check it, then run the same command again to resume",
                     )
                 )
             self._advance_queues()

@@ -7,6 +7,8 @@ from pagemill.runs.counts import Counts, UnitCounts
 from pagemill.runs.outcome import Outcome
 from pagemill.runs.stopping import StopReason
 
+SMALLEST_AMOUNT = 0.0001
+
 
 def duration(seconds: float) -> str:
     if seconds < 60:
@@ -29,7 +31,7 @@ def counted(count: int, noun: str) -> str:
 def amount(value: float) -> str:
     """Hours or money, with enough digits that a small amount does not look like none."""
     if 0 < value < 0.1:
-        return f"{value:.4f}" if value >= 0.0001 else "under 0.0001"
+        return f"{value:.4f}" if value >= SMALLEST_AMOUNT else f"under {SMALLEST_AMOUNT}"
     return f"{value:,.2f}"
 
 

@@ -237,9 +237,7 @@ def _check(name: str, trial: Callable[[], _Finding]) -> Check:
     try:
         return Check(name, *trial())
     except PagemillError as error:
-        # Storage words every problem as "cause; remedy", also those that the ledger keeps as text.
-        detail, separator, remedy = str(error).rpartition("; ")
-        return Check(name, False, *((detail, remedy) if separator else (remedy, None)))
+        return Check(name, False, error.problem or str(error), error.remedy)
 
 
 def _try_reading(store: Store) -> _Finding:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NoReturn
 from db.claims import Claimed
 from db.completions import AttemptOutcome, Completion
 from pagemill.core import jsontext
-from pagemill.core.errors import EngineCrash, Fault, InputError, SourceChanged
+from pagemill.core.errors import EngineCrash, Fault, InputError, OutageError, SourceChanged
 from pagemill.core.messages import Request
 from pagemill.core.retries import CRASHES_TO_GIVE_UP, CRASHES_TO_RUN_ALONE, backoff
 from pagemill.kinds.base import Candidate, Done, Handoff, Source, Stage
@@ -97,7 +97,7 @@ class Attempt:
                     completion = self._crashed(crash)
                 except Exception as error:
                     await source.verify()
-                    if self._can_do_without_engine(error):
+                    if isinstance(error, OutageError) and self._can_do_without_engine(error):
                         best = claimed.unit.candidates[0]
                         completion = _done(self._completion("handoff"), best, best.recipe)
                         return await self._submit(completion)
@@ -111,7 +111,7 @@ class Attempt:
                     return await self._submit(completion)
             return await self._submit(await self._retry_or_give_up(completion, source))
 
-    def _can_do_without_engine(self, error: Exception) -> bool:
+    def _can_do_without_engine(self, error: OutageError) -> bool:
         """Whether the engine has stayed down, but was only to better a reply that the unit has."""
         run, name = self._run, self._stage.name
         engine = run.engines.get(name)
@@ -119,7 +119,7 @@ class Attempt:
             return False
         if name not in run.stages_done_without:
             run.stages_done_without.add(name)
-            problem = str(error).partition("; check it")[0]
+            problem = error.problem or error  # Its remedy is for a run that has ended.
             logger.warning("Doubtful pages keep their replies without a second try: %s", problem)
         return True
 

@@ -113,7 +113,15 @@ def test_a_refused_write_ends_at_once(bucket, proxy, how, remedy):
     assert len(proxy.requests) == 1
     [check] = bucket.diagnose(writable=True)
     assert check.ok is False
-    assert check.remedy
+    assert remedy in check.remedy
+    assert remedy not in check.detail
+
+
+def test_a_diagnosis_keeps_a_remedy_of_two_clauses_whole(bucket, proxy):
+    proxy.fail_for(600, "expired")
+    [check] = bucket.diagnose(writable=False)
+    assert "ExpiredToken" in check.detail
+    assert check.remedy.startswith("renew the credentials and run again; for long runs")
 
 
 def test_a_locked_object_fails_alone_but_bad_credentials_do_not(bucket, proxy, tmp_path):

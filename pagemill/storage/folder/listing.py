@@ -52,9 +52,10 @@ class FolderListing:
         for entries in batched(self._walk(start), BATCH):
             yield Batch(entries, self._may_continue)
         if self._unreadable:
-            raise IncompleteListing(
+            raise IncompleteListing.with_remedy(
                 f"{len(self._unreadable)} folder(s) could not be listed, such as "
-                f"{self._first_error}; make them readable or exclude them"
+                f"{self._first_error}",
+                "make them readable or exclude them",
             )
 
     def _may_continue(self, folder: str) -> bool:

@@ -17,12 +17,12 @@ def read_error(key: str, error: OSError) -> PagemillError:
     if error.errno in (*ABSENT, errno.EISDIR, errno.ESTALE):
         return SourceChanged(f"{key!r} has gone since it was listed")
     if error.errno in _MACHINE_TROUBLE:
-        return OutageError(
-            f"{key!r} cannot be read ({error.strerror}); check the mount and this machine's "
-            "limits, then run again"
+        return OutageError.with_remedy(
+            f"{key!r} cannot be read ({error.strerror})",
+            "check the mount and this machine's limits, then run again",
         )
     return InputError(
-        "unreadable", f"the file cannot be read ({error.strerror}); check its permissions"
+        "unreadable", f"the file cannot be read ({error.strerror})", remedy="check its permissions"
     )
 
 

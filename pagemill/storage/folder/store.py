@@ -193,7 +193,9 @@ class Folder(Store):
         """The folder of temporary files, cleared of what killed writers left long ago."""
         folder = self._root / TEMPORARY
         if self._escapes(folder):
-            raise OutageError(f"{folder} leads out of the destination through a link; remove it")
+            raise OutageError.with_remedy(
+                f"{folder} leads out of the destination through a link", "remove it"
+            )
         with suppress(OSError):
             for path in folder.iterdir():
                 with suppress(OSError):
@@ -208,6 +210,6 @@ class Folder(Store):
             return unwritable(key, "the file system refuses its name; rename the source")
         full = error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
         remedy = "free some space" if full else "check the folder's permissions and its mount"
-        return OutageError(
-            f"cannot write to {self.location} ({error.strerror}); {remedy}, then run again"
+        return OutageError.with_remedy(
+            f"cannot write to {self.location} ({error.strerror})", f"{remedy}, then run again"
         )

@@ -173,19 +173,19 @@ class Connection:
         return None if operation in self.client.meta.service_model.operation_names else _RENEW
 
     def _unusable(self, reason: str, remedy: str) -> SettingsError:
-        return SettingsError(f"{self.location} cannot be used ({reason}); {remedy}")
+        return SettingsError.with_remedy(f"{self.location} cannot be used ({reason})", remedy)
 
     def _classify(self, error: Exception) -> Exception:
         if _is_malformed(error):
             # Its text quotes the header, which is a secret.
-            return SettingsError(
-                f"the AWS credentials for {self.location} cannot be sent; look for a line break "
-                "or another stray character in them"
+            return SettingsError.with_remedy(
+                f"the AWS credentials for {self.location} cannot be sent",
+                "look for a line break or another stray character in them",
             )
         if _is_transient(error):
-            return OutageError(
-                f"{self.location} stayed unavailable ({error}); check the endpoint and the "
-                "network, then run again"
+            return OutageError.with_remedy(
+                f"{self.location} stayed unavailable ({error})",
+                "check the endpoint and the network, then run again",
             )
         if isinstance(error, Refusal):
             return error

@@ -92,9 +92,9 @@ class BucketListing:
         if not page.more:
             return page, []
         if not page.token or page.token == span.token:
-            raise IncompleteListing(
-                "the S3 server cut a listing short and gave no way to go on; use a server that "
-                "supports ListObjectsV2, or name the files with --keys"
+            raise IncompleteListing.with_remedy(
+                "the S3 server cut a listing short and gave no way to go on",
+                "use a server that supports ListObjectsV2, or name the files with --keys",
             )
         last = page.entries[-1].key if page.entries else span.after
         rest = replace(span, after=last, token=page.token)

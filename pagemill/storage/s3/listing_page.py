@@ -81,8 +81,9 @@ class Pages:
     def _parse(self, body: bytes, server: str) -> ListingPage:
         result = ElementTree.fromstring(body)
         if not result.tag.endswith("ListBucketResult"):
-            raise SettingsError(
-                f"the server for {self._connection.location} does not speak S3; check the endpoint"
+            raise SettingsError.with_remedy(
+                f"the server for {self._connection.location} does not speak S3",
+                "check the endpoint",
             )
         space = result.tag.removesuffix("ListBucketResult")
         encoded = result.findtext(space + "EncodingType") == "url"

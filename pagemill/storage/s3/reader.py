@@ -22,11 +22,12 @@ def read_error(key: str, refusal: Refusal) -> PagemillError:
         return SourceChanged(f"{key!r} has changed or gone since it was listed")
     if refusal.code == "InvalidObjectState":
         return InputError("archived", ARCHIVED)
-    return InputError("unreadable", refused_read(refusal))
+    return refused_read(refusal)
 
 
-def refused_read(refusal: Refusal) -> str:
-    return f"the object may not be read ({refusal}); check s3:GetObject and its encryption key"
+def refused_read(refusal: Refusal) -> InputError:
+    remedy = "check s3:GetObject and its encryption key"
+    return InputError("unreadable", f"the object may not be read ({refusal})", remedy=remedy)
 
 
 class ObjectReader(io.RawIOBase):
@@ -75,7 +76,9 @@ class ObjectReader(io.RawIOBase):
             if whole is None or is_unpacked(reply):
                 raise InputError("unreadable", NOT_AS_STORED)
             if "Range" in parameters and "ContentRange" not in reply:
-                raise SettingsError(f"{connection.location} ignores ranges; check the endpoint")
+                raise SettingsError.with_remedy(
+                    f"{connection.location} ignores ranges", "check the endpoint"
+                )
             # Not every server honours If-Match.
             if whole != entry.size or entry.etag not in (None, reply.get("ETag", "").strip('"')):
                 raise SourceChanged(f"{entry.key!r} has changed since it was listed")

@@ -92,7 +92,7 @@ class Bucket(Store):
         return bool(page.entries) or page.more
 
     def _unlistable(self, refusal: Refusal, remedy: str = _MAY_LIST) -> SettingsError:
-        return SettingsError(f"{self.location} may not be listed ({refusal}); {remedy}")
+        return SettingsError.with_remedy(f"{self.location} may not be listed ({refusal})", remedy)
 
     def interrupt(self) -> None:
         self._connection.interrupt()
@@ -149,7 +149,7 @@ class Bucket(Store):
         except Refusal as refusal:
             if refusal.code in _BAD_NAME:
                 return None
-            return Entry(key, 0, f"error:{refusal.status}", 0.0, problem=refused_read(refusal))
+            return Entry(key, 0, f"error:{refusal.status}", 0.0, problem=str(refused_read(refusal)))
         if head is None:
             return None
         if (size := stored_size(head)) is None:
@@ -243,7 +243,9 @@ class Bucket(Store):
             raise self._refused(refusal, "free some space" if refusal.full else rights) from None
 
     def _refused(self, refusal: Refusal, remedy: str) -> OutageError:
-        return OutageError(f"cannot write to {self.location} ({refusal}); {remedy}, then run again")
+        return OutageError.with_remedy(
+            f"cannot write to {self.location} ({refusal})", f"{remedy}, then run again"
+        )
 
 
 def _source_remedy(access: Access) -> str:
