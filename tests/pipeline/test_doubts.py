@@ -1,6 +1,7 @@
 """What a run does about the check's verdicts. A rule on the reply's words stands for the check."""
 
 import shutil
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
@@ -11,9 +12,11 @@ from pagemill.documents.check.types import Checked, Verdict
 from pagemill.documents.pool import DocumentPool
 from pagemill.kinds.ocr.check_stage import CheckStage
 from pagemill.settings.choices import BackfillChoice
+from tasks import withdraw
 from tasks.compact import compact
 from tasks.edit import edit
 from tests.support.documents import scan_image, text_pdf
+from tests.support.mill import files_in, wait_for
 from tests.support.scripted_engine import Loop, ScriptedEngine, Status, echo, last_text
 
 SKIPPED = Doubt("skipped-text", "Lines are missing.", (0.1, 0.5, 0.9, 0.6))
@@ -293,3 +296,60 @@ def test_an_edited_page_stays_free_of_doubts_when_its_reply_is_read_back(mill, e
     assert read().counts.pages.doubtful == 0
     edit(mill.workspace, mill.job, "a.pdf", 1, None)
     assert mill.counts().pages.doubtful == 2
+
+
+def assert_ledger_at_rest(mill):
+    """Its counters equal its rows, and no partition, candidate or recheck is left over."""
+
+    def rows(sql):
+        return mill.workspace.database.run(lambda tx: sorted(map(tuple, tx.run(sql))))
+
+    total = (
+        "SELECT subject, state, detail, sum(count) FROM {} GROUP BY 1,2,3 HAVING sum(count) <> 0"
+    )
+    recounted = """(
+        SELECT t.* FROM units u, unit_tallies(u) t
+        UNION ALL SELECT t.* FROM documents d, document_tallies(d) t) recounted"""
+    assert rows(total.format("tallies")) == rows(total.format(recounted))
+    assert not rows("SELECT id FROM partitions WHERE state = 'open'")
+    assert not rows("SELECT id FROM units WHERE partition_id IS NOT NULL OR candidates IS NOT NULL")
+    assert not rows("SELECT id FROM rechecks")
+
+
+@pytest.mark.slow
+def test_an_edit_and_a_withdrawal_hold_during_a_backfill_of_doubts(mill, engine, read, tmp_path):
+    def read_with_shelf(shelf):
+        table = tmp_path / "catalogue.csv"
+        table.write_text(f"key,shelf\na.pdf,{shelf}\nb.pdf,{shelf}\nc.pdf,{shelf}\n")
+        return read(metadata=str(table))
+
+    def first_words(key):
+        return [page["text"].split()[0] for page in mill.sidecar(key)["pages"]]
+
+    for name in "abcd":
+        text_pdf(mill.source / f"{name}.pdf", [f"{name} one", f"{name} two", f"{name} three"])
+    shutil.copy(mill.source / "a.pdf", mill.source / "copy.pdf")
+    replies(engine, "poor")
+    assert (read_with_shelf("old").counts.pages.doubtful, engine.count) == (15, 24)
+    edit(mill.workspace, mill.job, "a.pdf", 1, "Mine one.")
+    compact(mill.workspace.database, mill.job.id, 0)
+    assert read_with_shelf("new").counts.pages.doubtful == 13
+    assert_ledger_at_rest(mill)
+
+    replies(engine, "good")
+    engine.delay, asked = 1, engine.count
+    with ThreadPoolExecutor() as threads:
+        doubtful = BackfillChoice(doubtful=True)
+        backfill = threads.submit(mill.resume, "backfill", doubtful, concurrency=2)
+        wait_for(lambda: engine.count > asked)
+        withdraw.withdraw(mill.workspace, withdraw.find(mill.workspace, mill.job, ["b.pdf"]))
+        edit(mill.workspace, mill.job, "c.pdf", 2, "Mine two.")
+    outcome = backfill.result()
+    counts = outcome.counts
+    assert (outcome.exit_code, counts.pages.doubtful, counts.documents.done) == (0, 0, 4)
+    assert_ledger_at_rest(mill)
+    assert first_words("a.pdf") == first_words("copy.pdf") == ["Mine", "good", "good"]
+    assert first_words("c.pdf") == ["good", "Mine", "good"]
+    assert mill.sidecar("c.pdf")["metadata"]["shelf"] == "new"
+    assert not [name for name in files_in(mill.out) if name.startswith("b.")]
+    assert not (mill.out / "_pagemill/saved").exists()
