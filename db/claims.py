@@ -70,7 +70,7 @@ _TRY_CONTENT_LOCK = "pg_try_advisory_xact_lock(uuid_hash_extended(identity, %(jo
 
 # The lock on a unit's content keeps two workers from claiming twins at the same moment. The shared
 # lock on the engine keeps a suspect from being sent in alone while this claim is under way.
-# The setting is `Transaction.keep_to_indexes` without its round trip.
+# `set_config` does what `Transaction.keep_to_indexes` does, and saves its round trip.
 _SURVEY = f"""
 WITH own AS MATERIALIZED ({next_leased(OWN, locking="FOR NO KEY UPDATE SKIP LOCKED")})
 SELECT ARRAY(SELECT id FROM own) AS ids,
@@ -132,7 +132,7 @@ def claim(
         found = tx.run(_SURVEY, **parameters, limit=room).one()
     if not (ids := [*(suspect.id for suspect in suspects), *found.ids[:room]]):
         return None
-    # A statement of its own, so that it sees the claims of all who had the locks before.
+    # This is a second statement, so that it sees what earlier holders of the locks have claimed.
     rows = tx.run(CANDIDATES, ids=ids, recipes=list(request.recipes)).all()
     contested = {*found.contested, *(suspect.id for suspect in suspects if not suspect.has_lock)}
     taken = _one_of_each(sorted(rows, key=lambda row: row.id), contested)
@@ -186,7 +186,7 @@ def _one_of_each(rows: list[Any], contested: set[int]) -> list[Any]:
 
 
 def _claimed(row: Any, token: int, document: DocumentRow, request: ClaimRequest) -> Claimed:
-    # A unit takes over from a twin that has got further, so that neither pays for a reply twice.
+    # If a twin has more replies, the unit starts from those, so that none is asked for twice.
     candidates = tuple(map(Candidate.loads, row.candidates_of_twin or ()))
     if not candidates or any(c.recipe not in request.recipes for c in candidates if c.is_new):
         candidates = tuple(map(Candidate.loads, row.candidates or ()))
@@ -203,8 +203,7 @@ def _admit_suspects(tx: Transaction, parameters: dict[str, Any], limit: int) -> 
 
     They go in small groups, and after one more crash each goes alone into an empty engine.
     """
-    one_at_a_time = "SELECT pg_try_advisory_xact_lock(hashtextextended(%(name)s, 0))"
-    if not tx.exists(one_at_a_time, name=f"pagemill suspects {parameters['engine']}"):
+    if not tx.try_lock(f"suspects {parameters['engine']}"):
         return []
     suspects = tx.run(
         f"""
@@ -217,6 +216,7 @@ def _admit_suspects(tx: Transaction, parameters: dict[str, Any], limit: int) -> 
         ids = alone[:1] if _reserve_empty_engine(tx, parameters) else []
     else:
         ids = [row.id for row in suspects[:SUSPECTS_AT_ONCE] if not row.running][:limit]
+    # `state || ''` stops Postgres from choosing an index on the state over the primary key.
     rows = tx.run(
         f"""
         SELECT id, priority, {_TRY_CONTENT_LOCK} AS has_lock,

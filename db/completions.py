@@ -57,7 +57,7 @@ class Committed:
 def commit(tx: Transaction, worker_id: int, completions: Sequence[Completion]) -> Committed:
     """Store the completions whose claims still hold, and drop the others."""
     owners = {completion.claimed.document.id for completion in completions}
-    if len(completions) > 20:  # A short list is safe, and saves the round trip.
+    if len(completions) > 20:  # For fewer, Postgres chooses the index by itself.
         tx.keep_to_indexes()
     # `claim + 0` stops Postgres from choosing the index on claims over the primary key.
     accepted = tx.column(

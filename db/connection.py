@@ -84,6 +84,11 @@ class Transaction:
         """Take an advisory lock on this name, until the transaction ends."""
         self.run("SELECT pg_advisory_xact_lock(hashtextextended(%(n)s, 0))", n=f"pagemill {name}")
 
+    def try_lock(self, name: str) -> bool:
+        """Like `lock`, but return False at once if another transaction has it."""
+        sql = "SELECT pg_try_advisory_xact_lock(hashtextextended(%(n)s, 0))"
+        return self.exists(sql, n=f"pagemill {name}")
+
 
 def recordset(rows: Iterable[Mapping[str, Any]]) -> str:
     """Many rows as one parameter, for `json_to_recordset`."""

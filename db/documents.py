@@ -5,12 +5,11 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
-from db.connection import Transaction, recordset, storable
+from db import item_columns
+from db.connection import Transaction, recordset
 from pagemill.core import jsontext
 from pagemill.destination.sidecar import Published
-from pagemill.storage import Entry
 from pagemill.storage.item import Item
-from pagemill.storage.store import Place, Step
 
 DocumentStep = Literal["spool", "plan", "publish"]
 
@@ -20,6 +19,7 @@ ANY_PRIORITY = 2**31 - 1
 SILENT_SECONDS = 6
 """A worker publishes the documents that it has finished, unless it is silent for this long."""
 LIGHTEST, HEAVIEST = 2**16, 2**20
+"""The bounds of a document's `weight`, which is otherwise its size in bytes."""
 
 
 @dataclass(frozen=True)
@@ -44,7 +44,7 @@ class DocumentRow:
     before_mets: bool = False
     """Whether it was made by a version that did not read METS, and no backfill has changed that."""
     mets_folder: str | None = None
-    """The folder whose METS file makes another document of its images."""
+    """The folder whose METS file puts its images in another document."""
 
     @property
     def key(self) -> str:
@@ -52,7 +52,7 @@ class DocumentRow:
 
     @property
     def weight(self) -> int:
-        """The room that it takes among the documents that a step handles at once."""
+        """How much it counts towards the limit on what a step handles at once."""
         item = self.item
         has_records = item.is_record_file or item.is_part
         return HEAVIEST if has_records else min(max(item.entry.size, LIGHTEST), HEAVIEST)
@@ -97,21 +97,10 @@ def undo_repeated_claim(tx: Transaction, table: str, job_id: int, token: int) ->
 
 
 def _document(row: Any) -> DocumentRow:
-    details = jsontext.loads(row.details) if row.details else {}
-    size = details.get("size", row.size)
-    item = Item(
-        _entry(row.key, size, row.stamp, row.modified, row.etag, row.problem, details.get("place")),
-        tuple(_entry(*fields) for fields in jsontext.loads(row.members or "[]")),
-        row.spooled,
-        is_part=row.parent_id is not None,
-        labels=tuple(details.get("labels", ())),
-        left_out=tuple(details.get("left_out", ())),
-        metadata=jsontext.loads(row.metadata) if row.metadata else None,
-    )
     return DocumentRow(
         id=row.id,
         parent_id=row.parent_id,
-        item=item,
+        item=item_columns.item_of(row),
         content_hash=row.content_hash,
         settled=row.settled,
         priority=row.priority,
@@ -125,25 +114,6 @@ def _document(row: Any) -> DocumentRow:
         before_mets=row.before_mets,
         mets_folder=row.mets_folder,
     )
-
-
-def _entry(*fields: Any) -> Entry:
-    """Undo `_fields`."""
-    if len(fields) < 7 or not fields[6]:
-        return Entry(*fields)
-    package, container, steps, cause = fields[6]
-    place = Place(Entry(*package), container, tuple(Step(*step) for step in steps), cause)
-    return replace(Entry(*fields[:6]), place=place)
-
-
-def _fields(entry: Entry) -> list[Any]:
-    """An entry as JSON."""
-    fields: list[Any] = [entry.key, entry.size, entry.stamp, entry.modified, entry.etag]
-    fields.append(entry.problem)
-    if place := entry.place:
-        steps = [list(step) for step in place.steps]
-        fields.append([_fields(place.package), place.container, steps, place.cause])
-    return fields
 
 
 def load(tx: Transaction, ids: Iterable[int]) -> dict[int, DocumentRow]:
@@ -171,7 +141,7 @@ def lock_held(tx: Transaction, claimed: Sequence[DocumentRow]) -> set[int]:
 
 
 def by_key(tx: Transaction, job_id: int, keys: Sequence[str]) -> Sequence[Any]:
-    """A few columns of each of these files that the ledger has."""
+    """The id, stamp and a few other columns of each of these files, if the ledger has it."""
     rows = tx.run(
         """
         SELECT d.* FROM json_array_elements_text(%(keys)s) AS wanted(key), LATERAL (
@@ -201,15 +171,11 @@ def register(tx: Transaction, job_id: int, items: Sequence[Item], priority: int)
     known_ids = [row.id for row in known]
     changed = set(written).intersection(known_ids)
     _withhold_pending_units(tx, list(changed))
-    metadata = {item.entry.key: _metadata(item) for item in items}
+    metadata = {item.entry.key: item_columns.metadata_of(item) for item in items}
     described = {row.id: metadata[row.key] for row in known if row.metadata != metadata[row.key]}
     if described:
         _set_metadata(tx, described)
     return Registered(known_ids, len(written) - len(changed), len(changed), len(described))
-
-
-def _metadata(item: Item) -> str | None:
-    return None if item.metadata is None else jsontext.dumps(item.metadata)
 
 
 def _set_metadata(tx: Transaction, metadata: dict[int, str | None]) -> None:
@@ -253,31 +219,8 @@ def _upsert(tx: Transaction, job_id: int, items: Iterable[Item], priority: int) 
         """,
         job=job_id,
         priority=priority,
-        rows=recordset(map(_row, items)),
+        rows=recordset(map(item_columns.row_of, items)),
     )
-
-
-def _row(item: Item) -> dict[str, Any]:
-    entry = item.entry
-    members, size = list(map(_fields, item.members)), entry.size
-    details: dict[str, Any] = {"labels": item.labels, "left_out": item.left_out}
-    if place := entry.place:
-        details["place"] = _fields(entry)[-1]
-        # Documents are claimed by size, and those that are decompressed together should not part.
-        if any(step.kind == "decompress" or step.method for step in place.steps[:-1]):
-            details["size"], size = size, place.package.size
-    return {
-        "key": entry.key,
-        "size": size,
-        "stamp": entry.stamp,
-        "modified": entry.modified,
-        "etag": entry.etag,
-        "problem": storable(entry.problem),
-        "members": jsontext.dumps(members) if members else None,
-        "details": jsontext.dumps(details) if any(details.values()) else None,
-        "metadata": _metadata(item),
-        "spooled": item.is_record_file,
-    }
 
 
 def plan_again(tx: Transaction, ids: Sequence[int], priority: int | None = None) -> None:
@@ -422,7 +365,7 @@ def claim(
     best, worst = scope.priorities.values()
     claimed = lease(limit, best, min(worst, worst_priority), only_files=False)
     room = limit * HEAVIEST - sum(document.weight for document in claimed)
-    # What follows at the same priority is seldom larger than the last.
+    # Fill the room that small documents leave. They come by size, so none should outweigh the last.
     if len(claimed) == limit and (more := room // (last := claimed[-1]).weight):
         claimed += lease(more, last.priority, last.priority, only_files=True)
     return claimed

@@ -39,7 +39,7 @@ def pages(tx: Transaction, document_id: int) -> dict[int, str]:
 def begin(tx: Transaction, job_id: int, document_id: int, edit: Amendment) -> list[Reopened]:
     """Store an edit of this document, and reopen it and the others that have the same page."""
     amendments.store(tx, job_id, [edit])
-    # Each condition has an index of its own.
+    # The state is spelled out in three cases, since each matches a different partial index.
     twins = tx.column(
         """
         SELECT document_id FROM units WHERE job_id = %(job)s AND identity = %(page)s::uuid

@@ -64,11 +64,11 @@ def more_is_coming(tx: Transaction, scope: ClaimScope, stages: Sequence[str]) ->
         SELECT EXISTS (
             SELECT FROM units
             WHERE job_id = %(job)s AND stage = ANY(%(stages)s) AND {partitions.FREE}
-              AND priority BETWEEN %(best)s AND %(worst)s
+              AND {partitions.IN_SCOPE}
         ) OR EXISTS (
             SELECT FROM units
             WHERE partition_id = ANY(ARRAY({partitions.OPEN})) AND stage = ANY(%(stages)s)
-              AND {partitions.UNCLAIMED} AND priority BETWEEN %(best)s AND %(worst)s
+              AND {partitions.UNCLAIMED} AND {partitions.IN_SCOPE}
         ) OR EXISTS (
             SELECT FROM units
             WHERE job_id = %(job)s AND claim IS NOT NULL AND stage = ANY(%(earlier)s::text[])

@@ -70,16 +70,13 @@ def next_leased(
     """
 
 
-def _has_earlier_work() -> str:
-    return f"""EXISTS (
-        SELECT FROM unnest(%(earlier)s::text[]) e(name)
-        WHERE EXISTS (SELECT FROM ({next_free("e.name", "1")}) free)
-           OR EXISTS (SELECT FROM ({next_leased(OWN, "e.name", "1")}) own))"""
-
-
+_HAS_EARLIER_WORK = f"""EXISTS (
+    SELECT FROM unnest(%(earlier)s::text[]) e(name)
+    WHERE EXISTS (SELECT FROM ({next_free("e.name", "1")}) free)
+       OR EXISTS (SELECT FROM ({next_leased(OWN, "e.name", "1")}) own))"""
 MAY_TAKE_OVER = f"""(
     EXISTS (SELECT FROM ({next_leased(OTHERS, limit="1", which=_OVERDUE)}) theirs)
-    AND NOT {_has_earlier_work()})"""
+    AND NOT {_HAS_EARLIER_WORK})"""
 """Whether others have units waiting in a stage, and the `earlier` ones will bring us none."""
 
 
@@ -95,7 +92,8 @@ def lease(
     The share shrinks towards the end of the work. It ends with a whole document, unless that has
     more than `size` units beyond it.
     """
-    # The expressions on the last document's columns make Postgres use the index on documents.
+    # `rest` hides columns in expressions such as `id + 0`, so that Postgres finds the last
+    # document's units by `document_id` and not by another index.
     rows = tx.run(
         f"""
         WITH share AS (
@@ -128,7 +126,7 @@ def take_over(tx: Transaction, scope: ClaimScope, stage: str, size: int, fewest:
 
     Returns whether there were any.
     """
-    # Chance keeps idle workers from all choosing one partition, whose rows may also be locked.
+    # The random weight spreads idle workers over the partitions, and past one that is locked.
     waiting = tx.run(
         f"""
         SELECT id, document_id FROM units

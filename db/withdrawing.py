@@ -88,7 +88,7 @@ def keep_out(tx: Transaction, job_id: int, plans: Sequence[Plan]) -> list[Plan]:
 
 
 def undo(tx: Transaction, job_id: int, undone: Sequence[Amendment]) -> None:
-    """Store undone withdrawals, and plan again all that is kept out. What still is, stays so."""
+    """Store undone withdrawals, and plan every withdrawn work again. `keep_out` skips the rest."""
     amendments.store(tx, job_id, undone)
     sql = "SELECT document_id FROM faults WHERE job_id = %(job)s AND cause = 'withdrawn'"
     documents.plan_again(tx, tx.column(sql, job=job_id))

@@ -83,7 +83,10 @@ class FlowRunScope:
                 await asyncio.sleep(WATCH_SECONDS)
 
     async def _settle(self, state: State[Any]) -> State[Any]:
-        """Square `state` with a cancellation or a pause. `Pause` tells Prefect that it is set."""
+        """The state in which to end, given any cancellation or pause.
+
+        For a pause it raises `Pause`, which stops Prefect from setting a state of its own.
+        """
         flow_run = await self.client.read_flow_run(self.id)
         reason = asks_to_stop(now := flow_run.state)
         if now is None or reason is None:

@@ -10,7 +10,7 @@ from zoneinfo import ZoneInfo
 from prefect import runtime
 
 from flows.api import as_name
-from flows.dashboard import artifacts, dashboard_url, refresh_dashboards
+from flows.dashboard import artifacts, dashboard_url, refresh_dashboards, urls
 from flows.lifecycle import FlowRunScope
 from pagemill.settings import JobSettings
 from tasks.pipeline import RunHook
@@ -79,7 +79,7 @@ class RunPage(RunHook):
 
     async def _introduce(self, job: JobSettings) -> None:
         scope = self._scope
-        scope.control.links["run"] = f"{await artifacts.ui_url()}/runs/flow-run/{scope.id}"
+        scope.control.links["run"] = f"{await urls.ui_url()}/runs/flow-run/{scope.id}"
         url = await dashboard_url(scope.workspace.database, job)
         logger.info("Dashboard: %s", url)
         await artifacts.attach_link(str(scope.id), "The job's dashboard", url)

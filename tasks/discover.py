@@ -9,7 +9,8 @@ from typing import Literal
 
 from db import documents, failures, parts, publishing
 from db.documents import DocumentRow
-from db.listing import StoredIndexes, apply_mets, note_mets_folders
+from db.indexes import StoredIndexes
+from db.mets import apply_mets, note_mets_folders
 from pagemill.core.errors import SettingsError
 from pagemill.runs.counts import DocumentCounts
 from pagemill.runs.summary import command, counted
@@ -44,7 +45,7 @@ class _Seen:
         return bool(self._bits[id_ >> 3] & 1 << (id_ & 7))
 
 
-async def discover(run: Run) -> tuple[int, IncompleteListing | None]:
+async def list_source(run: Run) -> tuple[int, IncompleteListing | None]:
     """Register the source's files. Returns their number, and the error if some were not listed."""
     indexes = StoredIndexes(run.database, run.job.id)
     listing, intake = await _listing(run, indexes), Intake(run)

@@ -42,7 +42,7 @@ class Planner:
         run, spool = self._run, Spooler(self._run, self._adoption).spool
 
         def is_over() -> bool:
-            # One loop alone could wait forever for the other's work. The run starts both again.
+            # When one loop ends, so must the other, which may need it. The run restarts both.
             return run.is_all_planned or any(loop.done() for loop in loops)
 
         each = partial(each_document, run, until=is_over)

@@ -1,7 +1,7 @@
 """The steps of a run as Prefect tasks.
 
-Prefect runs a task in this process, and hears of it from a queue that another thread sends. So a
-step does its work inside its task run, and still does not wait for the server.
+Prefect runs a task in this process, and another thread tells the server of its states. So a step
+does its work inside its task run, and still does not wait for the server.
 """
 
 import asyncio

@@ -8,8 +8,8 @@ from itertools import chain
 from db import compaction, documents, parts, pruning, renames
 from db.connection import Database
 from db.documents import DocumentRow
+from db.indexes import StoredIndexes
 from db.jobs import Job
-from db.listing import StoredIndexes
 from pagemill.core.batches import batched
 from pagemill.core.environment import Environment
 from pagemill.core.errors import SettingsError

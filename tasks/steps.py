@@ -10,7 +10,7 @@ from db import failures, outages
 from pagemill.runs.summary import counted, headline
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from tasks import backfill
-from tasks.discover import discover as list_source
+from tasks.discover import list_source
 from tasks.plan import Planner
 from tasks.publish import Publisher
 from tasks.report import Report

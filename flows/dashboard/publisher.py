@@ -11,7 +11,7 @@ from typing import Any
 from db import deployments, failures, jobs, schema
 from db.connection import Database, Transaction
 from db.jobs import Job
-from flows.dashboard import artifacts, schedules
+from flows.dashboard import artifacts, rest, schedules, urls
 from flows.dashboard.artifacts import Artifact
 from flows.server import tag_of_ledger
 from pagemill.core.batches import batched
@@ -71,7 +71,8 @@ class ArtifactPublisher:
         links = await self._links(job.settings.destination, key, await anext(tables, None))
         summary, page = summary_line(snapshot, links.review), job_page(snapshot, links)
         if not snapshot.running and sum(snapshot.failure_counts) > failure_table.ROWS:
-            # If the other tables take too long, this summary has the next refresh start again.
+            # If this is cut off before the last table, the odd summary makes the next refresh
+            # see the page as stale.
             await self._write(key, f"{summary} Its failures are being listed.", page)
         if not snapshot.running:
             async for _ in tables:
@@ -84,12 +85,12 @@ class ArtifactPublisher:
         ledger_id = await self._id()
         every: list[Snapshot] = await self._ledger(take_overview)
         by_key = {job_key(ledger_id, s.settings.destination): s for s in every}
-        found, urls = await artifacts.find(by_key), {}
+        found, links = await artifacts.find(by_key), {}
         for key, snapshot in by_key.items():
             destination = snapshot.settings.destination
-            urls[destination] = found[key].url if key in found else await self.link(destination)
+            links[destination] = found[key].url if key in found else await self.link(destination)
         levels = tally(Counter(assess(snapshot).level for snapshot in every))
-        await self._write(overview_key(ledger_id), f"Jobs: {levels}.", overview_page(every, urls))
+        await self._write(overview_key(ledger_id), f"Jobs: {levels}.", overview_page(every, links))
         for key, snapshot in by_key.items():
             destination = snapshot.settings.destination
             summary = summary_line(snapshot, known_review(self._home, destination))
@@ -101,12 +102,12 @@ class ArtifactPublisher:
 
     async def _links(self, destination: str, key: str, failures_url: str | None) -> Links:
         if destination not in self._forms:
-            self._forms[destination] = await artifacts.forms(destination)
+            self._forms[destination] = await urls.forms(destination)
         review, served = known_review(self._home, destination), None
         local = LocalServices(self._home).prefect_address()
-        if review and "://" not in review and local and local.api_url == artifacts.api_url():
+        if review and "://" not in review and local and local.api_url == rest.api_url():
             served = local.ui_url + pages.offer_review(self._home, key, review)
-        ui, overview = await artifacts.ui_url(), await self.overview_link()
+        ui, overview = await urls.ui_url(), await self.overview_link()
         return Links(ui, overview, self._forms[destination], review, served, failures_url)
 
     async def _write_failures(self, job: Job, snapshot: Snapshot, key: str) -> AsyncIterator[str]:
@@ -188,7 +189,7 @@ async def dashboard_url(database: Database, settings: JobSettings) -> str:
 
 
 async def refresh_dashboards(database: Database) -> str:
-    """Show what no run has, such as a crash, a pause or a dismissal. Returns all jobs' page."""
+    """Show what happened outside a run, such as a crash or a pause. Returns the overview's link."""
     publisher = _publisher(database)
     await publisher.read_deployments()
     await publisher.refresh_all()

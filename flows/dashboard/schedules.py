@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from datetime import UTC, datetime
 from typing import Any
 
-from flows.dashboard import artifacts
+from flows.dashboard import rest
 from pagemill.core.errors import SettingsError
 from pagemill.core.types import Json
 from pagemill.reports.dashboard.snapshot import Deployment
@@ -18,10 +18,10 @@ TIMES_AHEAD = 20
 
 async def read(ledger_tag: str) -> tuple[str, list[tuple[JobSettings, Deployment]]] | None:
     """Return the id of the jobs' flow, and the ledger's jobs that are deployed with it."""
-    if not (flows := await artifacts.flow_names(["pagemill-run"])):
+    if not (flows := await rest.flow_names(["pagemill-run"])):
         return None
     by_job: dict[str, tuple[JobSettings, list[Json]]] = {}
-    for row in await artifacts.deployments(flows, ledger_tag):
+    for row in await rest.deployments(flows, ledger_tag):
         try:
             job = validated(JobSettings, row["parameters"].get("job") or {})
             job = job.model_copy(update={"destination": normalize(job.destination)})

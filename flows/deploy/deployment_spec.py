@@ -55,7 +55,7 @@ class DeploymentSpec:
             and tags <= set(found.tags)
         ):
             return found.id, "unchanged"
-        # Prefect would make a changed schedule active again.
+        # Carry a pause over, since Prefect makes a changed schedule active again.
         before = found.schedules if found else []
         active = not before or any(entry.active for entry in before)
         made = await client.create_deployment(

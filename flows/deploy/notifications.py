@@ -9,7 +9,7 @@ from prefect.events.actions import SendNotification
 from prefect.events.schemas.automations import AutomationCore, EventTrigger
 from prefect.exceptions import ObjectNotFound
 
-from flows.dashboard.artifacts import ui_url
+from flows.dashboard.urls import ui_url
 from flows.states import SKIPPED, TOO_MANY_FAILURES
 from pagemill.core.errors import SettingsError
 

@@ -15,7 +15,7 @@ from prefect.exceptions import ObjectLimitReached
 
 from flows import jobs
 from flows.api import PAGE
-from flows.dashboard import artifacts, dashboard_url, schedules
+from flows.dashboard import dashboard_url, schedules, urls
 from flows.deploy import notifications
 from flows.deploy.deployment_spec import Change, DeploymentSpec, find
 from flows.deploy.job_file import JobFile
@@ -121,15 +121,13 @@ class Registry:
             job.schedule.timezone if job.schedule else None,
             deployment.is_paused,
             deployment.due[0].astimezone(zone).isoformat() if deployment.due else None,
-            f"{await artifacts.ui_url()}/deployments/deployment/{deployment_id}",
+            f"{await urls.ui_url()}/deployments/deployment/{deployment_id}",
             dashboard,
         )
 
     async def _dashboard_link(self, job: JobFile, dashboard: str) -> str:
         link = f"**[Open the job's dashboard]({dashboard})**"
-        by_key = await artifacts.key_url(
-            job_key(self._workspace.ledger_id, job.settings.destination)
-        )
+        by_key = await urls.key_url(job_key(self._workspace.ledger_id, job.settings.destination))
         fallback = f"\n\nIf that page was deleted, [its successor]({by_key}) is listed by its key."
         return link + (fallback if by_key != dashboard else "")
 

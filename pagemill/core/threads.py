@@ -1,4 +1,4 @@
-"""Leaving the event loop only where that is worth its cost."""
+"""Running blocking calls in threads, without paying for a thread switch on each small one."""
 
 import asyncio
 from collections.abc import Callable
@@ -18,7 +18,7 @@ _Call = tuple[Callable[[], Any], asyncio.Future[Any]]
 
 
 async def compute(characters: int, function: Callable[[*Arguments], T], *args: *Arguments) -> T:
-    """Work on so much text: in a thread, unless it is done sooner than a thread would start."""
+    """Call a function that handles this much text: in a thread, or in place if that is quicker."""
     if characters <= _MOST_INLINE:
         return function(*args)
     return await asyncio.to_thread(function, *args)

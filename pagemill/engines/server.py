@@ -92,7 +92,7 @@ class Server(ABC):
     def open_route(self) -> Route:
         assert self.connection
         pending = self.connection.add_request()
-        # The throttle makes up for replies whose end is noticed late. A fixed limit cannot.
+        # Longer pauses leave ended replies in their slots, which only an adaptive limit offsets.
         if not self._settings.concurrency:
             pending.pause_share *= min(max(self.requests / MANY_REQUESTS, 1), 3)
         return Route(self, self.connection, pending)

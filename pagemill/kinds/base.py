@@ -118,7 +118,7 @@ class Handoff:
     stage: str
     spec: Json
     candidates: Sequence[Candidate] = ()
-    """If given, they replace the unit's, and are never fewer."""
+    """If given, they replace the unit's. They must be at least as many."""
 
 
 @dataclass(frozen=True)

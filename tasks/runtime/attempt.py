@@ -112,7 +112,7 @@ class Attempt:
             return await self._submit(await self._retry_or_give_up(completion, source))
 
     def _can_do_without_engine(self, error: OutageError) -> bool:
-        """Whether the engine has stayed down, but was only to better a reply that the unit has."""
+        """Whether the engine has stayed down, but the unit already has a reply to end with."""
         run, name = self._run, self._stage.name
         engine = run.engines.get(name)
         if not (engine and engine.has_given_up(error) and self._claimed.unit.has_reply):
@@ -161,7 +161,7 @@ class Attempt:
         """Leave the unit pending with a delay, so that a later claim retries it, or give it up.
 
         It is given up if its attempts are used up, if it crashed the engine while it ran alone, or
-        if the input itself is at fault. One that has a candidate gets no second try at a better.
+        if the input itself is at fault. One that already has a candidate gets one try only.
         """
         if completion.outcome == "crash":
             exhausted = completion.crashes > CRASHES_TO_RUN_ALONE

@@ -11,7 +11,7 @@ T = TypeVar("T")
 R = TypeVar("R")
 
 COMMIT_SPACING = 0.05
-"""A spacing for commits that no engine waits for."""
+"""Seconds between those commits that no engine waits for, so that each carries more."""
 
 
 class Batcher(Generic[T, R]):

@@ -12,6 +12,7 @@ from tasks.runtime.run import Run
 from tasks.runtime.wakeups import Loop
 
 CLAIM_SPACING = 0.2
+"""Seconds for which room or work may gather between two claims."""
 
 
 async def _any_priority() -> int:
@@ -51,7 +52,7 @@ async def each_document(
 
     async with asyncio.TaskGroup() as group:
         while True:
-            # A claim only estimates its weight, so the load may be above the most.
+            # A claim only estimates its weight, so `load` may exceed `most`.
             is_last, room = until() and not load, max(most - load, 0) // HEAVIEST
             claimed = await claim(room) if room else []
             if is_last and not claimed:

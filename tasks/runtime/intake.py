@@ -1,4 +1,4 @@
-"""From what a listing shows to what is registered: earlier groupings are kept, and rows joined."""
+"""Preparing listed items for the ledger: keeping earlier groupings, and joining metadata."""
 
 import logging
 from dataclasses import replace
@@ -20,14 +20,14 @@ logger = logging.getLogger(__name__)
 
 
 def is_regrouped(item: Item) -> bool:
-    """Whether METS has made it differ from its plain folder."""
+    """Whether its METS file makes it another document than its folder alone would be."""
     return bool(item.without_mets) and [plain.entry.stamp for plain in item.without_mets] != [
         item.entry.stamp
     ]
 
 
 class Intake:
-    """Counts what the user should hear of, and reports it at the listing's end."""
+    """Prepares a listing's batches, and at its end warns of what was skipped or unmatched."""
 
     def __init__(self, run: Run) -> None:
         self._run = run

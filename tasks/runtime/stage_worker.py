@@ -22,7 +22,7 @@ from tasks.runtime.run import Run
 from tasks.runtime.stage_outage import StageMonitor
 
 IDLE_SECONDS_TO_TAKE_ANY = 2
-"""Before that, a few units of another worker's are not worth fetching their file again."""
+"""With idle slots for this long, a worker takes over even one unit, and fetches its file again."""
 IDLE_SECONDS_TO_SWAP = 3
 IDLE_SECONDS_TO_STOP = 60
 CLAIM_AHEAD_SECONDS = 0.2

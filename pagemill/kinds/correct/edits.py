@@ -78,7 +78,7 @@ def assess(old: str, new: str) -> Risk:
 
 
 def _without_style(text: str) -> str:
-    """Take out what printers differ in, and a model that edits freely sets its own way."""
+    """Remove what is a printer's style and no error: some spaces, hyphens and ligatures."""
     return _MATTER_OF_STYLE.sub("", text if text.isascii() else text.translate(_LIGATURES))
 
 

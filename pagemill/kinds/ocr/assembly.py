@@ -15,7 +15,7 @@ from pagemill.kinds.ocr.edits import unedited
 from pagemill.kinds.ocr.figures import PageFigures
 from pagemill.kinds.ocr.markdown import to_markdown
 from pagemill.kinds.ocr.page import Page
-from pagemill.kinds.ocr.page_breaks import Flow
+from pagemill.kinds.ocr.page_breaks import JoinedPages
 
 _FALLBACKS = {
     "text-layer": "The text below is a fallback, from the page's embedded text.",
@@ -76,13 +76,13 @@ def _add_correction(
 
 def document_markdown(entries: Sequence[PageEntry]) -> str:
     """The pages' text, with what runs over a page's end joined. An edit stays as it was typed."""
-    flow = Flow()
+    pages = JoinedPages()
     for entry in entries:
         if entry["error"] or "edit" in entry:
-            flow.add_apart(_marker(entry), entry["text"])
+            pages.add_apart(_marker(entry), entry["text"])
         else:
-            flow.add(entry)
-    return flow.markdown
+            pages.add(entry)
+    return pages.markdown
 
 
 def _marker(entry: PageEntry) -> str:

@@ -133,7 +133,7 @@ def _without_text(page: Page) -> Page:
         for block in page.blocks
         if block.label == "figure"
     ]
-    # Unless the model too saw no writing, two readers disagree and a person should look.
+    # A remark that the page is blank agrees with the check. Any other text is worth a look.
     agrees = not dropped or (len(dropped) <= _LONGEST_REMARK and _BLANK_REMARK.search(dropped))
     doubts = _doubts_of_file(page) + ([] if agrees else [_DROPPED])
     return Page(figures, page.geometry, Reason.NO_WRITING, doubts=doubts, dropped=dropped or None)

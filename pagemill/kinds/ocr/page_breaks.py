@@ -24,7 +24,7 @@ _PIPE = re.compile(r"(?<!\\)\|")
 _PIPE_RULE = re.compile(r"[ |:]*-[ |:-]*")
 
 
-class Flow:
+class JoinedPages:
     """The Markdown of a document's pages, added in order."""
 
     def __init__(self) -> None:

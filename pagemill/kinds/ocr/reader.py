@@ -13,12 +13,12 @@ from pagemill.core.messages import Image, Launch, Model, Request
 from pagemill.core.types import Json
 from pagemill.documents.types import Prepared, Tile, View
 from pagemill.kinds.base import Unit
-from pagemill.kinds.ocr import checks, retries
+from pagemill.kinds.ocr import approaches, checks
+from pagemill.kinds.ocr.approaches import Approach
 from pagemill.kinds.ocr.page import Page
 from pagemill.kinds.ocr.parsers import Size
 from pagemill.kinds.ocr.profile import Profile
 from pagemill.kinds.ocr.profile_choice import announce_fallback, choose_profile, former_profiles
-from pagemill.kinds.ocr.retries import Approach
 from pagemill.kinds.repetition import has_loop, is_looping
 from pagemill.settings import ModelSettings
 
@@ -60,7 +60,7 @@ class ModelReader:
         if unit.last_cause == "too-long":
             draft = draft[: len(draft) // 2**unit.attempts]
         fixed_limit = self.settings.max_tokens is not None
-        return retries.approach(
+        return approaches.approach(
             self._with_draft(draft), unit.attempts, unit.last_cause, fixed_limit=fixed_limit
         )
 

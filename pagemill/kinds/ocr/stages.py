@@ -18,13 +18,13 @@ from pagemill.documents.types import Prepared, Reading, Reason, Reroute, TextLay
 from pagemill.kinds import known_pages
 from pagemill.kinds.base import Candidate, Done, Handoff, Source, Stage, Unit
 from pagemill.kinds.empty_replies import EMPTY_REPLY
+from pagemill.kinds.ocr.approaches import Approach
 from pagemill.kinds.ocr.check_stage import CheckStage, NextStage
 from pagemill.kinds.ocr.checks import check_against_layer, check_not_empty
 from pagemill.kinds.ocr.language import language_of
 from pagemill.kinds.ocr.page import Page
 from pagemill.kinds.ocr.planning import FIRST_STAGE, check_member, locate
 from pagemill.kinds.ocr.reader import ModelReader
-from pagemill.kinds.ocr.retries import Approach
 from pagemill.kinds.recipes import Recipe
 from pagemill.settings.job import Verify
 
@@ -40,7 +40,7 @@ _EXHAUSTING = {"render-timeout", "open-timeout", "too-much-memory"}
 """Causes that get no fallback, because it would only run into the same limit again."""
 _AGAINST_LAYER = {"skipped-text", "invented-text"}
 _ATTEMPTS_PER_REPLY = 2
-"""Asking again changes as much as this many retries do, since one changes little."""
+"""A doubtful reply is asked for again as if after this many failures. One would change little."""
 _TYPESETTING = threading.Lock()
 
 

@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 from pagemill.core.blocks import WHOLE_PAGE
 from pagemill.documents.imaging.page_image import PageImage
 from pagemill.kinds.ocr import profiles
+from pagemill.kinds.ocr.approaches import approach
 from pagemill.kinds.ocr.profile_choice import choose_profile
-from pagemill.kinds.ocr.retries import approach
 from pagemill.settings import ModelSettings
 from tests.support.documents import save
 from tests.support.pages import SENTENCE, prepare

@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from pagemill.kinds.ocr import profiles
-from pagemill.kinds.ocr.retries import approach
+from pagemill.kinds.ocr.approaches import approach
 
 UNLIMITED = profiles.named("unlimited-ocr")
 
