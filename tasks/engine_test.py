@@ -21,7 +21,9 @@ async def try_models(
 ) -> list[Report]:
     """Return a report for each stage that has a model. Only one engine runs at a time."""
     # The known pages have a text layer, which would keep them from the model.
-    changes = {"text_layer": "never", "patience": min(settings.patience, PATIENCE)}
+    # Their replies are compared with the known text, so they need no other check.
+    patience = min(settings.patience, PATIENCE)
+    changes = {"text_layer": "never", "verify": "off", "patience": patience}
     settings = settings.model_copy(update=changes)
     settings = await asyncio.to_thread(name_models, settings, None, environment)
     kind, _, engines = build_stages(settings, environment)

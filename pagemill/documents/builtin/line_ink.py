@@ -124,7 +124,10 @@ class LineInk:
         unread = []
         for word, own, count in zip(words, ems.tolist(), accents.tolist(), strict=True):
             text = "".join(transcript.characters[index] for index in word)
-            explained = len(_HAS_ACCENT.findall(unicodedata.normalize("NFD", text)))
+            parts = unicodedata.normalize("NFD", text)
+            explained = len(_HAS_ACCENT.findall(parts))
+            # An unknown letter is often read as an accented one, where the ink has no accent.
+            is_odd = _ODD_SPELLING.search(text) is not None or (parts != text and not count)
             weakest, second, *_ = sorted([1.0, *(_sureness(transcript, i) for i in word)])
             # Capitals, figures and long words vary too much in width to show one missing letter.
             is_syllable = len(text) < 8 and not text.isupper() and not re.search(r"\d", text)
@@ -132,7 +135,7 @@ class LineInk:
                 own > max(_SEVERAL_LETTERS, 0.45 * widths[word].sum())
                 or (own > 0.3 and count > explained and is_syllable)
                 or (own > 0.45 and weakest < 0.8)
-                or (weakest < 0.6 and (second < 0.6 or _ODD_SPELLING.search(text) is not None))
+                or (weakest < 0.6 and (second < 0.6 or is_odd))
             )
             unread.append(Unread(transcript.places[word[0]], own, is_certain))
         return unread

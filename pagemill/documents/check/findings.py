@@ -10,7 +10,7 @@ from pagemill.core.blocks import WHOLE_PAGE
 from pagemill.documents.check import blame
 from pagemill.documents.check.alignment import DISTINCT, Alignment, State
 from pagemill.documents.check.letters import Claim, Kind
-from pagemill.documents.check.witness import Witness
+from pagemill.documents.check.witness import LABEL_STROKES, Witness
 from pagemill.documents.writing_systems import is_unspaced
 
 MOST_MISREAD = 0.025
@@ -19,8 +19,6 @@ _LINE = 35
 """The fewest letters that are worth a doubt on a full page: most of a line."""
 _ECHO = 16
 """So many letters in a row seldom stand twice by chance."""
-_LABEL_STROKES = 45
-"""A line with fewer strokes, which is about four words, may be a label in a figure."""
 _TOO_WEAK = 0.13
 """Worn Fraktur stays below this weakness, and most handwriting is above it."""
 
@@ -135,15 +133,19 @@ class Findings:
     def _piece_weights(self) -> NDArray[np.float64]:
         """Readers rightly leave out running heads, and the labels of figures."""
         claim, weights = self.claim, []
-        label = 0.15 if WHOLE_PAGE in claim.figures else 0.7 if Kind.TABLE in claim.kinds else 0.4
-        for piece in self.witness.pieces:
+        has_table = Kind.TABLE in claim.kinds
+        for piece, is_cell in zip(self.witness.pieces, self.witness.in_grid, strict=True):
             if piece.marginal or claim.in_figure(piece.box):
                 weights.append(0.0)
+            elif piece.line_strokes >= LABEL_STROKES:
+                weights.append(1.0)
+            elif WHOLE_PAGE in claim.figures:
+                weights.append(0.15)
             else:
-                weights.append(label if piece.line_strokes < _LABEL_STROKES else 1.0)
+                weights.append(0.7 if has_table or is_cell else 0.4)
         # A reader that calls a page of prose a figure has skipped it.
         lines = np.array([piece.line_strokes for piece in self.witness.pieces])
-        prose = lines > 1.5 * _LABEL_STROKES
+        prose = lines > 1.5 * LABEL_STROKES
         if np.count_nonzero(prose & (np.array(weights) == 0)) > max(20, 0.7 * len(weights)):
             return np.maximum(weights, prose)
         return np.array(weights)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import pairwise
 
 import cv2
@@ -17,6 +18,8 @@ from pagemill.documents.check.order import Numbers, levelled_boxes, reading_orde
 from pagemill.documents.formats.page import Pixels
 from pagemill.documents.imaging.pixels import as_pixels, resized, turned
 
+LABEL_STROKES = 45
+"""A line with fewer strokes, which is about four words, may be a label in a figure."""
 _STROKES_IN_LETTER = 1.7
 _STROKES_IN_PIECE = 30
 _COLUMNS_FOR_STROKE = 9.5
@@ -27,6 +30,7 @@ _FAINT = 110
 """Show-through stands out from the paper by fewer grey levels than this."""
 _BLURRED = 0.3
 """Faint pencil and faded type have more `_detail` than this."""
+_FEWEST_IN_GRID = 3
 _MARGIN = 0.12
 """The share of a page's height, at its top and its foot, in which running heads lie."""
 
@@ -84,6 +88,18 @@ class Witness:
         sizes = self._strokes * rate
         sizes[legible] = letters
         return np.asarray(sizes)
+
+    @cached_property
+    def in_grid(self) -> NDArray[np.bool_]:
+        """Mark the short lines that stand in rows and columns. A chart's labels do not."""
+        short = np.array([piece.line_strokes < LABEL_STROKES for piece in self.pieces], bool)
+        boxes = np.array([piece.box for piece in self.pieces]).reshape(-1, 4)[short]
+        left, top, right, bottom = boxes.T
+        same_row = (top < bottom[:, None]) & (bottom > top[:, None])
+        same_column = (left < right[:, None]) & (right > left[:, None])
+        in_row = same_row.sum(axis=1) >= _FEWEST_IN_GRID
+        short[short] = in_row & ((same_column & in_row).sum(axis=1) >= _FEWEST_IN_GRID)
+        return short
 
     @property
     def spent(self) -> float:

@@ -55,9 +55,10 @@ class _Pages:
         await asyncio.to_thread(write_pdf, self._pdf.path, numbers)
 
     async def answer(self, number: int, model: Model, tries: int, last_cause: str | None) -> str:
-        unit = Unit(self._pdf.numbers.index(number) + 1, 0, {}, tries, last_cause)
+        # An empty draft keeps a prompt with {draft} from giving the answer away.
+        unit = Unit(self._pdf.numbers.index(number) + 1, 0, {"draft": ""}, tries, last_cause)
         done = await self._stage.attempt(unit, self._pdf, model)
-        assert isinstance(done, Done), "a page is handed on only for its text layer"
+        assert isinstance(done, Done), "a page is handed on only for its layer, draft or check"
         return "\n".join(block.text for block in Page.from_json(done.result).blocks)
 
 
