@@ -1,4 +1,4 @@
-"""Documents: what the source holds, and the leases on planning and publishing them."""
+"""Documents: what the source holds, and the claims on planning and publishing them."""
 
 import secrets
 from collections.abc import Iterable, Sequence

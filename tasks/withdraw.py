@@ -53,7 +53,7 @@ def withdraw(workspace: Workspace, found: Found) -> None:
     database, job = workspace.database, found.job
     removal.remove(database, _destination(workspace, job), job, found.works)
     removal.remove_from_trials(database, workspace.environment, job, found.keys)
-    scratch.remove_abandoned(scratch.cache_folder(workspace.environment), this_process())
+    scratch.remove_abandoned(workspace.environment.cache_folder, this_process())
 
 
 def _destination(workspace: Workspace, job: Job) -> Store:

@@ -1,5 +1,7 @@
 """What pagemill reads from environment variables. Secrets live here and nowhere else."""
 
+import os
+import tempfile
 from pathlib import Path
 
 from platformdirs import user_data_path
@@ -20,6 +22,14 @@ class Environment(BaseSettings):
     pdf_password: SecretStr | None = None
     source_encryption_key: SecretStr | None = None
     destination_encryption_key: SecretStr | None = None
+
+    @property
+    def cache_folder(self) -> Path:
+        """Under Slurm it is on the node's own disk, since the home is shared and has a quota."""
+        parent = self.cache_dir
+        if parent is None and "SLURM_JOB_ID" in os.environ:
+            parent = Path(os.environ.get("SLURM_TMPDIR") or tempfile.gettempdir())
+        return parent / f"pagemill-cache-{os.getuid()}" if parent else self.home / "cache"
 
     @field_validator("home", "cache_dir")
     @classmethod

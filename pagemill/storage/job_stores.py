@@ -72,7 +72,7 @@ def source_of(settings: JobSettings, environment: Environment) -> Store:
             f"--first-pages is for `generate` with an `ocr` job's DEST as its SOURCE, and "
             f"{settings.source} is not one. Check the path, or leave the option out."
         )
-    folder = environment.cache_dir or environment.home / "cache"
+    folder = environment.cache_folder
     return Packages(source, unpack=settings.unpack, encoding=settings.name_encoding, folder=folder)
 
 

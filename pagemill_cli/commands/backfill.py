@@ -69,7 +69,12 @@ def backfill(
             if not given["key_list"]:
                 raise SettingsError(f"--keys {keys} names no keys")
         choice = validated(BackfillChoice, given)
-        if not dry_run and (into or TRIAL.take(options)):
+        if into or TRIAL.take(options):
+            if dry_run:
+                raise SettingsError(
+                    "--dry-run estimates from the job's own model, so it cannot estimate a trial. "
+                    "Leave it out: --sample bounds what a trial costs."
+                )
             changes = TRIAL.take(options) | THIS_RUN.take(options)
             run_trial(workspace, job, choice, changes, into, as_json)
         if not dry_run:

@@ -23,7 +23,7 @@ def failures(
 ) -> None:
     """List what failed or was skipped, by cause. DEST/_pagemill/failures.jsonl has every failure.
 
-    Example: pagemill failures out --cause locked
+    Example: pagemill failures out --cause password
     """
     from db import failures
     from pagemill.runs.summary import plural

@@ -2,7 +2,6 @@
 
 import os
 import shutil
-import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
@@ -17,7 +16,7 @@ ABANDONED_SECONDS = 24 * 3600
 
 def make_scratch(environment: Environment, me: Process, run_id: int) -> Path:
     """Make this process's folder, and remove those that killed processes have left."""
-    cache = cache_folder(environment)
+    cache = environment.cache_folder
     try:
         cache.mkdir(parents=True, exist_ok=True, mode=0o700)
         # In a folder that all may write to, another user could have made it first.
@@ -32,14 +31,6 @@ def make_scratch(environment: Environment, me: Process, run_id: int) -> Path:
             "Free some space or set PAGEMILL_CACHE_DIR."
         ) from None
     return mine
-
-
-def cache_folder(environment: Environment) -> Path:
-    """Under Slurm it is on the node's own disk, since the home is shared and has a quota."""
-    parent = environment.cache_dir
-    if parent is None and "SLURM_JOB_ID" in os.environ:
-        parent = Path(os.environ.get("SLURM_TMPDIR") or tempfile.gettempdir())
-    return parent / f"pagemill-cache-{os.getuid()}" if parent else environment.home / "cache"
 
 
 def remove_abandoned(cache: Path, me: Process) -> None:

@@ -81,3 +81,5 @@ def test_a_trial_compares_another_model_and_leaves_the_job_alone(mill, correct, 
     assert trial["difference"] > 0.3
     assert trial["destination"].startswith(f"{mill.out}/_pagemill/trials/")
     assert (files_in(mill.out), mill.job) == (before, job)
+    refused = pagemill("backfill", "out", "--sample", 2, "--model", "other", "--dry-run", expect=2)
+    assert "cannot estimate a trial" in refused.err
