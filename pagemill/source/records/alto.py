@@ -39,17 +39,24 @@ def _blocks(path: Path) -> Iterator[str]:
                 element.clear()
 
 
+def added_hyphen(text: str, mark: str | None) -> str:
+    """What is read after a line's text. `mark` is its HYP's content, or None if it is whole."""
+    if mark is None:
+        return ""
+    # Some writers give the mark's code point, or nothing, in place of the mark.
+    mark = mark if len(mark) == 1 else "-"
+    return "" if text.endswith(("-", "¬", mark)) else mark
+
+
 def _line(line: Element) -> str:
-    text, hyphen = "", ""
+    text, mark = "", None
     for child in line:
         if _name(child) == "string":
             text += " " + child.get("CONTENT", "")
-            hyphen = "-" if child.get("SUBS_TYPE") == "HypPart1" else ""
+            mark = "-" if child.get("SUBS_TYPE") == "HypPart1" else None
         elif _name(child) == "hyp":
-            # Some writers give the mark's code point, or nothing, in place of the mark.
             mark = child.get("CONTENT", "")
-            hyphen = mark if len(mark) == 1 else "-"
-    return (text if text.endswith(("-", "¬", hyphen)) else text + hyphen).strip()
+    return (text + added_hyphen(text, mark)).strip()
 
 
 def _name(element: Element) -> str:

@@ -315,6 +315,46 @@ async def test_corrected_words_go_back_into_their_own_alto(tmp_path, word):
     ]
 
 
+def alto_of(lines):
+    """Lines are parted by `/` and strings by `|`. `~X` is a HYP, and `:1W` half of the word W."""
+
+    def string(text):
+        text, has_mark, mark = text.partition("~")
+        text, _, half = text.partition(":")
+        marked = half and f'SUBS_TYPE="HypPart{half[0]}" SUBS_CONTENT="{half[1:]}"'
+        hyphen = has_mark and f'<HYP CONTENT="{mark}"/>'
+        return f'<String CONTENT="{text}" HPOS="0" WIDTH="90" {marked}/>{hyphen}'
+
+    rows = ("<SP/>".join(map(string, line.split("|"))) for line in lines.split("/"))
+    body = "".join(f"<TextLine>{row}</TextLine>" for row in rows)
+    return f"<alto><TextBlock>{body}</TextBlock></alto>".encode()
+
+
+@pytest.mark.parametrize(
+    "lines",
+    [
+        "tbe old mill was re-/paired in June",
+        "tbe|un~-/re~-/paired",
+        "un~-/tbe~-/paired",
+        "tbe|mill,~-/was|-~-/here",
+        "tbe|re~–/paired|re⸗~-/paired|re~173/paired",
+        "tbe|a\xa0!| padded ",
+        "tbe|Zuk:1Zucker~-/ker,:2Zucker",
+        "tbe:2batbe|mill|tbe:1tbere~-",
+        "tbe:1tbere~-/12",
+    ],
+)
+def test_write_back_changes_only_what_was_corrected(tmp_path, lines):
+    (path := tmp_path / "a.xml").write_bytes(alto_of(lines))
+    for new in ("tbe", "the"):
+        written, unplaced = corrected_alto(alto_of(lines), alto.read(path).replace("tbe", new))
+        wanted = alto_of(lines.replace("tbe", new))
+        assert (ElementTree.canonicalize(written), unplaced) == (
+            ElementTree.canonicalize(wanted),
+            0,
+        )
+
+
 @seed(1)
 @settings(max_examples=150, deadline=None)
 @given(st.lists(st.sampled_from(["Tbe", "mill", "was", "re", "repaired", "café", "<&", "~", "a"])))
