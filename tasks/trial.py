@@ -1,6 +1,6 @@
 """A trial: a sample of a job's documents, done with other model settings into another DEST."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +15,10 @@ from pagemill.settings.choices import BackfillChoice
 from pagemill.settings.loading import overridden
 from pagemill.settings.model import PromptSettings, VisionSettings
 from pagemill.settings.schedule import Schedule
+from pagemill.source.globs import matcher
+from pagemill.source.listing import folder_of_document
 from pagemill.storage import normalize
+from pagemill.storage.item import Item
 from tasks import backfill
 
 _OF_ONE_MODEL = ("model_revision", "model_path", *VisionSettings.model_fields)
@@ -41,11 +44,12 @@ def settings_for(
     chosen = database.run(documents.load, backfill.choose(database, job, choice)).values()
     if not chosen:
         raise SettingsError("There is nothing to try: no finished document meets the conditions.")
-    # A grouped folder is named by one of its images, as the folder's key may be made up.
-    keys = sorted(document.item.files[0].key for document in chosen)
+    keys = sorted(_key_of(document.item) for document in chosen)
     keys_file.write_text("".join(f"{key}\n" for key in keys), encoding="utf-8")
 
     left_out = {*Schedule.model_fields, "include", "exclude", "settle", "stop_at", "time_budget"}
+    if _filters_choose_pages(job.settings, [document.item for document in chosen]):
+        left_out -= {"include", "exclude"}
     is_elsewhere = bool(changes.get("server")) and changes["server"] != job.settings.server
     if is_elsewhere or changes.get("model", job.settings.model) != job.settings.model:
         left_out |= {"model", *_OF_ONE_MODEL}
@@ -61,3 +65,18 @@ def settings_for(
         "sample": choice.sample,
     }
     return overridden(job.settings.model_copy(update=reset), {**changes, **own})
+
+
+def _key_of(item: Item) -> str:
+    """What `--keys` takes for this document alone. A grouped folder's own key may be made up."""
+    if not item.members or any(member.place for member in item.members):
+        return item.files[0].key
+    # An image's key would stand for its own folder, which may lie below the book's METS file.
+    return f"{folder_of_document(item)}/"
+
+
+def _filters_choose_pages(settings: JobSettings, items: Sequence[Item]) -> bool:
+    """Whether these are grouped folders as the job's `--include` and `--exclude` leave them."""
+    included, excluded = matcher(settings.include or ["*"]), matcher(settings.exclude)
+    keys = (file.key for item in items for file in item.files)
+    return bool(settings.group) and all(included(key) and not excluded(key) for key in keys)
