@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from db import amendments as ledger_amendments
-from db import jobs, withdrawing
+from db import documents, jobs, withdrawing
 from db.connection import Database
 from db.documents import DocumentRow
 from db.jobs import Job
@@ -41,11 +41,26 @@ class Found:
 
 def find(workspace: Workspace, job: Job, keys: Sequence[str]) -> Found:
     database, chosen = workspace.database, dict[str, DocumentRow]()
+    destination, inside = _destination(workspace, job), list[str]()
     for key in keys:
         within = database.run(withdrawing.find, job.id, as_key(job, key))
         chosen |= {found.key: found for found in within or [workspace.document(job, key)]}
-    works = removal.works(job, _destination(workspace, job), list(chosen.values()))
-    return Found(job, works, _out_of_reach(database, job, works))
+        if (own := chosen.get(as_key(job, key))) and own.item.members:
+            inside += _results_below(database, destination, job, own.key)
+    works = removal.works(job, destination, list(chosen.values()))
+    others = [
+        f"{key}, a document of its own: {command('withdraw', job.settings.destination, key)}"
+        for key in inside
+        if key not in chosen
+    ]
+    return Found(job, works, [*others, *_out_of_reach(database, job, works)])
+
+
+def _results_below(database: Database, destination: Store, job: Job, folder: str) -> list[str]:
+    """The other documents in a grouped folder or package, such as a PDF of the same book."""
+    names = (entry.key for batch in destination.list(f"{folder}/") for entry in batch)
+    keys = [name.removesuffix(".json") for name in names if name.endswith(".json")]
+    return sorted(database.run(documents.ids_by_key, job.id, keys))
 
 
 def withdraw(workspace: Workspace, found: Found) -> None:

@@ -100,8 +100,23 @@ def _read(
 
 def language_in(row: Json | None) -> str | None:
     """A row's language as it is written there, such as `ger` or `de; la`."""
-    for name, value in (row or {}).items():
-        if name.strip().lower() in ("language", "languages", "lang", "dc.language", "dc:language"):
-            parts: list[Any] = value if isinstance(value, list) else [value]
-            return "; ".join(part for part in parts if isinstance(part, str)).strip() or None
+    return _text_in(row, "language", "languages", "lang", "dc.language", "dc:language")
+
+
+def title_in(row: Json | None) -> str | None:
+    return _text_in(row, "title", "dc.title", "dc:title")
+
+
+def author_in(row: Json | None) -> str | None:
+    return _text_in(row, "author", "authors", "creator", "dc.creator", "dc:creator")
+
+
+def _text_in(row: Json | None, *names: str) -> str | None:
+    """The first of these columns that has text. A list's items are parted by semicolons."""
+    cells = {name.strip().lower(): value for name, value in (row or {}).items()}
+    for value in map(cells.get, names):
+        parts: list[Any] = value if isinstance(value, list) else [value]
+        texts = (str(part).strip() for part in parts if type(part) in (str, int))
+        if text := "; ".join(filter(None, texts)):
+            return text
     return None

@@ -1,6 +1,7 @@
 """The `edit` and `withdraw` commands."""
 
 import sys
+import unicodedata
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
@@ -42,7 +43,8 @@ def edit(
     if as_json:
         print_json({"page": page, "undone": undo, **asdict(edited)})
         return
-    say(f"{'Took back' if undo else 'Stored'} the edit of page {page}.")
+    effect = ", which leaves it without text" if content == "" else ""
+    say(f"{'Took back' if undo else 'Stored'} the edit of page {page}{effect}.")
     for name in edited.written:
         say(f"Rewrote the result of {name}")
     for name in edited.waiting:
@@ -62,7 +64,9 @@ def _read_text(file: str) -> str:
         text = None
     if text is None or text.startswith(("{\\rtf", "%PDF-")):
         raise SettingsError(f"--text {file} is not a plain text file; save it as UTF-8 text")
-    return storable(text.replace("\r\n", "\n").replace("\r", "\n")).lstrip("\n").rstrip()
+    text = storable(text.replace("\r\n", "\n").replace("\r", "\n"))
+    # A search for a typed word would miss one whose accents are separate characters.
+    return unicodedata.normalize("NFC", text).lstrip("\n").rstrip()
 
 
 def withdraw(

@@ -57,9 +57,13 @@ def export(
         print_json(done.to_json() | {"left_out": left_out})
     else:
         rows = counted(done.written.rows, FORMATS[format_name].row)
-        say(f"Wrote {rows} in {counted(done.written.files, 'file')} to {done.location}")
+        amount = f"{rows} in {counted(done.written.files, 'file')}"
         if unchanged := done.written.counts.get("unchanged"):
-            say(f"An earlier export already held {unchanged:,} of those files.")
+            written = counted(done.written.files - unchanged, "file")
+            say(f"Wrote {written} to {done.location}, and skipped {unchanged:,} as unchanged.")
+            say(f"In all: {amount}")
+        else:
+            say(f"Wrote {amount} to {done.location}")
     if flawed := done.documents.total() - done.documents["done"]:
         say(f"Failures in {counted(flawed, 'document')} have their fallback text.", stderr=True)
     say_left_out(left_out)

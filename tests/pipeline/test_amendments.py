@@ -145,7 +145,7 @@ def test_a_withdrawn_work_leaves_no_text_and_stays_out_until_undone(mill, read, 
     (mill.out / "box/a.pdf.md").write_text("Secret words by hand.")
     text_pdf(mill.source / "box/a.pdf", ["One"])
     read()
-    (mill.out.parent / "mine.txt").write_text("Secret wörds of mine.\r\n", encoding="utf-16")
+    (mill.out.parent / "mine.txt").write_text("Secret wo\u0308rds of mine.\r\n", encoding="utf-16")
     pagemill("edit", "out", "box/a.pdf", "--page", 1, "--text", "mine.txt")
     assert texts(mill, "box/a.pdf") == ["Secret wörds of mine."]
     (mill.out / "_pagemill/review.html").write_text("Secret words in a review.")

@@ -160,6 +160,11 @@ class SourceFiles:
         return self._paths[key], index
 
 
+def had_no_image(page: PageEntry) -> bool:
+    """Whether the job never saw this page of a folder, as when METS lists one that is absent."""
+    return "member" in page and page["status"] != "done" and page["width"] is None
+
+
 def page_text(page: PageEntry) -> PageText:
     blocks = []
     for block in page["blocks"]:

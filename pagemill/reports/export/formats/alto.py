@@ -24,6 +24,7 @@ from pagemill.reports.export.placed_pages import (
     Tally,
     all_of,
     for_each,
+    had_no_image,
     new_stamp,
     page_text,
 )
@@ -78,7 +79,10 @@ async def _export_pages(
                 except (InputError, SourceChanged) as error:
                     if "member" not in page:
                         return tally.refuse(document.key, error)
-                    tally.refuse(name, error)
+                    if had_no_image(page) and not page["blocks"]:
+                        tally.results.left_out.add("no-text", name)
+                    else:
+                        tally.refuse(name, error)
             await all_of(export(*arguments) for arguments in wanted)
     return None
 

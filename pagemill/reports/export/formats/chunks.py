@@ -11,6 +11,7 @@ from pagemill.reading import ResultDocument, Results
 from pagemill.reports.export.page_labels import page_labels
 from pagemill.reports.export.passages import passages
 from pagemill.reports.export.shards import Written, fill_with_lines, write_shards
+from pagemill.source.catalogue import title_in
 from pagemill.storage import Store
 
 WORDS = 300
@@ -69,8 +70,7 @@ def _blocks(pages: list[PageEntry]) -> Iterator[tuple[int, Block]]:
 
 def _citation(document: ResultDocument, numbers: list[int], labels: dict[int, str]) -> str:
     """Such as `book.pdf, pp. 12–13`, or `book.pdf, page 20 of the file` with no printed number."""
-    row = document.sidecar.get("metadata") or {}
-    title = next((value for name, value in row.items() if name.lower() == "title"), None)
+    title = title_in(document.sidecar.get("metadata"))
     ends = list(dict.fromkeys([numbers[0], numbers[-1]]))
     if all(number in labels for number in ends):
         place = f"{'p' * len(ends)}. {'–'.join(labels[number] for number in ends)}"
@@ -82,8 +82,9 @@ def _citation(document: ResultDocument, numbers: list[int], labels: dict[int, st
 def _trust(pages: list[PageEntry]) -> Json:
     """How far the pages that a passage comes from can be trusted."""
     confidences = [value for page in pages if (value := page.get("confidence")) is not None]
+    has_fallback = any(page["status"] == "failed" and "unedited" not in page for page in pages)
     return {
-        "status": "failed" if any(page["status"] == "failed" for page in pages) else "done",
+        "status": "failed" if has_fallback else "done",
         "confidence": min(confidences, default=None),
         "doubts": sorted({doubt["cause"] for page in pages for doubt in doubts_of(page)}),
         "language": pages[0].get("language"),

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
-from typing import Any
+
+from PIL import Image
 
 from pagemill.core.errors import InputError, SourceChanged
 from pagemill.destination.sidecar_format import PageEntry
@@ -19,13 +20,15 @@ from pagemill.reports.export.placed_pages import (
     Tally,
     all_of,
     for_each,
+    had_no_image,
     new_stamp,
     page_text,
 )
 from pagemill.reports.export.shards import Written
+from pagemill.source.catalogue import author_in, title_in
 from pagemill.storage import Store
 
-_CATALOGUE_COLUMNS = {"title": "title", "author": "author", "creator": "author"}
+_A4_AT_300_DPI = 2480, 3508
 
 
 def write(results: Results, documents: Iterator[ResultDocument], store: Store) -> Written:
@@ -60,6 +63,17 @@ async def _build(
     pages = sorted([*document.pages, *document.withheld], key=lambda page: page["number"])
     withheld = {page["number"] for page in document.withheld}
 
+    async def locate(page: PageEntry) -> tuple[Path, int]:
+        try:
+            return await files.locate(page)
+        except (InputError, SourceChanged):
+            if not had_no_image(page):
+                raise
+        # A blank page keeps the numbers of those after it, and takes the text of an edit.
+        if not (blank := out.with_name("blank.png")).exists():
+            await asyncio.to_thread(Image.new("1", _A4_AT_300_DPI, 1).save, blank)
+        return blank, 0
+
     async def sheet(page: PageEntry, path: Path, index: int) -> PdfSheet:
         has_failed, placed = page["status"] != "done", None
         if page["number"] not in withheld and (page["blocks"] or not has_failed):
@@ -68,7 +82,7 @@ async def _build(
 
     async with files.batches(pages) as batches:
         for batch in batches:
-            places = [(page, *await files.locate(page)) for page in batch]
+            places = [(page, *await locate(page)) for page in batch]
             sheets = await all_of(sheet(*place) for place in places)
             first = sheets[0].path
             is_pdf = "member" not in batch[0] and (await pool.inspect(first)).format == "pdf"
@@ -80,12 +94,9 @@ async def _build(
 
 
 def _info(document: ResultDocument) -> dict[str, str]:
-    row: Any = document.sidecar.get("metadata") or {}
-    return {
-        name: str(value)
-        for column, value in row.items()
-        if value and (name := _CATALOGUE_COLUMNS.get(column.strip().lower()))
-    }
+    row = document.sidecar.get("metadata")
+    found = {"title": title_in(row), "author": author_in(row)}
+    return {name: text for name, text in found.items() if text}
 
 
 def _labels(document: ResultDocument) -> dict[int, str]:
