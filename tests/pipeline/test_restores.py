@@ -14,7 +14,7 @@ from pagemill.destination import checkpoint, ownership
 from pagemill.reading import Results
 from pagemill.settings.choices import BackfillChoice, FailureChoice
 from pagemill.storage.job_stores import open_stores
-from tasks import pipeline, prune, reconcile
+from tasks import prune, reconcile, report
 from tasks.compact import compact
 from tasks.doctor import _destination as check_destination
 from tasks.runtime import checkpoints
@@ -178,7 +178,7 @@ def test_a_copy_from_a_run_that_died_before_its_last_checkpoint_is_mended(
     write_texts(mill.source, "a.txt")
     write_lines(mill.source / "r.jsonl", numbered_records(2))
     with monkeypatch.context() as patch:
-        patch.setattr(pipeline, "write_reports", crash)
+        patch.setattr(report, "write_reports", crash)
         correct()
     before = texts(mill)
     for name in files_in(mill.out):  # As it was after the run's first checkpoint.

@@ -5,6 +5,7 @@ from functools import partial
 import pytest
 
 from pagemill.documents import child
+from tasks import plan
 from tests.support.documents import page_image, text_pdf
 from tests.support.mill import files_in, text_of
 from tests.support.s3 import FlakyProxy
@@ -50,7 +51,10 @@ def source(s3_server):
     ],
     ids=["texts", "records", "small job"],
 )
-def test_a_source_that_refuses_every_read_is_an_outage(mill, correct, source, pattern, count, body):
+def test_a_source_that_refuses_every_read_is_an_outage(
+    mill, correct, source, monkeypatch, pattern, count, body
+):
+    monkeypatch.setattr(plan, "AT_ONCE", 1)  # Reading stops after one batch: 16 small files.
     source.put(pattern, count, body)
     source.refused = "file-"
     outcome = correct(patience=1, **source.settings)
