@@ -70,10 +70,11 @@ class Tally:
             return None
         with self.store.open(entry) as file:
             file.seek(max(0, entry.size - _TAIL), io.SEEK_SET)
-            found = _STAMP.search(file.read())
-        if not found or found[1].decode() != wanted.made_from:
+            found = _STAMP.findall(file.read())
+        # A file that was made from an earlier export still has that one's stamp, before its own.
+        if not found or found[-1][0].decode() != wanted.made_from:
             return None
-        return Stamp(wanted.made_from, int(found[2]), int(found[3]))
+        return Stamp(wanted.made_from, int(found[-1][1]), int(found[-1][2]))
 
     def add(self, name: str, stamp: Stamp, rows: int, *, unchanged: bool = False) -> None:
         self.rows += rows

@@ -291,12 +291,14 @@ OLD_ALTO = """<?xml version="1.0" encoding="ISO-8859-1"?>
 
 async def corrected(tmp_path, answer):
     destination = Destination(tmp_path, "correct")
-    await destination.add_file(
-        "a.xml", OLD_ALTO.decode("latin-1").replace("ISO-8859-1", "UTF-8"), lambda _: answer
-    )
+    xml = OLD_ALTO.decode("latin-1").replace("ISO-8859-1", "UTF-8")
+    stamp = "<!-- pagemill-export 0 words 7 unplaced 0 -->"
+    await destination.add_file("a.xml", xml + stamp, lambda _: answer)
     await destination.add_file("b.txt", "plain")
     export(results := destination.results(), str(tmp_path / "alto"), "alto")
     assert results.left_out.counts == {"no-alto": 1}
+    again = export(destination.results(), str(tmp_path / "alto"), "alto")
+    assert again.written.counts["unchanged"] == 1
     return tmp_path / "alto/a.xml"
 
 
