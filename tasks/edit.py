@@ -15,12 +15,13 @@ from db.editing import Reopened
 from db.jobs import Job
 from pagemill.core.environment import Environment
 from pagemill.core.errors import PagemillError, SettingsError
+from pagemill.core.types import Json
 from pagemill.destination import amendments, sidecar
 from pagemill.destination.amendments import Amendment
 from pagemill.destination.result import Result, write_result
 from pagemill.kinds import build_kind, traits_of
 from pagemill.kinds.base import Kind
-from pagemill.runs.summary import counted
+from pagemill.runs.summary import command, counted
 from pagemill.source.cache import SourceCache
 from pagemill.storage import ClaimLost, Fence, Store
 from pagemill.storage.job_stores import destination_of, source_of
@@ -35,6 +36,8 @@ class Edited:
     """The keys whose results were rewritten. Copies of the page count too."""
     waiting: list[str]
     """The keys whose results the next run rewrites."""
+    label: str | None
+    """The number printed on the page, where that is known."""
 
 
 def edit(workspace: Workspace, job: Job, key: str, number: int, text: str | None) -> Edited:
@@ -47,12 +50,20 @@ def edit(workspace: Workspace, job: Job, key: str, number: int, text: str | None
     document = workspace.document(job, key)
     pages = database.run(editing.pages, document.id)
     if not pages or not document.published or not document.published["files"]:
-        raise SettingsError(f"{document.key} has no text yet. To see why: pagemill explain")
+        explain = command("explain", job.settings.destination, document.key)
+        raise SettingsError(f"{document.key} has no text. To see why: {explain}")
     if document.published["content_hash"] != document.content_hash:
         raise SettingsError(f"{document.key} has changed since it was read. Run the job first.")
+    fields = sidecar.read(destination, document.key)
+    entries = fields.get("pages", []) if fields else []
+    labels = {entry["number"]: entry.get("label") for entry in entries}
     if number not in pages:
         amount = counted(len(pages), "page")
-        raise SettingsError(f"{document.key} has {amount}, counted from 1, and no page {number}.")
+        printed = [n for n, label in labels.items() if label == str(number)]
+        hint = f" Page {printed[0]} has that number printed on it." if printed else ""
+        raise SettingsError(
+            f"{document.key} has {amount}, counted from 1, and no page {number}.{hint}"
+        )
     edits = database.run(ledger_amendments.edits_of, job.id, document)
     old = next((edit for edit in edits if edit.id == pages[number]), None)
     if text is None and (old is None or old.undone):
@@ -61,12 +72,13 @@ def edit(workspace: Workspace, job: Job, key: str, number: int, text: str | None
     kind = _kind(job, environment)
     look = old and old.content
     if not look:
-        look = asyncio.run(_look(job, environment, kind, destination, document, number))
+        member = next((entry.get("member") for entry in entries if entry["number"] == number), None)
+        look = asyncio.run(_look(job, environment, kind, destination, document, number, member))
     made = Amendment(
         "edit", pages[number], document.key, sidecar.timestamp(), text is None, look, number, text
     )
     amendments.write(destination, made)
-    outcome = Edited([], [])
+    outcome = Edited([], [], labels.get(number))
     for reopened in database.run(editing.begin, job.id, document.id, made):
         is_written = _rewrite(database, destination, job, kind, reopened)
         (outcome.written if is_written else outcome.waiting).append(reopened.document.key)
@@ -90,11 +102,9 @@ async def _look(
     destination: Store,
     document: DocumentRow,
     number: int,
+    member: Json | None,
 ) -> str | None:
     """How the page looks, or None if its source cannot be read from here."""
-    fields = sidecar.read(destination, document.key)
-    pages = fields.get("pages", []) if fields else []
-    member = next((page.get("member") for page in pages if page["number"] == number), None)
     try:
         with suppress(PagemillError), TemporaryDirectory() as folder, ThreadPoolExecutor() as io:
             cache = SourceCache(source_of(job.settings, environment), destination, Path(folder), io)

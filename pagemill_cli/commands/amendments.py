@@ -20,7 +20,7 @@ _KEY_HELP = "The file's path below SOURCE."
 def edit(
     destination: Destination,
     key: Annotated[str, typer.Argument(metavar="KEY", help=_KEY_HELP)],
-    page: Annotated[int, typer.Option(metavar="N", help="The page's number, from 1.")],
+    page: Annotated[int, typer.Option(metavar="N", help="Its place in the file, from 1.")],
     text: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="The page's whole text, as Markdown. - reads stdin."),
@@ -44,7 +44,8 @@ def edit(
         print_json({"page": page, "undone": undo, **asdict(edited)})
         return
     effect = ", which leaves it without text" if content == "" else ""
-    say(f"{'Took back' if undo else 'Stored'} the edit of page {page}{effect}.")
+    printed = f" (printed as {edited.label})" if edited.label not in (None, str(page)) else ""
+    say(f"{'Took back' if undo else 'Stored'} the edit of page {page}{printed}{effect}.")
     for name in edited.written:
         say(f"Rewrote the result of {name}")
     for name in edited.waiting:

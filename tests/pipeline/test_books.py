@@ -4,6 +4,7 @@ import pymupdf
 import pytest
 
 from flows.launch import run_untracked
+from pagemill.core.errors import SettingsError
 from pagemill.reading import Results
 from pagemill.reports.export.exporting import export
 from pagemill.settings.choices import BackfillChoice
@@ -88,7 +89,9 @@ def test_a_books_edit_row_and_labels_outlast_each_others_changes(mill, run, engi
     def pages():
         return [(page["label"], page["text"]) for page in mill.sidecar("book.zip")["pages"]]
 
-    edit(mill.workspace, mill.job, "book.zip", 2, "Mine.")
+    with pytest.raises(SettingsError, match=r"no page 9\. Page 3 has that number printed"):
+        edit(mill.workspace, mill.job, "gap", 9, "Mine.")
+    assert edit(mill.workspace, mill.job, "book.zip", 2, "Mine.").label == "1"
     compact.compact(mill.workspace.database, mill.job.id, 0)
     asked(engine)
     run("Weirs")
