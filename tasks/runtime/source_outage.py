@@ -28,11 +28,12 @@ class SourceMonitor:
         self._readable: Entry | None = None
         self._refusals_to_accept = 0
         """How many more count as their files' own, before the source is checked again."""
+        self._tried_once: set[str] = set()
         self._outages = 0
         self._error: OutageError | None = None
 
     async def waited_out(self, entry: Entry, fault: Fault) -> bool:
-        """Check a failed read. True if it was an outage that has passed, so read again.
+        """Check a failed read. True if it may have been an outage that has passed, so read again.
 
         False if the fault is the file's own. Raises `OutageError` if the outage lasts.
         """
@@ -49,6 +50,11 @@ class SourceMonitor:
                     await self._wait(fault)
                     return True
                 self._refusals_to_accept = streak
+            # An outage may have ended just before the check, so each file gets a second try.
+            if entry.key not in self._tried_once:
+                self._tried_once.add(entry.key)
+                return True
+            self._tried_once.remove(entry.key)
             self._refusals_to_accept -= 1
             return False
 

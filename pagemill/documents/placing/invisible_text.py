@@ -16,6 +16,8 @@ from pagemill.documents.writing_systems import has_right_to_left, is_right_to_le
 _ASCENT, _DESCENT = 780, -220
 _LEFT_TO_RIGHT = re.compile(r"[A-Za-z\d]+(?:[.,:/-][A-Za-z\d]+)*|.", re.DOTALL)
 _CODES = 0xFFFF
+_NEARLY_LEVEL = 0.09
+"""The sine of about five degrees."""
 
 
 def add_object(document: pymupdf.Document, entries: str, stream: bytes | None = None) -> int:
@@ -69,9 +71,7 @@ class InvisibleFont:
 
     def _line(self, words: Sequence[PlacedWord]) -> Iterator[str]:
         """Set a line on a straight baseline, since viewers end a line where that moves."""
-        (x, y), (far_x, far_y) = words[0].start, words[0].end
-        length = math.dist((x, y), (far_x, far_y))
-        dx, dy = ((far_x - x) / length, (far_y - y) / length) if length else (1, 0)
+        dx, dy = _direction(words)
         leftward = is_right_to_left(" ".join(word.text for word in words))
         if leftward:  # Viewers expect the order of the print, and reverse it themselves.
             words = sorted(words, key=lambda word: word.start[0] * dx + word.start[1] * dy)
@@ -100,6 +100,19 @@ class InvisibleFont:
                 self._codes.setdefault(character, len(self._codes) + 1)
         codes = "".join(f"{self._codes.get(character, 0):04x}" for character in text)
         return f"{_numbers(max(1, 100 * ems / sum(map(_advance, text))))} Tz <{codes}> Tj "
+
+
+def _direction(words: Sequence[PlacedWord]) -> tuple[float, float]:
+    """The way that a line runs. One that is nearly level is made so, or Poppler splits words."""
+    (x, y), (far_x, far_y) = words[0].start, words[0].end
+    if not (length := math.dist((x, y), (far_x, far_y))):
+        return 1, 0
+    dx, dy = (far_x - x) / length, (far_y - y) / length
+    if min(abs(dx), abs(dy)) < _NEARLY_LEVEL:
+        axis = round(dx), round(dy)
+        if abs(_offset(words[-1].end, (x, y), *axis)[1]) < 0.6 * words[0].size:
+            return axis
+    return dx, dy
 
 
 def _offset(point: Sequence[float], origin: Sequence[float], dx: float, dy: float) -> list[float]:

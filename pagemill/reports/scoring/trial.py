@@ -19,7 +19,7 @@ def compare(trial: Results, job: Results) -> Json:
         for item in other.items() if other else ():
             if found := own.pop(_place(item), None):
                 pairs.append((found, item))
-    distances = {ours.name: Errors.count(ours.text, theirs.text) for ours, theirs in pairs}
+    distances = {ours.name: Errors.count(ours.text, _as_read(theirs)) for ours, theirs in pairs}
     characters = sum(errors.characters for errors in distances.values())
     different = {name: e.character_errors for name, e in distances.items() if e.character_errors}
     return {
@@ -29,6 +29,11 @@ def compare(trial: Results, job: Results) -> Json:
         "difference": sum(different.values()) / characters if characters else None,
         "most_different": sorted(different, key=lambda n: -different[n])[:_MOST_DIFFERENT],
     }
+
+
+def _as_read(item: ResultItem) -> str:
+    """The model's text, since a person's edit says nothing of how two models differ."""
+    return str(item.details.get("unedited", item.text))
 
 
 def _place(item: ResultItem) -> object:
