@@ -169,6 +169,6 @@ def test_a_damaged_database_is_reported_and_the_remedy_works(new_home):
 def test_old_runs_are_vacuumed(tmp_path, monkeypatch):
     from prefect.settings.models.server.services import ServerServicesDBVacuumSettings
 
-    for name, value in Prefect(tmp_path)._environment().items():
+    for name, value in Prefect(tmp_path, tmp_path)._environment().items():
         monkeypatch.setenv(name, value)
     assert {"events", "flow_runs"} <= ServerServicesDBVacuumSettings().enabled_vacuum_types
