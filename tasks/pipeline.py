@@ -104,12 +104,11 @@ class Pipeline:
         run = self._run
 
         async def whenever_needed() -> None:
-            while True:
-                await run.tracker.run(step, run, after)
-                while run.is_all_planned and not run.draining:
-                    await run.wakeups.wait(Loop.PLAN)
-                if run.draining:
-                    return
+            await run.tracker.run(step, run, after)
+            while not run.draining:
+                await run.wakeups.wait(Loop.PLAN)
+                if not (run.is_all_planned or run.draining):
+                    await run.tracker.run(step, run, after)
 
         self._feeding.append(self._start(whenever_needed))
 
