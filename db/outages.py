@@ -25,7 +25,7 @@ class Spent:
 
 
 @dataclass(frozen=True)
-class Reopened:
+class GivenBack:
     """A unit that had ended, and is pending again."""
 
     id: int
@@ -111,7 +111,7 @@ def known_good_unit(
     return document, Unit(row.number, row.index, jsontext.loads(row.spec))
 
 
-def give_back(tx: Transaction, spent: Sequence[Spent]) -> list[Reopened]:
+def give_back(tx: Transaction, spent: Sequence[Spent]) -> list[GivenBack]:
     """Undo these attempts, and reopen their documents.
 
     A reply among them is dropped, checked or not, also from the units that have reused it. A
@@ -185,7 +185,7 @@ def give_back(tx: Transaction, spent: Sequence[Spent]) -> list[Reopened]:
         ids=[row.id for row in rows if row.kind == "page"],
     )
     planning.retire(tx, chunks_of_dropped_pages)
-    return [Reopened(r.id, r.kind, r.state, r.method) for r in rows if r.state != "pending"]
+    return [GivenBack(r.id, r.kind, r.state, r.method) for r in rows if r.state != "pending"]
 
 
 def _reopen_documents(tx: Transaction, ids: set[int]) -> None:

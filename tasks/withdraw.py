@@ -18,7 +18,7 @@ from pagemill.storage.job_stores import destination_of
 from tasks import reconcile
 from tasks.runtime import removal, scratch
 from tasks.runtime.checkpoints import advance
-from tasks.runtime.removal import Work
+from tasks.runtime.removal import RemovedWork
 from tasks.runtime.workspace import Workspace, as_key
 
 
@@ -27,7 +27,7 @@ class Found:
     """What a withdrawal would remove."""
 
     job: Job
-    works: list[Work]
+    works: list[RemovedWork]
     out_of_reach: list[str]
 
     @property
@@ -97,7 +97,7 @@ def undo(workspace: Workspace, job: Job, keys: Sequence[str]) -> list[str]:
     return list(chosen)
 
 
-def _out_of_reach(database: Database, job: Job, chosen: Sequence[Work]) -> list[str]:
+def _out_of_reach(database: Database, job: Job, chosen: Sequence[RemovedWork]) -> list[str]:
     """Name the places that may still hold the works after they are withdrawn."""
     settings, keys = job.settings, [work.document.key for work in chosen]
     hashes = [work.document.content_hash for work in chosen if work.document.content_hash]

@@ -31,13 +31,13 @@ _IDS_AT_ONCE = 50_000
 
 
 @dataclass(frozen=True)
-class Work:
+class RemovedWork:
     document: DocumentRow
     files: list[str]
     """All that DEST has of it. KEY.json is first, so that it never lists a file that is gone."""
 
 
-def works(job: Job, destination: Store, documents: Sequence[DocumentRow]) -> list[Work]:
+def works(job: Job, destination: Store, documents: Sequence[DocumentRow]) -> list[RemovedWork]:
     """Find what DEST holds of these documents, whether or not the ledger knows of it."""
     saved = list(hand_edits.saved(destination))
     found = []
@@ -51,11 +51,13 @@ def works(job: Job, destination: Store, documents: Sequence[DocumentRow]) -> lis
         names = list(dict.fromkeys(names))
         folders = (f"{key}/part-", f"{key}.figures/")
         copies = [copy for copy, name in saved if name in names or name.startswith(folders)]
-        found.append(Work(document, [name for name in names if destination.stat(name)] + copies))
+        found.append(
+            RemovedWork(document, [name for name in names if destination.stat(name)] + copies)
+        )
     return found
 
 
-def remove(database: Database, destination: Store, job: Job, chosen: Sequence[Work]) -> None:
+def remove(database: Database, destination: Store, job: Job, chosen: Sequence[RemovedWork]) -> None:
     """Remove these works, and record in DEST and in the ledger that they are to stay out."""
     for work in chosen:
         document = work.document
@@ -71,7 +73,7 @@ def remove(database: Database, destination: Store, job: Job, chosen: Sequence[Wo
 
 
 def _remove(
-    database: Database, destination: Store, job: Job, work: Work, made: list[Amendment]
+    database: Database, destination: Store, job: Job, work: RemovedWork, made: list[Amendment]
 ) -> None:
     document, now = work.document, sidecar.timestamp()
     for edit in database.run(ledger_amendments.edits_of, job.id, document):

@@ -11,6 +11,7 @@ from tempfile import TemporaryFile
 from typing import Any, BinaryIO
 
 from pagemill.core.errors import OutageError, PagemillError
+from pagemill.storage.seekable import SeekableReader
 
 BLOCK = 2**20
 _LONGEST_READ = 8 * BLOCK
@@ -36,9 +37,10 @@ class Span:
         return io.BufferedReader(_SpanReader(self), max(1, min(buffer, self.size)))
 
 
-class _SpanReader(io.RawIOBase):
+class _SpanReader(SeekableReader):
     def __init__(self, span: Span) -> None:
-        self._span, self._position = span, 0
+        super().__init__(span.size)
+        self._span = span
 
     def readinto(self, buffer: Any) -> int:
         count = min(len(buffer), self._span.size - self._position)
@@ -46,19 +48,6 @@ class _SpanReader(io.RawIOBase):
         buffer[: len(data)] = data
         self._position += len(data)
         return len(data)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._span.size}
-        if origin[whence] + offset < 0:
-            raise OSError("cannot seek before the start")
-        self._position = origin[whence] + offset
-        return self._position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
 
 
 class Decompressed:

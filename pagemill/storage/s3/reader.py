@@ -1,13 +1,11 @@
 """Reading one version of an object, in ranges."""
 
-import errno
-import io
-import os
 from typing import Any
 
 from pagemill.core.errors import InputError, PagemillError, SettingsError, SourceChanged
 from pagemill.storage.s3.connection import BROKEN_TRANSFER, Connection, Refusal
 from pagemill.storage.s3.transcoding import as_stored, is_unpacked, stored_size
+from pagemill.storage.seekable import SeekableReader
 from pagemill.storage.store import ARCHIVED, Entry
 
 _SMALLEST_RANGE = 256 * 1024
@@ -30,14 +28,14 @@ def refused_read(refusal: Refusal) -> InputError:
     return InputError("unreadable", f"the object may not be read ({refusal})", remedy=remedy)
 
 
-class ObjectReader(io.RawIOBase):
+class ObjectReader(SeekableReader):
     """Reads an object in ranges, which start small after a seek and grow while reads go on."""
 
     def __init__(self, connection: Connection, name: str, entry: Entry) -> None:
+        super().__init__(entry.size)
         self._connection = connection
         self._name = name
         self._entry = entry
-        self._position = 0
         self._start = 0
         self._held = memoryview(b"")
 
@@ -90,16 +88,3 @@ class ObjectReader(io.RawIOBase):
                 if not blocks:
                     raise
         return b"".join(blocks)
-
-    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
-        origin = {os.SEEK_SET: 0, os.SEEK_CUR: self._position, os.SEEK_END: self._entry.size}
-        if origin[whence] + offset < 0:
-            raise OSError(errno.EINVAL, "cannot seek before the start")
-        self._position = origin[whence] + offset
-        return self._position
-
-    def readable(self) -> bool:
-        return True
-
-    def seekable(self) -> bool:
-        return True
