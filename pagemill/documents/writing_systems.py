@@ -14,20 +14,23 @@ SUPERSCRIPTS = str.maketrans("0123456789+-−abcdefgn", "⁰¹²³⁴⁵⁶⁷�
 
 def is_unspaced(character: str) -> bool:
     """Whether a character is Chinese or Japanese, which put no spaces between words."""
-    return _UNSPACED.match(character) is not None
+    return character >= "\u2e80" and _UNSPACED.match(character) is not None
 
 
 def has_right_to_left(text: str) -> bool:
-    return _RIGHT_TO_LEFT.search(text) is not None
+    return not text.isascii() and _RIGHT_TO_LEFT.search(text) is not None
 
 
 def is_right_to_left(text: str) -> bool:
     """Whether much of the text's lettering runs from right to left."""
-    return 2.5 * len(_RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))
+    backwards = 0 if text.isascii() else len(_RIGHT_TO_LEFT.findall(text))
+    return backwards > 0 and 2.5 * backwards > sum(map(str.isalpha, text))
 
 
 def word_count(text: str) -> float:
     """Count words. Two Chinese or Japanese characters count as one."""
+    if text.isascii():
+        return len(text.split())
     return len(_UNSPACED.sub(" ", text).split()) + len(_UNSPACED.findall(text)) / 2
 
 

@@ -61,6 +61,17 @@ def test_drawn_boxes_show_their_state(sheet, outline, tick):
     assert sheet.markdown() == "Is the gate locked? ☐ Yes ☒ No ☐ Unsure"
 
 
+@pytest.mark.parametrize(
+    ("inset", "shade"), [((2, 2, -2, -2), 0), ((-2, 0, 2, 0), 0), ((0, 0, 0, 0), 0.78)]
+)
+def test_small_oblong_and_tinted_boxes_show_a_choice(sheet, inset, shade):
+    for answer in ("Yes", "No"):
+        fill = (shade,) if answer == "No" else None
+        sheet.page.draw_rect(next_box(sheet) + inset, width=0.6, fill=fill)
+        sheet.write(answer)
+    assert sheet.markdown().endswith("☐ Yes ☒ No")
+
+
 def test_a_charts_key_is_no_check_box(sheet):
     for name, colour in (("Wheat", (0.8, 0, 0)), ("Barley", (0, 0, 0.8))):
         sheet.page.draw_rect(next_box(sheet), color=None, fill=colour)
@@ -135,6 +146,29 @@ def test_a_stacked_fraction_keeps_its_bar(sheet, whole, over, under, size, expec
     assert sheet.markdown() == f"Cut it to {expected} inches"
 
 
+def test_an_index_that_is_painted_after_its_line_follows_its_base(sheet):
+    end = sheet.write("It gives off CO").x1
+    sheet.x += 4
+    sheet.write(" when it is warmed")
+    sheet.x = end
+    sheet.write("2", size=8, rise=-2)
+    assert sheet.markdown() == "It gives off CO₂ when it is warmed"
+
+
+def test_fractions_whose_numerators_are_all_painted_first(sheet):
+    places = []
+    for words in ("Cut it to 2", " by 5"):
+        places.append(x := sheet.write(words).x1 + 1)
+        sheet.page.draw_line((x - 0.5, sheet.y - 3.5), (x + 4.5, sheet.y - 3.5), width=0.5)
+        sheet.x += 6
+    sheet.write(" inches")
+    for digits, rise in (("13", 5), ("48", -4.4)):
+        for x, digit in zip(places, digits, strict=True):
+            sheet.x = x
+            sheet.write(digit, size=8, rise=rise)
+    assert sheet.markdown() == "Cut it to 2 1/4 by 5 3/8 inches"
+
+
 def test_the_line_under_a_sum_is_no_fraction(sheet):
     box = sheet.write("125")
     sheet.page.draw_line(box.bl, box.br)
@@ -154,6 +188,7 @@ def test_the_line_under_a_sum_is_no_fraction(sheet):
         ("the clerk", "mailto:clerk@example.org", "[the clerk](mailto:clerk@example.org)"),
         ("note 1]", "https://example.org/1", "[note 1\\]](https://example.org/1)"),
         ("example.org/a", "https://example.org/a", "example.org/a"),
+        ("the files", "HTTP://example.org/A", "[the files](http://example.org/A)"),
         ("this", "javascript:alert(1)", "this"),
     ],
 )

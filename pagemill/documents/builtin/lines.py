@@ -92,17 +92,17 @@ def _weight(letters: Iterable[str]) -> int:
     return sum(2 if is_unspaced(letter) else 1 for letter in letters)
 
 
-def read_line(pixels: Pixels, trace: Trace) -> Line:
+def read_line(pixels: Pixels, trace: Trace, *, may_be_turned: bool = True) -> Line:
     """Recognise one line. If the first reading is unsure, try it upside down and mirrored too."""
     clock.restart()
     strip = trace.strip(pixels)
     ink = LineInk(strip)
     transcript = first_look(strip, ink)
-    if transcript.confidence < (0.97 if abs(trace.direction[1]) > 0.5 else 0.7):
+    if may_be_turned and transcript.confidence < (0.97 if abs(trace.direction[1]) > 0.5 else 0.7):
         other = trace.reversed().strip(pixels)
         if _is_far_better(flipped := first_look(other, ink), transcript):
             trace, strip, transcript, ink = trace.reversed(), other, flipped, LineInk(other)
-    if transcript.confidence < _SURE and ink.contrast < _FAINT:
+    if may_be_turned and transcript.confidence < _SURE and ink.contrast < _FAINT:
         mirrors = (first_look(np.flip(strip, axis), ink) for axis in (1, 0))
         if any(_is_far_better(mirror, transcript) for mirror in mirrors):
             return replace(_measured(trace, transcript, ink), mirrored=True)

@@ -77,7 +77,7 @@ class Scan:
             lines.append(read_line(self.pixels, trace))
             yield lines[-1]
         for trace in _find_missed_text(self.pixels, lines):
-            line = read_line(self.pixels, trace)
+            line = read_line(self.pixels, trace, may_be_turned=False)
             if line.confidence > 0.95 and abs(line.angle) < 20 and any(map(str.isalnum, line.text)):
                 yield line
 

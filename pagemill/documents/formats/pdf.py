@@ -2,8 +2,8 @@
 
 import math
 import re
-from collections.abc import Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Literal, cast
 
@@ -21,7 +21,7 @@ from pagemill.documents.formats.painting import Painting, record
 from pagemill.documents.formats.pdf_labels import page_labels
 from pagemill.documents.formats.typeface import Typeface
 
-_WEB_ADDRESS = re.compile(r"(?:https?://|ftp://|mailto:)\S", re.IGNORECASE)
+_WEB_ADDRESS = re.compile(r"(https?://|mailto:)(\S.*)", re.IGNORECASE)
 # MuPDF draws what it can and only warns of the rest. Healthy files warn too, but not of these.
 _LOST_CONTENT = re.compile(
     r"^(?:\w+ error: |zlib error|read error|premature end|padding truncated|ignoring zlib"
@@ -144,7 +144,8 @@ class PdfPage:
             first = mupdf.fz_load_links(self.source.this)
             link = first.m_internal
             while link:
-                if _WEB_ADDRESS.match(address := storable(link.uri or "")):
+                if parts := _WEB_ADDRESS.match(storable(link.uri or "")):
+                    address = parts[1].lower() + parts[2]
                     found.append(
                         ((link.rect.x0, link.rect.y0, link.rect.x1, link.rect.y1), address)
                     )
@@ -209,6 +210,16 @@ def _content_size(page: pymupdf.Page) -> int:
         stream = mupdf.pdf_open_contents_stream(own.doc(), mupdf.pdf_page_contents(own))
         return int(mupdf.fz_skip(stream, limits.CONTENT_BYTES + 1))
     return 0
+
+
+@contextmanager
+def rough_colours() -> Iterator[None]:
+    """Draw without colour profiles, which cost more than the drawing and change no letter."""
+    mupdf.fz_disable_icc()
+    try:
+        yield
+    finally:
+        mupdf.fz_enable_icc()
 
 
 def release_caches() -> None:

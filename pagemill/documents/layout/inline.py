@@ -87,6 +87,8 @@ class _Marked:
 
     def plain(self) -> str:
         """The text with only the marks that it would be false without."""
+        if self._kinds().isdisjoint(("struck", "sup", "sub")):
+            return self._text
         parts = []
         for start, end, struck in self._runs("struck", 0, len(self._text)):
             text = "".join(map(self._plain_character, range(start, end)))
@@ -95,14 +97,15 @@ class _Marked:
 
     def written(self, escaped: Callable[[str], str], as_html: bool) -> str:
         table: dict[str, str] = {}
+        kinds = sorted(self._kinds(), key=_NESTING.index)
 
         def held(markdown: str) -> str:
             return table.setdefault(markdown, chr(_PLACEHOLDERS + len(table)))
 
         def write(start: int, end: int, depth: int) -> str:
-            if depth == len(_NESTING) or not any(self.marks[start:end]):
+            if depth == len(kinds) or not any(self.marks[start:end]):
                 return self._text[start:end]
-            parts, kind = [], _NESTING[depth]
+            parts, kind = [], kinds[depth]
             for first, last, target in self._runs(kind, start, end):
                 inner = write(first, last, depth + 1)
                 if target is not None:
@@ -116,6 +119,9 @@ class _Marked:
 
         text = escaped(write(0, len(self._text), 0))
         return text.translate({ord(holder): markdown for markdown, holder in table.items()})
+
+    def _kinds(self) -> set[str]:
+        return {kind for marks in self.marks for kind in marks}
 
     def _plain_character(self, place: int) -> str:
         before = self.marks[place - 1]

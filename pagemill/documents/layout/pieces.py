@@ -5,12 +5,14 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from enum import IntEnum
 from functools import cached_property
+from operator import attrgetter
 from typing import NamedTuple, Self
 
 from pagemill.core.blocks import Block, Box
 
 _SYNTAX = re.compile(r"[{}]|^[-+*:!<>=]?=$|\w[(\[=]\S|[a-z]_[a-z]|\);")
 """What code has and typewritten prose does not."""
+_EDGES = attrgetter("x0", "y0", "x1", "y1")
 
 
 @dataclass(slots=True, eq=False)
@@ -22,7 +24,7 @@ class Rect:
 
     @classmethod
     def around(cls, rects: Iterable["Rect"]) -> Self:
-        x0, y0, x1, y1 = zip(*(rect.box for rect in rects), strict=True)
+        x0, y0, x1, y1 = zip(*map(_EDGES, rects), strict=True)
         return cls(min(x0), min(y0), max(x1), max(y1))
 
     @property
@@ -58,13 +60,17 @@ class Rect:
 
     def shared_width(self, other: "Rect") -> float:
         """The horizontal overlap, which is negative where there is a gap."""
-        return min(self.x1, other.x1) - max(self.x0, other.x0)
+        # Layout calls this more than anything else, and `min` and `max` take twice as long.
+        end = self.x1 if self.x1 < other.x1 else other.x1
+        return end - (self.x0 if self.x0 > other.x0 else other.x0)
 
     def shared_height(self, other: "Rect") -> float:
-        return min(self.y1, other.y1) - max(self.y0, other.y0)
+        end = self.y1 if self.y1 < other.y1 else other.y1
+        return end - (self.y0 if self.y0 > other.y0 else other.y0)
 
     def shared_area(self, other: "Rect") -> float:
-        return max(0, self.shared_width(other)) * max(0, self.shared_height(other))
+        height = self.shared_height(other)
+        return height * max(0, self.shared_width(other)) if height > 0 else 0
 
 
 class Mark(NamedTuple):
@@ -154,6 +160,8 @@ def texts(pieces: Iterable[Piece]) -> list[Text]:
 
 def usual_size(words: Sequence[Text]) -> float:
     """The size that the median character has."""
+    if len(sizes := {word.size for word in words}) == 1:
+        return sizes.pop()
     remaining = sum(len(word.text) for word in words) / 2
     for word in sorted(words, key=lambda word: word.size):
         remaining -= len(word.text)

@@ -13,7 +13,7 @@ from pagemill.documents.builtin import language_packs
 from pagemill.documents.check.page import check_page
 from pagemill.documents.check.types import Checked, CheckMode
 from pagemill.documents.formats.page import DocumentPage, OpenDocument, extent, geometry, turned_box
-from pagemill.documents.formats.pdf import Pdf, PdfPage
+from pagemill.documents.formats.pdf import Pdf, PdfPage, rough_colours
 from pagemill.documents.imaging import png
 from pagemill.documents.imaging.page_image import PageImage
 from pagemill.documents.imaging.pixels import turned, without_idle_colour
@@ -71,6 +71,7 @@ def render(document: OpenDocument, number: int, view: View) -> Prepared:
     return _rendered(PageImage(_page(document, number), view), view, Reason.RENDERED, None)
 
 
+@rough_colours()
 def read_layer(
     document: OpenDocument, number: int, has_model: bool, force: bool, use_neighbours: bool
 ) -> Reading | Reroute:

@@ -25,6 +25,7 @@ _SLACK = 64 * 2**20
 """How far a child may grow before it drops its caches."""
 _MOST_RETAINED = 400 * 2**20
 """A child that stays above this with its caches dropped is replaced."""
+_OBJECTS_PER_SWEEP = 100_000
 _FILE_ERRORS = (errno.EINVAL, errno.EOVERFLOW)
 _NO_RESOURCES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
@@ -38,11 +39,14 @@ class CallLoop:
         self._settled = self._usage.memory_info().rss
         clock.listen(lambda timed: channel.sendall(encode(StepStarted(timed))))
         gc.freeze()
+        # A page makes tens of thousands of objects that die with it, so they are swept after it.
+        gc.set_threshold(_OBJECTS_PER_SWEEP)
 
     def serve(self) -> None:
         with suppress(EOFError, ConnectionError):
             while True:
                 value = self._answer(self._receive())
+                gc.collect(1)
                 # A failed import may leave modules half loaded, so a fresh child tries again.
                 retiring = isinstance(value, OutageError) or self._release_memory()
                 self._channel.sendall(encode(Answer(value, retiring=retiring)))
