@@ -83,6 +83,19 @@ def test_a_ligature_is_spelt_out_whatever_it_claims(sheet, program, claimed):
     assert sheet.markdown() == "The officer found the traffic sufficient"
 
 
+@pytest.mark.parametrize(("claimed", "read"), [("𝑥𝑥", "𝑥"), ("x\u200b", "x")])
+def test_a_glyph_that_is_mapped_to_its_letter_and_more_is_one_letter(sheet, claimed, read):
+    sheet.write("Let "), sheet.write("x", SERIF), sheet.write(" be the rent")
+    sheet.misname(SERIF, {"x": claimed})
+    assert sheet.markdown() == f"Let {read} be the rent"
+
+
+def test_an_alpha_that_claims_to_be_an_a_is_an_alpha(sheet):
+    sheet.write("The angle "), sheet.write("α", SERIF), sheet.write(" is small")
+    sheet.misname(SERIF, {"α": "a"})
+    assert sheet.markdown() == "The angle α is small"
+
+
 def test_a_space_that_takes_no_room_parts_no_word(sheet):
     end = sheet.write("A small proﬁ", SERIF).x1
     sheet.x -= 3

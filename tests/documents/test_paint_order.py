@@ -51,6 +51,39 @@ def test_text_that_is_covered_and_typed_over_is_replaced(sheet, cover, turn):
     assert sheet.markdown() == "The deposit is 2,150 crowns in all"
 
 
+@pytest.mark.parametrize("how", ["white text", "masked image"])
+def test_text_that_is_typed_over_without_an_opaque_cover_is_replaced(sheet, how):
+    sheet.write("The deposit is ")
+    old = sheet.write("1,900", color=WHITE if how == "white text" else (0, 0, 0))
+    sheet.write(" crowns")
+    if how == "masked image":
+        patch = encoded(Image.new("RGBA", (40, 20), (255, 255, 255, 254)))
+        sheet.page.insert_image(old, stream=patch, keep_proportion=False)
+    sheet.x = old.x0
+    sheet.write("2,150")
+    assert sheet.markdown() == "The deposit is 2,150 crowns"
+
+
+def test_false_bold_under_a_clear_image_is_not_typed_over(sheet):
+    for sheet.x in (72, 72.3):
+        box = sheet.write("Due today")
+    clear = encoded(Image.new("RGBA", (40, 20), (255, 255, 255, 0)))
+    sheet.page.insert_image(box, stream=clear, keep_proportion=False)
+    assert sheet.markdown() == "Due today"
+
+
+@pytest.mark.parametrize(("even_odd", "shown"), [(True, "Paid by Ada now"), (False, "Paid by now")])
+def test_overlapping_pieces_of_a_cover_leave_a_hole_by_its_fill_rule(sheet, even_odd, shown):
+    sheet.write("Paid by ")
+    box = sheet.write("Ada")
+    sheet.write(" now")
+    shape = sheet.page.new_shape()
+    shape.draw_rect(box), shape.draw_rect(box + pymupdf.Rect(-1, -1, 1, 1))
+    shape.finish(color=None, fill=WHITE, even_odd=even_odd)
+    shape.commit()
+    assert text_of(sheet.read()).endswith(shown)
+
+
 def test_a_black_bar_or_an_annotation_hides_what_is_under_it(sheet):
     sheet.write("Paid by ")
     sheet.page.draw_rect(sheet.write("Ada"), fill=(0, 0, 0))
@@ -97,8 +130,9 @@ def test_overprinted_text_counts_once(sheet, run, offset):
         lambda page, box: page.draw_line(*middle_line(box), color=(1, 0, 0)),
         lambda page, box: page.draw_rect((box.x0, box.y1 - 6, box.x1, box.y1 - 5.4), fill=(0,)),
         lambda page, box: page.add_strikeout_annot(box),
+        lambda page, box: page.draw_line((box.x0, box.y1 - 3), (box.x1, box.y1 - 8)),
     ],
-    ids=["line", "thin box", "annotation"],
+    ids=["line", "thin box", "annotation", "slanted"],
 )
 def test_struck_out_text_is_marked(sheet, strike):
     sheet.write("Dogs are ")
@@ -121,6 +155,15 @@ def test_a_watermark_is_furniture(sheet, angle, size, copies, shade):
         sheet.page.insert_text(start, "Copy 77", **options)
     found = [pair for pair in labelled(sheet.read()) if pair[0] != "figure"]
     assert found == [("text", (SENTENCE * 3).strip()), ("footer", "Copy 77")]
+
+
+def test_a_tiled_watermark_with_more_letters_than_the_page_does_not_turn_it(sheet):
+    for copy in range(60):
+        start = pymupdf.Point(40 + 110 * (copy % 5), 120 + 50 * (copy // 5))
+        options = {"fontsize": 10, "color": (0.8,), "morph": (start, pymupdf.Matrix(12))}
+        sheet.page.insert_text(start, "Internal copy", **options)
+    found = [pair for pair in labelled(sheet.read()) if pair[0] != "figure"]
+    assert found == [("text", (SENTENCE * 3).strip()), ("footer", "Internal copy")]
 
 
 def test_slanted_labels_are_no_watermark(sheet):

@@ -109,7 +109,7 @@ class FontCheck:
         text = symbols.cleaned(claimed)
         if listed := symbols.listed(claimed, self._face.name):
             return Verdict(listed)
-        if len(text) > 1 and UNKNOWN not in text:
+        if max(len(text), len(claimed)) > 1 and UNKNOWN not in text:
             # No glyph joins alef to a lam after it, so this is lam-alef stored backwards.
             return Verdict(text[::-1] if re.fullmatch("[اأإآ]ل", text) else text)
         if not text or (not glyph and text != UNKNOWN):

@@ -53,9 +53,9 @@ class Layer:
         if self.scanned:
             return paint_order.once(found)
         found = paint_order.uncovered(found, self.painting.shapes, self.frame)
-        return paint_order.without_retyped(
-            paint_order.once(found), self.painting.shapes, self.frame
-        )
+        # First, or a digit that the old and the new text share would count as painted twice.
+        found = paint_order.without_retyped(found, self.painting.shapes, self.frame)
+        return paint_order.once(found)
 
     @cached_property
     def lines(self) -> list[Text]:

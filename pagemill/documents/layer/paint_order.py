@@ -79,16 +79,17 @@ def without_retyped(glyphs: list[Glyph], shapes: Sequence[Shape], frame: Frame) 
     if not (unseen or patches):
         return glyphs
     index = Index(glyphs)
-    stretches = lines(unseen)
+    stretches = [(line, 0) for line in lines(unseen)]
     for step, box in patches:
-        stretches += lines([glyph for glyph in index.inside(*box.box) if glyph.step <= step])
+        under = [glyph for glyph in index.inside(*box.box) if glyph.step <= step]
+        stretches += [(line, step + 1) for line in lines(under)]
     gone: set[Glyph] = set()
-    for stretch in stretches:
+    for stretch, earliest in stretches:
         own = set(stretch)
         retyped = sum(
             any(
                 other not in own
-                and other.step >= glyph.step
+                and other.step >= max(glyph.step, earliest)
                 and other.pen.visible
                 and other.pen.shade <= _PALE
                 and other.tilt == glyph.tilt

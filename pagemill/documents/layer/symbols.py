@@ -45,6 +45,8 @@ _UNMAPPED = re.compile(
 )
 _PRESENTATION = re.compile("[\u2f00-\u2fdf\ufb00-\ufdff\ufe70-\ufefc]")
 _INVISIBLE = re.compile("[\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069\ufeff]")
+_DOUBLED_MATHS = re.compile("^([\U0001d400-\U0001d7ff])\\1$")
+"""Word maps one glyph of a formula to its letter twice."""
 _PLAIN_SIGNS = "+<=>|~±×÷≤≥−→←∼≈¬⁄∗∙⋅"
 
 
@@ -60,6 +62,7 @@ def listed(character: str, font: str) -> str | None:
 def cleaned(text: str) -> str:
     """Text with ligatures spelt out, plain spaces, and `UNKNOWN` for what is no character."""
     text = _PRESENTATION.sub(lambda form: unicodedata.normalize("NFKC", form[0]).strip(), text)
+    text = _DOUBLED_MATHS.sub(r"\1", text)
     text = _UNMAPPED.sub(UNKNOWN, _INVISIBLE.sub("", text))
     return " " if text.isspace() else text
 
