@@ -1,10 +1,12 @@
 """Which pages are taken from their text layer, and which must be read from the image."""
 
 import re
+from dataclasses import replace
 
 import pymupdf
 import pytest
 
+from pagemill.documents.builtin import scan
 from pagemill.documents.types import Reading, Reroute, View
 from pagemill.documents.worker import operations
 from tests.support.documents import BODY, encoded, html_page, page_image, save, text_pdf
@@ -108,6 +110,35 @@ def test_text_in_pictures_and_outlines_is_read_beside_the_layer(tmp_path, outlin
     assert pictured not in text_of(read_layer(path, force=True))
     expected = f"This comes first, as digital text. {pictured} This comes last, as digital text."
     assert text_of(read_builtin(path, keep_layer=True)) == expected
+
+
+@pytest.mark.parametrize(("count", "doubted"), [(3, False), (14, True)])
+def test_many_unsure_labels_in_a_picture_are_a_doubt(tmp_path, monkeypatch, count, doubted):
+    read_line = scan.read_line
+    monkeypatch.setattr(
+        scan, "read_line", lambda *a, **k: replace(read_line(*a, **k), confidence=0.85)
+    )
+    words = pymupdf.open().new_page(width=200, height=220)
+    for number in range(count):
+        words.insert_text((20, 20 + 14 * number), "Millstream")
+    document = pymupdf.open()
+    page = document.new_page()
+    page.insert_textbox((72, 100, 540, 200), SENTENCE * 4)
+    page.insert_image((100, 300, 300, 520), pixmap=words.get_pixmap(dpi=150))
+    found = read_layer(save(document, tmp_path / "a.pdf"))
+    reading = found.reading if isinstance(found, Reroute) else found
+    assert [doubt.cause for doubt in reading.doubts] == ["misread-text"] * doubted
+
+
+def test_reading_a_layer_does_not_change_what_a_model_is_shown(tmp_path):
+    document = pymupdf.open()
+    page = document.new_page()
+    page.insert_text((72, 100), SENTENCE)
+    page.draw_rect((72, 200, 300, 300), fill=(0.9, 0.1, 0.2, 0.1))
+    path = save(document, tmp_path / "a.pdf")
+    before = opened(path).page(0).draw(1)
+    read_layer(path)
+    assert (opened(path).page(0).draw(1) == before).all()
 
 
 def test_formulas_go_to_a_model_only_if_there_is_one(tmp_path):

@@ -7,6 +7,7 @@ from itertools import pairwise
 import pymupdf
 import pytest
 
+from pagemill.documents.layer import layout_model
 from pagemill.documents.layout.page import lay_out
 from pagemill.documents.layout.pieces import PageWords, Text
 from pagemill.documents.layout.proposals import Proposal
@@ -67,7 +68,7 @@ def tables(document, tmp_path):
 def asked(monkeypatch):
     """The pages that the layout model would be asked about. It proposes nothing."""
     layers = []
-    monkeypatch.setattr(reading, "propose", lambda layer: layers.append(layer) or [])
+    monkeypatch.setattr(reading, "propose", lambda layer, signs: layers.append(layer) or [])
     return layers
 
 
@@ -110,6 +111,47 @@ def test_contents_and_charts_are_no_tables(tmp_path, asked):
     assert not asked
 
 
+def test_a_table_of_contents_keeps_every_entry_and_number(tmp_path, asked):
+    document = pymupdf.open()
+    page = document.new_page(width=612, height=792)
+    parts = [(3, 9, 17, 23), (31, 41), (62, 64, 66), (73, 79, 91, 97), (101,)]
+    entries, y = [], 380
+    for numbers in parts:
+        for number in numbers:
+            title = f"What the miller of {'abcdefghijklmn'[len(entries)].upper()}ton did with rags"
+            page.insert_text((200, y), title, fontsize=10)
+            page.insert_text((500 - 5.56 * len(str(number)), y), str(number), fontsize=10)
+            entries.append(f"{title} {number}")
+            y += 16
+        y += 36
+    blocks = read_layer(save(document, tmp_path / "a.pdf")).blocks
+    assert to_markdown(blocks).split() == " ".join(entries).split()
+    assert not asked
+
+
+def test_numbered_formulas_are_no_table_and_end_their_paragraphs(tmp_path, asked):
+    document = pymupdf.open()
+    page = document.new_page()
+    page.insert_textbox((72, 110, 540, 190), SENTENCE * 3, fontsize=10)
+    for number, formula in enumerate(["rent = rate × area ∝ days", "cost = rent + wages"], 1):
+        page.insert_text((230, 170 + 16 * number), formula, fontsize=10, fontname="japan")
+        page.insert_text((520, 170 + 16 * number), f"({number})", fontsize=10)
+    page.insert_text((72, 218), "where the days are those of one year.", fontsize=10)
+    blocks = read_layer(save(document, tmp_path / "a.pdf")).blocks
+    assert [block.text[-3:] for block in blocks[1:]] == ["(1)", "(2)", "ar."]
+    assert not asked
+
+
+def test_a_table_in_a_picture_is_read_whole_and_without_the_model(tmp_path, monkeypatch):
+    monkeypatch.setattr(layout_model, "_load", lambda: pytest.fail("the model was asked"))
+    box = pymupdf.Rect(66, 194, 500, 316)
+    document = pymupdf.open()
+    page = document.new_page(width=612, height=792)
+    page.insert_textbox((72, 100, 540, 190), SENTENCE * 4, fontsize=10)
+    page.insert_image(box, pixmap=drawn(STAFF, "levels")[0].get_pixmap(dpi=200, clip=box))
+    assert tables(document, tmp_path) == [pipes(STAFF)]
+
+
 def test_names_that_are_painted_before_their_values_stay_with_them(tmp_path, asked):
     document = pymupdf.open()
     page = document.new_page()
@@ -127,7 +169,7 @@ def test_names_that_are_painted_before_their_values_stay_with_them(tmp_path, ask
 @pytest.mark.parametrize("rotation", [90, 180])
 def test_the_model_sees_a_turned_page_upright(tmp_path, monkeypatch, rotation):
     found, propose = [], reading.propose
-    monkeypatch.setattr(reading, "propose", lambda layer: found.extend(propose(layer)) or found)
+    monkeypatch.setattr(reading, "propose", lambda *where: found.extend(propose(*where)) or found)
     document = drawn(STAFF, "levels")
     document[0].set_rotation(rotation)
     assert tables(document, tmp_path) == [pipes(STAFF)]
@@ -154,7 +196,7 @@ def test_the_models_grid_settles_a_close_call_and_a_dispute_is_told(
     ]
     words[-3].x1 = words[-1].x1
     proposal = Proposal(70, 198, 220, 248, "table", floors, walls)
-    layout = lay_out(PageWords(612, 792, words, True), lambda: [proposal])
+    layout = lay_out(PageWords(612, 792, words, True), lambda signs: [proposal])
     assert len(to_markdown(layout.blocks).splitlines()) == rows + 1
     assert (layout.disputed_tables, len(layout.doubtful_tables)) == (disputed, doubts)
 

@@ -1,6 +1,7 @@
 """Asks the layout model that ships in PyMuPDF where a digital page's tables are."""
 
 import importlib
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -8,6 +9,7 @@ import pymupdf
 
 from pagemill.documents import clock
 from pagemill.documents.layer.layer import Layer
+from pagemill.documents.layout.pieces import Rect
 from pagemill.documents.layout.proposals import Proposal
 
 _LONGEST_SIDE = 2600
@@ -16,12 +18,15 @@ _MOST_LINES = 2000
 """The model's time and memory grow with the square of this."""
 
 
-def propose(layer: Layer) -> list[Proposal]:
+def propose(layer: Layer, signs: Sequence[Rect]) -> list[Proposal]:
     """The page's regions in the layer's frame, or none if the page is beyond the model."""
     frame = layer.frame
     if layer.scanned or layer.vertical or abs(frame.skew) > 0.5:
         return []
     if max(frame.size) > _LONGEST_SIDE or len(layer.lines) > _MOST_LINES:
+        return []
+    # The model groups embedded text, and so has nothing to say of a table in a picture.
+    if not any(sum(map(sign.holds, layer.lines)) > 1 for sign in signs):
         return []
     _load()
     clock.restart()

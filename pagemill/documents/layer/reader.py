@@ -1,6 +1,7 @@
 """Reads a page from its text layer, and finds what the layer lacks."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from itertools import tee
 
 from pagemill.core.blocks import Block
@@ -27,6 +28,9 @@ _LEAST_AGREEMENT = 0.96
 _FORMULA_CHARACTERS = 10
 _MOST_LABELS = 120
 """More words than this in pictures are more than a figure's labels."""
+_SURE_LABEL = 0.9
+_MOST_UNSURE = 80
+"""Letters. Unsure labels are left out, but so many of them are writing that needs a doubt."""
 _MOST_PLAIN_RULES = 30
 _UNKNOWN_GLYPHS = (
     "The page's fonts do not say what some glyphs are, or say it wrongly. "
@@ -101,14 +105,17 @@ class LayerReader:
         If they do not, the labels are left in `labels`.
         """
         own = sum(word_count(word.text) for word in self._words)
-        allowed, words, foreign = min(_MOST_LABELS, max(2, 0.5 * own)), 0.0, 0
+        allowed, words, foreign, unsure = min(_MOST_LABELS, max(2, 0.5 * own)), 0.0, 0, 0
         for line in self.pictured_lines():
             words += line.legible * word_count(line.text)
             # A slanted line that cannot be read is more likely a chart's curve.
             foreign += line.foreign and line.inked > 10 and abs((line.angle + 45) % 90 - 45) < 6
-            if (line.legible and line.wordy) or words > allowed or foreign > 1:
+            unsure += len(line.text) * (line.legible and line.confidence <= _SURE_LABEL)
+            if (line.legible and line.wordy) or words > allowed:
                 return True
-            if line.legible and line.confidence > 0.9 and len(line.text) > 1:
+            if foreign > 1 or unsure > _MOST_UNSURE:
+                return True
+            if line.legible and line.confidence > _SURE_LABEL and len(line.text) > 1:
                 self.labels.append(line)
         return False
 
@@ -127,12 +134,11 @@ class LayerReader:
             graphics = self._find_graphics(graphics.pixels, extra)
         digital = not layer.scanned and len(extra) < len(self._words)
         width, height = layer.frame.size
-        images = [Rect(*layer.frame.box(image.box)) for image in layer.pictures]
         drawn = graphics.pictures() if graphics else []
         # An image's own edges are truer than those of its ink.
         images = [
             image
-            for image in images
+            for image in self._images()
             if image.area < 0.7 * width * height and any(map(image.holds, drawn))
         ]
         sparse = layer.characters < 200 and nearby.body_size
@@ -140,9 +146,13 @@ class LayerReader:
         size = body if digital else None
         rules = self._rules or []
         if graphics:
-            rules = straight_edges(graphics.pixels, width, words) if digital else graphics.rules
+            inked = [*self._words, *map(_tightened, extra)]
+            rules = straight_edges(graphics.pixels, width, inked) if digital else graphics.rules
             words = with_drawn_bullets(graphics.pixels, width, words) if digital else words
         return PageWords(width, height, words, digital, rules, drawn + images, nearby.margins, size)
+
+    def _images(self) -> list[Rect]:
+        return [Rect(*self._layer.frame.box(image.box)) for image in self._layer.pictures]
 
     def _find_graphics(self, pixels: Pixels, extra: list[Text]) -> Graphics:
         words = self._words + extra + self._text.watermarks
@@ -162,11 +172,19 @@ class LayerReader:
 
     def _unread_regions(self) -> list[Rect]:
         width, height = self._layer.frame.size
+        patches = merged(self._graphics.patches() if self._graphics else (), 2 * self._em)
+        # A short word counts beside others in its image, where it may be a table's column.
+        written = [
+            image
+            for image in (self._images() if len(patches) > 1 else ())
+            if image.area < 0.7 * width * height and sum(map(image.holds, patches)) > 1
+        ]
         regions = []
-        for patch in merged(self._graphics.patches() if self._graphics else (), 2 * self._em):
+        for patch in patches:
             marginal = min(patch.y1, height - patch.y0) < MARGIN * height
             logo = marginal and patch.width < 0.3 * width
-            if patch.width > 3 * self._em and not logo:
+            counts = patch.width > 3 * self._em or any(image.holds(patch) for image in written)
+            if counts and not logo:
                 regions.append(patch)
         return regions if len(regions) < 8 else [Rect.around(regions)]
 
@@ -185,6 +203,11 @@ class LayerReader:
             for x0, y0, x1, y1 in known
         )
         return scan.lines()
+
+
+def _tightened(word: Text) -> Text:
+    """A recognised word's box is loose, and would hide the rules of a tight table."""
+    return replace(word, y0=word.y0 + 0.15 * word.height, y1=word.y1 - 0.15 * word.height)
 
 
 def _count(words: list[Text]) -> int:

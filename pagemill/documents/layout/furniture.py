@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby
+from itertools import groupby, pairwise
 
 from pagemill.core.blocks import Block
 from pagemill.documents.layout import gutters
@@ -30,6 +30,7 @@ _OUTER = 0.085
 _FULL_PAGE = 20
 """Lines. A page with fewer, and no number, may well be the whole document."""
 _NUMBERED_END = re.compile(r"^\d{1,4} \D|\D \d{1,4}$")
+_ENTRY = re.compile("[0-9]{1,4}")
 _DIVISION = re.compile("chap|part|book|kap|section|appendix|exhibit", re.IGNORECASE)
 
 
@@ -93,7 +94,8 @@ class Furniture:
             if edge is None:
                 return
             numbered = any(block.label == "page_number" for block in blocks)
-            if self._is_one_of_a_series(stack[count - 1 : count + 2]):
+            nearest = stack[count - 1 : count + 2]
+            if self._is_one_of_a_series(nearest) or self._are_entries(nearest[::inwards]):
                 return
             if self._is_furniture(lines, edge, numbered):
                 taken = count
@@ -118,6 +120,14 @@ class Furniture:
         alike = abs(parts[0] - parts[1]) < min(parts[:2]) and first.size == second.size
         aligned = parts[0] > 1 or abs(first.x0 - second.x0) < self._em
         return alike and aligned and 0.8 * usual < step < 1.2 * usual
+
+    def _are_entries(self, lines: list[list[Text]]) -> bool:
+        """Whether three rows end in a column of rising page numbers, as in a table of contents."""
+        ends = [line[-1] for line in lines if len(line) > 1 and _ENTRY.fullmatch(line[-1].text)]
+        return len(ends) == 3 and all(
+            int(a.text) <= int(b.text) < int(a.text) + 50 and abs(a.x1 - b.x1) < 0.2 * self._em
+            for a, b in pairwise(ends)
+        )
 
     def _edge(self, group: list[Text], top: bool, following: str) -> _Edge | None:
         """Measure where a group stands. None if it is the whole page, or lies beyond a table."""

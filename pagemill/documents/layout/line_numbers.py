@@ -24,7 +24,12 @@ def line_numbers(phrases: Sequence[Text], rules: Sequence[Rect]) -> Iterator[lis
             strip = Rect.around(stack)
             level = (rule for rule in rules if rule.width > 5 * strip.width)
             in_table = sum(rule.shared_area(strip) > 0 for rule in level) > len(stack) / 3
-            if not in_table and any(_counts_lines(stack, phrases, side) for side in (1, -1)):
+            # In a table of contents, a few page numbers may rise evenly by chance.
+            odd = (other[0] for other in stacks if len(other) == 1 and int(other[0].text) % 5)
+            by_chance = sum(strip.shared_width(number) > 0 for number in odd) > len(stack) + 1
+            if not (in_table or by_chance) and any(
+                _counts_lines(stack, phrases, side) for side in (1, -1)
+            ):
                 yield stack
 
 

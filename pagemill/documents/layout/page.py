@@ -31,11 +31,13 @@ class Layout:
     doubtful_tables: list[Box]
 
 
-def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = None) -> Layout:
+def lay_out(
+    page: PageWords, propose: Callable[[list[Rect]], Sequence[Proposal]] | None = None
+) -> Layout:
     """Take out tables, figures and furniture, then read the rest column by column.
 
     `propose` asks a layout model, which is slow. It is called only if the page shows signs of a
-    table that its rules do not fully explain.
+    table that its rules do not fully explain, and is told where they are.
     """
     unwrapper = Unwrapper(word.text for word in page.words)
     found = phrases(page.words, page.rules)
@@ -44,7 +46,7 @@ def lay_out(page: PageWords, propose: Callable[[], Sequence[Proposal]] | None = 
     found = [phrase for phrase in found if phrase not in counting]
     tables = Tables(page, unwrapper)
     furniture, parts = _divided(page, found, tables)
-    if propose and tables.need_a_second_opinion(parts) and (proposals := propose()):
+    if propose and (signs := tables.signs(parts)) and (proposals := propose(signs)):
         charts = [region for region in proposals if region.label == "picture"]
         page = replace(page, pictures=[*page.pictures, *charts])
         tables = Tables(page, unwrapper, proposals)

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from pagemill.documents.layout.gutters import gaps
 from pagemill.documents.layout.pieces import Rect, Text
-from pagemill.documents.layout.rows import BULLET, NUMBERING, joined, rows
+from pagemill.documents.layout.rows import BULLET, FORMULA_NUMBER, NUMBERING, joined, rows
 from pagemill.documents.layout.wrapping import Unwrapper, ends_mid_word
 from pagemill.documents.writing_systems import is_right_to_left, is_unspaced, word_count
 
@@ -74,6 +74,8 @@ class Column:
         marked = LIST_ITEM.match(line.text) or _NOTE_MARK.match(line.text)
         runs_on = ends_mid_word(above.text) or (line.text[0].islower() and not marked)
         if step > self._leading * (1.6 if runs_on else 1.28) or above.tilt or line.tilt:
+            return True
+        if above in self._entries and FORMULA_NUMBER.fullmatch(above.text.rpartition(" ")[2]):
             return True
         ended = bool(_SENTENCE_END.search(above.text))
         short = self._is_short(above, line)

@@ -15,6 +15,7 @@ from pagemill.documents.writing_systems import (
 
 BULLET = "[•◦▪▫■□●○‣⁃·∙◆◇❖➢➤►▶‒✓✔❑☐☑☒✗✘◉◯◼◻⬛⬜⚫⚪▣]"
 NUMBERING = r"\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,5}|[IVX]{1,5})[.)]|\[\d{1,3}\]"
+FORMULA_NUMBER = re.compile(r"\((?:[A-Z]\.?)?\d{1,3}(?:\.\d{1,3})*[a-z]?\)")
 _MARKER = re.compile(rf"{BULLET}|[-–*]|{NUMBERING}")
 _NUMBER = re.compile(r"[-−–+±<>≤≥~($€£¥ ]*\d[\d.,:/ ]*(?:[-–]\d[\d.,]*)?[%)*†a-c]{0,3}|[-–—]")
 _LEADER = re.compile(r"(?:[.·…] ?){5,}")

@@ -21,7 +21,7 @@ from pagemill.documents.layout.pieces import (
     usual_size,
 )
 from pagemill.documents.layout.proposals import Proposal, agreement
-from pagemill.documents.layout.rows import is_number, rows
+from pagemill.documents.layout.rows import FORMULA_NUMBER, is_number, rows
 from pagemill.documents.layout.table_rows import Division
 from pagemill.documents.layout.wrapping import Unwrapper
 from pagemill.documents.writing_systems import is_right_to_left, word_count
@@ -43,12 +43,13 @@ class Tables:
         """Grids, such as a form's, that no table could be made of."""
         self.charts: list[Rect] = []
         """Grids that are a chart's."""
-        self._passed_over = False
+        self._passed_over: list[Rect] = []
+        self._phrases: Sequence[Text] = ()
 
     def framed(self, phrases: Sequence[Text]) -> list[Piece]:
         """The phrases, with those in proposed and ruled tables replaced by their tables."""
         found: list[AtomicBlock] = []
-        loose = list(phrases)
+        self._phrases, loose = phrases, list(phrases)
         grids = lattices(self._page.rules, self._em)
         proposed = [proposal for proposal in self._proposals if proposal.label == "table"]
         frames = [*proposed, *grids, *ladders(self._page.rules, phrases, self._em)]
@@ -84,6 +85,8 @@ class Tables:
         grid = Grid(Division(phrases, self._page.rules).cells)
         if not grid.is_table or _is_list(grid) or _is_contents(phrases):
             return None
+        if grid.columns == 2 and self._is_part_of_contents(phrases):
+            return None
         if grid.fill < 0.4 or grid.spanning > max(3, 0.2 * len(grid.cells)):
             return None
         # Rows that were run together show that the columns were not understood.
@@ -93,15 +96,22 @@ class Tables:
         unclear = unconfirmed or grid.spanning > 0 or grid.fill < 0.75
         return self._as_block(grid, Trust.DISPUTED if unclear else Trust.LIKELY)
 
-    def need_a_second_opinion(self, regions: Sequence[list[Text] | AtomicBlock]) -> bool:
-        """Whether a page that was cut into these regions may hold a missed or misread table."""
-        unsure = any(isinstance(part, AtomicBlock) and part.trust for part in regions)
-        if unsure or self._passed_over or self.irregular:
-            return True
+    def signs(self, regions: Sequence[list[Text] | AtomicBlock]) -> list[Rect]:
+        """Where a page that was cut into these regions may hold a missed or misread table."""
+        unsure = [part for part in regions if isinstance(part, AtomicBlock) and part.trust]
         loose = [phrase for part in regions if isinstance(part, list) for phrase in part]
         runs = (list(run) for is_row, run in groupby(rows(loose), self._looks_like_a_row) if is_row)
         held = ([phrase for line in run for phrase in line] for run in runs if len(run) > 2)
-        return any(not (self._is_other_matter(run) or _is_contents(run)) for run in held)
+        missed = (run for run in held if not (self._is_other_matter(run) or _is_contents(run)))
+        return [*unsure, *self._passed_over, *self.irregular, *map(Rect.around, missed)]
+
+    def _is_part_of_contents(self, phrases: Sequence[Text]) -> bool:
+        """Whether the lines are a few entries of a table of contents, and no table of their own."""
+        if not all(_PAGE.fullmatch(line[-1].text) for line in rows(phrases)):
+            return False
+        edge = Rect.around(phrases).x1
+        flush = (line for line in rows(self._phrases) if abs(line[-1].x1 - edge) < self._em / 2)
+        return _is_contents([p for line in flush if _PAGE.fullmatch(line[-1].text) for p in line])
 
     def _looks_like_a_row(self, line: list[Text]) -> bool:
         parted = gutters.gaps(line, self._em)
@@ -117,8 +127,9 @@ class Tables:
 
     def _is_chart(self, rect: Rect, phrases: Sequence[Text]) -> bool:
         """Whether a frame holds a drawing, or scattered figures, with little text."""
-        wordy = sum(word_count(phrase.text) > 5 for phrase in phrases) > 2
-        if wordy or sum(phrase.area for phrase in phrases) > 0.1 * rect.area:
+        level = [phrase for phrase in phrases if not phrase.tilt]
+        wordy = sum(word_count(phrase.text) > 5 for phrase in level) > 2
+        if wordy or sum(phrase.area for phrase in level) > 0.1 * rect.area:
             return False
         drawn = any(p.shared_area(rect) > 0.3 * rect.area for p in self._page.pictures)
         if not drawn and sum(is_number(phrase.text) for phrase in phrases) < 0.7 * len(phrases):
@@ -160,7 +171,7 @@ class Tables:
         regular &= division.drawn_columns and division.ruled_rows > 2
         if not regular and self._is_taken_for(phrases, "picture"):
             return None
-        self._passed_over |= division.ruled_rows > 2
+        self._passed_over += [Rect.around(phrases)] * (division.ruled_rows > 2)
         if not division.boxed:
             if grid.columns == 1 and grid.rows == division.ruled_rows > 3:
                 return self._as_block(grid, Trust.LIKELY)
@@ -180,7 +191,7 @@ class Tables:
     def _between_rules(self, phrases: list[Text]) -> AtomicBlock | None:
         lines = rows(phrases)
         divided = [line for line in lines if gutters.gaps(line, 0.45 * self._em)]
-        self._passed_over |= bool(divided) and len(lines) > 2
+        self._passed_over += [Rect.around(phrases)] * (bool(divided) and len(lines) > 2)
         if len(divided) < max(2, 0.3 * len(lines)):
             return self._to_fill_in(phrases) if divided and divided[0] in lines[:2] else None
         # Rules also run above and below columns of prose, and between lines of it.
@@ -239,7 +250,11 @@ class Tables:
         """Whether the phrases are code or formulas, which line up too."""
         if all(phrase.monospaced for phrase in phrases) and not self._page.typewritten:
             return sum(is_number(phrase.text) for phrase in phrases) < 0.6 * len(phrases)
-        return sum(p.maths for p in phrases) > 0.25 * sum(len(p.text) for p in phrases)
+        maths = sum(phrase.maths for phrase in phrases)
+        if maths > 0.25 * sum(len(phrase.text) for phrase in phrases):
+            return True
+        parted = [line for line in rows(phrases) if len(line) > 1] if maths else []
+        return 2 * sum(map(_is_numbered_formula, parted)) > len(parted)
 
     def _is_taken_for(self, phrases: Sequence[Text], *labels: str) -> bool:
         regions = [proposal for proposal in self._proposals if proposal.label in labels]
@@ -270,6 +285,10 @@ def _with_its_rules(proposal: Rect, grids: Sequence[Rect], proposed: Sequence[Re
         and sum(grid.holds(other) or other is proposal for other in proposed) == 1
     ]
     return Rect.around([proposal, *own])
+
+
+def _is_numbered_formula(line: Sequence[Text]) -> bool:
+    return bool(FORMULA_NUMBER.fullmatch(line[-1].text)) and any("=" in p.text for p in line)
 
 
 def _is_page_of_prose(cell: Cell) -> bool:
