@@ -12,6 +12,8 @@ from pagemill.documents.layer.layer import Layer
 from pagemill.documents.layout.pieces import Rect
 from pagemill.documents.layout.proposals import Proposal
 
+_FEATURES = "rf"
+"""Text and rules alone. With image features it is thrice as slow, and little better."""
 _LONGEST_SIDE = 2600
 """In points. The model draws the whole page at 72 dpi."""
 _MOST_LINES = 2000
@@ -28,14 +30,13 @@ def propose(layer: Layer, signs: Sequence[Rect]) -> list[Proposal]:
     # The model groups embedded text, and so has nothing to say of a table in a picture.
     if not any(sum(map(sign.holds, layer.lines)) > 1 for sign in signs):
         return []
-    _load()
+    model = _load()
     clock.restart()
     try:
         page = _upright(layer.page.source, frame.turn)
-        page.get_layout(return_raw=True, do_sort=False)
+        groups: list[dict[str, Any]] = model.predict(page, return_raw=True, do_sort=False)
     except Exception:  # PyMuPDF raises plain ones too, and this is only a second opinion.
         return []
-    groups: list[dict[str, Any]] = page.layout_information or []
     return list(map(_proposal, groups))
 
 
@@ -62,7 +63,7 @@ def _upright(page: pymupdf.Page, turn: int) -> pymupdf.Page:
 
 
 @cache
-def _load() -> None:
+def _load() -> Any:
     """Load the model on one thread. PyMuPDF has no setting for that, and would take every core."""
     with clock.paused():
         import onnxruntime
@@ -76,7 +77,10 @@ def _load() -> None:
             return options
 
         onnxruntime.SessionOptions = one_thread
+        # Unless it finds this set, the import loads the default model.
+        pymupdf._get_layout = lambda *_, **__: []
         try:
-            importlib.import_module("pymupdf.layout")
+            analyzer = importlib.import_module("pymupdf.layout.DocumentLayoutAnalyzer")
+            return analyzer.get_model(feature_set_name=_FEATURES)
         finally:
             onnxruntime.SessionOptions = usual
