@@ -1,5 +1,6 @@
 import asyncio
 import os
+import re
 import subprocess
 import sys
 import time
@@ -185,7 +186,7 @@ def test_the_forms_edit_retry_dismiss_and_backfill(pagemill, api, job, engine, u
     engine.reset_stats()
     assert "Choose what to backfill" in run(" (backfill)")["message"]
     estimate = run(" (backfill)", dry_run=True, choose={"include": ["a.*"]})
-    assert "Documents: 1. Chunks: 1. GPU hours: about" in estimate["message"]
+    assert re.search(r"Documents: 1. Chunks: 1. GPU hours: (about|under) \d", estimate["message"])
     assert engine.count == 0
     another_project = (
         "from prefect.deployments import run_deployment\n"
