@@ -51,8 +51,9 @@ class FlowRunScope:
                 with explained():
                     await chore
             except Exception as error:
-                is_bug = not isinstance(error, PagemillError)
-                logger.warning("A chore in Prefect was left undone: %s", error, exc_info=is_bug)
+                is_bug = not isinstance(error, PagemillError | TimeoutError)
+                cause = str(error) or "Prefect did not answer in time"
+                logger.warning("A chore in Prefect was left undone: %s", cause, exc_info=is_bug)
 
         self._background.add(asyncio.create_task(do()))
 

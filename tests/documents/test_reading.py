@@ -266,6 +266,7 @@ def test_the_samples():
 
 @needs_shared_data
 @pytest.mark.slow
+@pytest.mark.timeout(1800)
 async def test_real_documents_match_their_manifest():
     found = []
     async with new_pool() as pool:

@@ -130,7 +130,7 @@ class Command:
     def __call__(self, *args, expect=0, seconds=240):
         ended = self.finish(self.start(*args), seconds)
         assert ended.code == expect, f"exit {ended.code}\n{ended.out}\n{ended.err}"
-        assert "Traceback" not in ended.err
+        assert "Traceback" not in ended.err, ended.err
         return ended
 
     def close(self):
