@@ -209,7 +209,6 @@ def outdated_successes(
               AND (SELECT parent_id FROM documents WHERE id = u.document_id) = %(file)s
             ORDER BY is_needless DESC, u.id DESC LIMIT 1) twin
         WHERE NOT twin.is_needless
-          AND (SELECT published IS NOT NULL FROM documents WHERE id = %(file)s)
         """,
         id=part.id,
         file=part.parent_id,

@@ -139,6 +139,22 @@ def test_records_that_an_edit_moves_to_another_part_keep_their_results(
         assert len(asked(engine, "number")) == len(one_part)
 
 
+def test_moved_records_keep_their_results_when_dest_is_emptied_too(
+    mill, engine, correct, monkeypatch
+):
+    def ends_segment(self, content):
+        return b"number 5." in content
+
+    monkeypatch.setattr("pagemill.source.records.segments.Cutter._ends_segment", ends_segment)
+    write_lines(mill.source / "r.jsonl", RECORDS)
+    correct()
+    asked(engine)
+    write_lines(mill.source / "r.jsonl", RECORDS[:5] + RECORDS[6:])
+    shutil.rmtree(mill.out)
+    assert correct(temperature=0.9, adopt=True).exit_code == 0
+    assert (asked(engine, "number"), len(mill.records("r.jsonl"))) == ([], len(RECORDS) - 1)
+
+
 def test_the_first_compact_may_come_during_a_run(mill, engine, correct, monkeypatch):
     write_texts(mill.source, "a.txt")
     correct()

@@ -422,6 +422,7 @@ def test_chromium_and_poppler_find_words_of_any_script_over_their_print(tmp_path
             for _ in range(200):
                 shot = np.array(Image.open(io.BytesIO(tab.screenshot())).convert("RGB"), int)
                 highlight = (shot[..., 2] - shot[..., 1] > 20) & (shot[..., 2] > 200)
+                highlight[:, :300] = False  # The sidebar's thumbnail has a blue frame.
                 if (highlight.sum(axis=1) > 10).sum() > 8:  # The loading bar is thinner.
                     break
                 tab.wait_for_timeout(500)
