@@ -53,6 +53,11 @@ class StageMonitor:
     def needs_check(self) -> bool:
         return self._streak.is_full
 
+    @property
+    def may_need_check(self) -> bool:
+        """Whether half a streak has gone wrong."""
+        return 2 * len(self._suspects()) > self._run.settings.outage_streak
+
     def observe(self, completion: Completion) -> None:
         """Take note of an attempt that is about to be committed."""
         # A second try is optional, so however it ends it must not end the run.

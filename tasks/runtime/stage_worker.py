@@ -184,7 +184,8 @@ class StageWorker:
             self._ended_at.popleft()
         slots = self._slots
         spare = max(self._stage.cpu_slots + 1, slots // 8) if self._engine else 1
-        spare += min(len(self._ended_at), 1000)
+        if not self.monitor.may_need_check:  # In an outage, all that is claimed ahead is wasted.
+            spare += min(len(self._ended_at), 1000)
         room = slots + spare - len(self._attempts)
         return room if room >= max(spare // 2, 1) else 0
 
