@@ -11,7 +11,7 @@
 #SBATCH --time=04:00:00
 #SBATCH --nodes=1
 #SBATCH --ntasks=1
-# Each GPU gets a copy of the model. For OCR, ask for at least 6 cores with each.
+# Each GPU gets a copy of the model. For OCR, ask for at least 8 cores with each.
 #SBATCH --gres=gpu:1
 #SBATCH --cpus-per-task=8
 #SBATCH --mem=64G
