@@ -171,8 +171,9 @@ def _has_overlooked_writing(witness: Witness, claims: Sequence[Claim]) -> bool:
         return True
     for index in _spread(witness, _MOST_BARE_PIECES):
         witness.read(index)
+    shows_through = witness.shows_through
     for index, seen in witness.seen.items():
-        if witness.shows_through and not seen.faint and _is_line(witness.pieces[index]):
+        if shows_through and not seen.faint and _is_line(witness.pieces[index]):
             return True
         if not seen.mirrored and any(_says(claim, seen.letters) for claim in claims):
             return True

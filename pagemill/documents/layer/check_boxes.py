@@ -62,11 +62,8 @@ def _drawn_boxes(
         states = {sibling.state for sibling in siblings}
         is_choice = "empty" in states and len(states) > 1
         # Alone, a solid square is a chart's key, a small one a bullet, a crowded one a drawing's.
-        if look.state != "filled" and _is_usual(rect, em):
-            is_box = not all(sibling.crowded for sibling in siblings)
-        else:
-            is_box = is_choice and not all(sibling.crowded for sibling in siblings)
-        if is_box:
+        stands_alone = look.state != "filled" and _is_usual(rect, em)
+        if (stands_alone or is_choice) and not all(sibling.crowded for sibling in siblings):
             boxes[rect] = look.state == "ticked" or (look.state != "empty" and is_choice)
     return boxes
 

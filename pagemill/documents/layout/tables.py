@@ -171,7 +171,8 @@ class Tables:
         regular &= division.drawn_columns and division.ruled_rows > 2
         if not regular and self._is_taken_for(phrases, "picture"):
             return None
-        self._passed_over += [Rect.around(phrases)] * (division.ruled_rows > 2)
+        if division.ruled_rows > 2:
+            self._passed_over.append(Rect.around(phrases))
         if not division.boxed:
             if grid.columns == 1 and grid.rows == division.ruled_rows > 3:
                 return self._as_block(grid, Trust.LIKELY)
@@ -191,7 +192,8 @@ class Tables:
     def _between_rules(self, phrases: list[Text]) -> AtomicBlock | None:
         lines = rows(phrases)
         divided = [line for line in lines if gutters.gaps(line, 0.45 * self._em)]
-        self._passed_over += [Rect.around(phrases)] * (bool(divided) and len(lines) > 2)
+        if divided and len(lines) > 2:
+            self._passed_over.append(Rect.around(phrases))
         if len(divided) < max(2, 0.3 * len(lines)):
             return self._to_fill_in(phrases) if divided and divided[0] in lines[:2] else None
         # Rules also run above and below columns of prose, and between lines of it.
